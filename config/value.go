@@ -1,0 +1,112 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxQuoted is how many characters of a bad value an error repeats.
+const maxQuoted = 60
+
+// clean drops what editors and templates leave around a value: white space, a
+// byte order mark, and one pair of quotes.
+func clean(text string) string {
+	blank := func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
+	text = strings.TrimFunc(text, blank)
+	if n := len(text); n >= 2 && text[0] == text[n-1] && (text[0] == '"' || text[0] == '\'') {
+		text = strings.TrimFunc(text[1:n-1], blank)
+	}
+	return text
+}
+
+// quote makes a user's text safe for an Event, a log line or a terminal.
+func quote(text string) string {
+	if short := fmt.Sprintf("%.*s", maxQuoted, text); len(short) < len(text) {
+		text = short + "..."
+	}
+	return strconv.Quote(text)
+}
+
+// fold reduces a word to what sets it apart, so that reverse-ordinal,
+// ReverseOrdinal and reverse_ordinal are one word.
+func fold(word string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '-' || r == '_' || unicode.IsSpace(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, clean(word))
+}
+
+// oneOf returns the valid word that text spells, or an error with the nearest one.
+func oneOf[T ~string](text, what string, valid ...T) (T, error) {
+	folded := fold(text)
+	if i := slices.IndexFunc(valid, func(word T) bool { return fold(string(word)) == folded }); i >= 0 {
+		return valid[i], nil
+	}
+	folded = fmt.Sprintf("%.*s", maxQuoted, folded) // the distance costs the product of the lengths
+	distance := func(word T) int { return levenshtein.ComputeDistance(folded, fold(string(word))) }
+	nearest := slices.MinFunc(valid, func(a, b T) int { return distance(a) - distance(b) })
+	if distance(nearest) <= len(nearest)/2 {
+		return "", fmt.Errorf("unknown %s %s; did you mean %q?", what, quote(clean(text)), nearest)
+	}
+	words := make([]string, len(valid))
+	for i, word := range valid {
+		words[i] = string(word)
+	}
+	return "", fmt.Errorf("unknown %s %s; use one of %s", what, quote(clean(text)), strings.Join(words, ", "))
+}
+
+var (
+	// Three decimals are left out: 1.000 is a thousand to many people.
+	bareSeconds = regexp.MustCompile(`^\+?\d+(\.\d{1,2})?$`)
+	splitNumber = regexp.MustCompile(`\d\s+\d`)
+	unitWord    = regexp.MustCompile(`[a-z]+`)
+	unitSymbols = map[string]string{
+		"sec": "s", "secs": "s", "second": "s", "seconds": "s",
+		"min": "m", "mins": "m", "minute": "m", "minutes": "m",
+		"hr": "h", "hrs": "h", "hour": "h", "hours": "h",
+	}
+)
+
+// parseDuration reads Go's durations, and also "30", "30 S" and "5 minutes".
+func parseDuration(text string) (time.Duration, error) {
+	text = clean(text)
+	spelled := strings.ToLower(strings.Join(strings.Fields(text), " "))
+	if !splitNumber.MatchString(spelled) {
+		spelled = strings.ReplaceAll(spelled, " ", "")
+	}
+	if bareSeconds.MatchString(spelled) {
+		spelled += "s"
+	}
+	spelled = unitWord.ReplaceAllStringFunc(spelled, func(word string) string {
+		if symbol, ok := unitSymbols[word]; ok {
+			return symbol
+		}
+		return word
+	})
+	duration, err := time.ParseDuration(spelled)
+	if err != nil || duration < 0 {
+		return 0, fmt.Errorf("%s is not a duration; write one like 30s, 5m or 1h30m", quote(text))
+	}
+	return duration, nil
+}
+
+// formatDuration prints 6h where time.Duration prints 6h0m0s.
+func formatDuration(duration time.Duration) string {
+	text := duration.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
