@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -74,4 +75,42 @@ func atLeast[T int | time.Duration](variable string, value, least T) error {
 
 func aboveCeiling[T int | string](value, ceiling T, variable string) error {
 	return fmt.Errorf("%v is above the administrator's ceiling of %v; lower it, or ask for a higher %s", value, ceiling, variable)
+}
+
+func (l Limits) parseGrace(text string) (Grace, error) { return ParseGrace(text, l) }
+
+func (l Limits) parseTimeout(text string) (time.Duration, error) {
+	return parseDurationWithin(text, time.Second, l.MaxTimeout, "MAX_TIMEOUT")
+}
+
+func (l Limits) parseSettle(text string) (time.Duration, error) {
+	return parseDurationWithin(text, 0, l.MaxSettle, "MAX_SETTLE")
+}
+
+func (l Limits) parseHookTimeout(text string) (time.Duration, error) {
+	return parseDurationWithin(text, time.Second, l.MaxHookTimeout, "MAX_HOOK_TIMEOUT")
+}
+
+func (l Limits) parseBatch(text string) (int, error) {
+	batch, err := strconv.Atoi(clean(text))
+	if err != nil || batch < 1 {
+		return 0, fmt.Errorf("%s is not a number of pods; write a whole number from 1 to %d", quote(clean(text)), l.MaxBatch)
+	}
+	if batch > l.MaxBatch {
+		return 0, aboveCeiling(batch, l.MaxBatch, "MAX_BATCH")
+	}
+	return batch, nil
+}
+
+func parseDurationWithin(text string, least, ceiling time.Duration, variable string) (time.Duration, error) {
+	duration, err := parseDuration(text)
+	switch {
+	case err != nil:
+		return 0, err
+	case duration < least:
+		return 0, fmt.Errorf("%s is too short; the least is %s", formatDuration(duration), formatDuration(least))
+	case duration > ceiling:
+		return 0, aboveCeiling(formatDuration(duration), formatDuration(ceiling), variable)
+	}
+	return duration, nil
 }

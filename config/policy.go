@@ -13,6 +13,7 @@ import (
 type Policy struct {
 	ServiceGrace     Grace
 	StatefulSetOrder Order
+	// StatefulSetBatch is how many pods go together. It is zero, for all, under Parallel.
 	StatefulSetBatch int
 	StatefulSetGrace Grace
 	Timeout          time.Duration
@@ -24,7 +25,7 @@ type Policy struct {
 	// empty. Discovery resolves them.
 	Foreground []schema.GroupKind
 	// Rules are in order of precedence: the namespace's, the cluster's, recipes.
-	// Each has its defaults filled in.
+	// Each has its defaults filled in. A name is unique only within its Origin.Source.
 	Rules []Rule
 	// Origins says where each key got its value. A key at its default is absent.
 	Origins map[Key]Origin
@@ -48,6 +49,14 @@ const (
 	KeyRecipes          Key = "recipes"
 	KeyRules            Key = "rules"
 )
+
+// Keys lists the keys of the policy ConfigMap.
+func Keys() []Key {
+	return []Key{
+		KeyServiceGrace, KeyStatefulSetOrder, KeyStatefulSetBatch, KeyStatefulSetGrace,
+		KeyTimeout, KeyOnTimeout, KeyOnRecreate, KeyForeground, KeyRecipes, KeyRules,
+	}
+}
 
 // Order is the sequence in which a stage's pods go.
 type Order string

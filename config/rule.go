@@ -1,9 +1,18 @@
 package config
 
 import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
+
+const defaultSettle = 5 * time.Second
 
 // Rule takes a set of pods down in stages. A teardown's record pins the rule as
 // JSON, so the field names below are a stored format.
@@ -35,19 +44,145 @@ type Stage struct {
 	Origin Origin `json:"origin,omitzero"`
 }
 
-// Hook is an HTTP call that drains a pod before its delete.
-type Hook struct {
-	Port      intstr.IntOrString `json:"port"`
-	Method    string             `json:"method"`
-	Path      string             `json:"path"`
-	OnFailure OnFailure          `json:"onFailure"`
+// parseRules reads the value of the rules key. A rule without a timeout is left
+// without one, for Resolve to fill in.
+func parseRules(text, source string, limits Limits) ([]Rule, error) {
+	documents, err := parseYAML(text)
+	if err != nil {
+		return nil, err
+	}
+	var rules []Rule
+	for _, document := range documents {
+		items, err := document.list(`start each rule with "- name: NAME"`)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			if len(rules) == limits.MaxRules {
+				return nil, item.fail(aboveCeiling(len(rules)+1, limits.MaxRules, "MAX_RULES"))
+			}
+			item.field = "" // the line says which rule it is
+			rule, err := parseRule(item, source, limits)
+			if err != nil {
+				return nil, err
+			}
+			if slices.ContainsFunc(rules, func(other Rule) bool { return other.Name == rule.Name }) {
+				return nil, item.at("name").failf("an earlier rule is named %q too; rename one", rule.Name)
+			}
+			rules = append(rules, rule)
+		}
+	}
+	return rules, nil
 }
 
-// OnFailure says what happens to a pod whose hook has not succeeded when the budget ends.
-type OnFailure string
+func parseRule(n node, source string, limits Limits) (Rule, error) {
+	origin := Origin{Source: source, Key: KeyRules, Line: n.Line}
+	rule := Rule{
+		Settle: metav1.Duration{Duration: min(defaultSettle, limits.MaxSettle)},
+		Stages: []Stage{{Name: "all", Order: Parallel, Origin: origin}},
+		Origin: origin,
+	}
+	err := n.decode(fields{
+		"name":     scalar(&rule.Name, parseName),
+		"selector": scalar(&rule.Selector, ParseSelector),
+		"groupBy":  scalar(&rule.GroupBy, parseLabelKey),
+		"timeout":  scalar(&rule.Timeout.Duration, limits.parseTimeout),
+		"settle":   scalar(&rule.Settle.Duration, limits.parseSettle),
+		"keep": func(keep node) error {
+			return keep.decode(fields{"services": scalar(&rule.KeepServices, ParseSelector)})
+		},
+		"stages": func(stages node) (err error) {
+			rule.Stages, err = parseStages(stages, source, limits)
+			return err
+		},
+	})
+	switch {
+	case err != nil:
+		return Rule{}, err
+	case rule.Name == "":
+		return Rule{}, n.at("name").failf(`missing; add one, such as "name: etl"`)
+	case rule.Selector.IsZero():
+		return Rule{}, n.at("selector").failf(`missing; add the pods' labels, such as "selector: app=etl"`)
+	}
+	return rule, nil
+}
 
-// The answers to a hook that fails.
-const (
-	FailureContinue OnFailure = "continue"
-	FailureHold     OnFailure = "hold"
-)
+func parseStages(n node, source string, limits Limits) ([]Stage, error) {
+	const fix = `start each stage with "- name: NAME"`
+	items, err := n.list(fix)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(items) == 0:
+		return nil, n.failf("the list is empty; %s, or leave the field out", fix)
+	case len(items) > limits.MaxStages:
+		return nil, n.fail(aboveCeiling(len(items), limits.MaxStages, "MAX_STAGES"))
+	}
+	var stages []Stage
+	for _, item := range items {
+		stage, err := parseStage(item, source, limits)
+		if err != nil {
+			return nil, err
+		}
+		for _, earlier := range stages {
+			if earlier.Name == stage.Name {
+				return nil, item.at("name").failf("an earlier stage is named %q too; rename one", stage.Name)
+			}
+			if earlier.Selector.Equal(stage.Selector) {
+				return nil, item.at("selector").failf("stage %q already takes these pods; give each stage a selector of its own", earlier.Name)
+			}
+		}
+		stages = append(stages, stage)
+	}
+	return stages, nil
+}
+
+func parseStage(n node, source string, limits Limits) (Stage, error) {
+	stage := Stage{Order: Parallel, Origin: Origin{Source: source, Key: KeyRules, Line: n.Line}}
+	err := n.decode(fields{
+		"name":     scalar(&stage.Name, parseName),
+		"selector": scalar(&stage.Selector, ParseSelector),
+		"order":    scalar(&stage.Order, parseOrder),
+		"batch":    scalar(&stage.Batch, limits.parseBatch),
+		"grace":    scalar(&stage.Grace, limits.parseGrace),
+		"drain": func(drain node) error {
+			hook, err := parseHook(drain, limits)
+			stage.Drain = &hook
+			return err
+		},
+	})
+	if err != nil {
+		return Stage{}, err
+	}
+	if stage.Name == "" {
+		return Stage{}, n.at("name").failf(`missing; add one, such as "name: workers"`)
+	}
+	if stage.Order != Parallel && stage.Batch == 0 {
+		stage.Batch = 1
+	}
+	return stage, nil
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+func parseName(text string) (string, error) {
+	if text = clean(text); !namePattern.MatchString(text) {
+		return "", fmt.Errorf("%s is not a name; use up to 63 letters, digits, '-', '_' and '.'", quote(text))
+	}
+	return text, nil
+}
+
+func parseLabelKey(text string) (string, error) {
+	text = clean(text)
+	if strings.Contains(text, "=") {
+		return "", errors.New(`it takes a label's key without a value, such as "groupBy: job-id"`)
+	}
+	if len(validation.IsQualifiedName(text)) > 0 {
+		return "", fmt.Errorf("%s is not a label's key; write one like app.kubernetes.io/instance", quote(text))
+	}
+	return text, nil
+}
+
+func parseOrder(text string) (Order, error) {
+	return oneOf(text, "order", ReverseOrdinal, Ordinal, Parallel)
+}

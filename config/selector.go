@@ -22,7 +22,7 @@ func ParseSelector(text string) (Selector, error) {
 		return Selector{}, errors.New("the selector is empty; " + example)
 	}
 	if len(text) > maxSelectorBytes {
-		return Selector{}, fmt.Errorf("the selector has %d bytes; the most is %d", len(text), maxSelectorBytes)
+		return Selector{}, tooLong(len(text), maxSelectorBytes)
 	}
 	parsed, err := labels.Parse(text)
 	if err != nil || parsed.Empty() {

@@ -1,0 +1,62 @@
+package config
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A recipe is the data of a policy ConfigMap, with rules, foreground or both.
+//
+//go:embed recipes/*.yaml
+var recipeFiles embed.FS
+
+// Recipes lists the names of the built-in recipes.
+func Recipes() []string {
+	names, _ := fs.Glob(recipeFiles, "recipes/*.yaml") // fails only on a bad pattern
+	for i, file := range names {
+		names[i] = strings.TrimSuffix(path.Base(file), ".yaml")
+	}
+	return names
+}
+
+func parseRecipes(text string, limits Limits) ([]*Document, error) {
+	var (
+		names   []string
+		recipes []*Document
+	)
+	known := Recipes()
+	for _, word := range words(text) {
+		name, err := oneOf(word, "recipe", known...)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(names, name) {
+			continue
+		}
+		recipe, err := loadRecipe(name, limits)
+		if err != nil {
+			return nil, fmt.Errorf("recipe %s does not fit this cluster, so copy and adjust it: %w", name, err)
+		}
+		names, recipes = append(names, name), append(recipes, recipe)
+	}
+	return recipes, nil
+}
+
+func loadRecipe(name string, limits Limits) (*Document, error) {
+	file, err := recipeFiles.ReadFile("recipes/" + name + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	var data map[string]string
+	if err := yaml.Unmarshal(file, &data); err != nil {
+		return nil, err
+	}
+	recipe := &Document{name: PolicyName, source: "recipe " + name}
+	return recipe, recipe.read(data, limits)
+}

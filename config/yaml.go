@@ -1,0 +1,216 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Bounds on a YAML value. They count an alias as what it stands for.
+const (
+	maxYAMLBytes = 256 << 10
+	maxYAMLNodes = 50000
+	maxYAMLDepth = 32
+)
+
+// node is a YAML value that knows the way to itself, so that an error can give
+// its line and its field. The library's own decoder gives neither fix nor field.
+type node struct {
+	*yaml.Node
+	field string
+}
+
+// fields says how to read each field of a mapping.
+type fields map[string]func(node) error
+
+// parseYAML returns the documents of text that are not empty.
+func parseYAML(text string) ([]node, error) {
+	if len(text) > maxYAMLBytes {
+		return nil, fmt.Errorf("it has %d bytes and the most is %d; split it over several ConfigMaps", len(text), maxYAMLBytes)
+	}
+	var (
+		documents []node
+		size      yamlSize
+	)
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, syntaxError(text, err)
+		}
+		if err := size.add(&document, 0); err != nil {
+			return nil, err
+		}
+		if root := (node{}).child(document.Content[0], ""); !root.null() {
+			documents = append(documents, root)
+		}
+	}
+}
+
+var yamlComplaint = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+
+func syntaxError(text string, err error) error {
+	line, complaint := 0, err.Error()
+	if match := yamlComplaint.FindStringSubmatch(complaint); match != nil {
+		line, _ = strconv.Atoi(match[1]) // some complaints have no line
+		complaint = match[2]
+	}
+	fix := `check the indentation, and quote any value that holds ": " or starts with a symbol`
+	if strings.Contains(text, "\t") || strings.Contains(text, "\u00a0") {
+		fix = "indent with plain spaces, not tabs or no-break spaces"
+	}
+	return &Error{Line: line, Err: fmt.Errorf("not YAML (%.100s); %s", complaint, fix)}
+}
+
+// yamlSize measures documents with their aliases expanded, and stops as soon as
+// one is too large, which also ends an alias that contains itself.
+type yamlSize struct{ nodes, bytes int }
+
+func (s *yamlSize) add(n *yaml.Node, depth int) error {
+	s.nodes++
+	s.bytes += len(n.Value)
+	if depth > maxYAMLDepth {
+		return &Error{Line: n.Line, Err: fmt.Errorf("it nests more than %d levels deep; flatten it", maxYAMLDepth)}
+	}
+	if s.nodes > maxYAMLNodes || s.bytes > maxYAMLBytes {
+		return &Error{Line: n.Line, Err: fmt.Errorf(
+			"with its aliases expanded it has more than %d values or %d bytes; split it over several ConfigMaps", maxYAMLNodes, maxYAMLBytes)}
+	}
+	if n.Alias != nil {
+		return s.add(n.Alias, depth+1)
+	}
+	for _, child := range n.Content {
+		if err := s.add(child, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n node) child(value *yaml.Node, step string) node {
+	if value.Alias != nil {
+		value = value.Alias
+	}
+	return node{Node: value, field: strings.TrimPrefix(n.field+step, ".")}
+}
+
+// at stands for a field of n in an error, whether or not n has that field.
+func (n node) at(field string) node { return n.child(n.Node, "."+field) }
+
+func (n node) fail(err error) error { return &Error{Line: n.Line, Field: n.field, Err: err} }
+
+func (n node) failf(format string, args ...any) error { return n.fail(fmt.Errorf(format, args...)) }
+
+func (n node) null() bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+func (n node) text() (string, error) {
+	switch {
+	case n.Kind != yaml.ScalarNode:
+		return "", n.failf(`it takes one line of text, not a list or a mapping; write labels as "app=db,role=primary", and quote text that starts with { or [`)
+	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!"):
+		return "", n.failf("YAML reads %s as a tag; put the value in quotes", quote(n.Tag))
+	case n.null():
+		return "", n.failf("it has no value; give one, or leave the field out")
+	}
+	return n.Value, nil
+}
+
+func (n node) list(fix string) ([]node, error) {
+	if n.Kind != yaml.SequenceNode {
+		return nil, n.failf("it is not a list; %s", fix)
+	}
+	items := make([]node, len(n.Content))
+	for i, item := range n.Content {
+		items[i] = n.child(item, fmt.Sprintf("[%d]", i))
+	}
+	return items, nil
+}
+
+// entry is one line of a mapping.
+type entry struct {
+	key   node
+	value *yaml.Node
+}
+
+// entries returns a mapping's own entries, then those of its "<<" merges that they leave.
+func (n node) entries() ([]entry, error) {
+	if n.Kind != yaml.MappingNode {
+		return nil, n.failf(`it is not a mapping; write "field: value", with a space after the colon`)
+	}
+	var own, merged []entry
+	taken := map[string]bool{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key := n.child(pair[0], "")
+		if key.ShortTag() != "!!merge" {
+			own = append(own, entry{key: key, value: pair[1]})
+			taken[fold(key.Value)] = true
+			continue
+		}
+		bases := []*yaml.Node{pair[1]}
+		if pair[1].Kind == yaml.SequenceNode {
+			bases = pair[1].Content
+		}
+		for _, base := range bases {
+			inherited, err := n.child(base, "").entries()
+			if err != nil {
+				return nil, err
+			}
+			merged = append(merged, inherited...)
+		}
+	}
+	for _, inherited := range merged {
+		if name := fold(inherited.key.Value); !taken[name] {
+			own, taken[name] = append(own, inherited), true
+		}
+	}
+	return own, nil
+}
+
+// decode reads a mapping, and refuses a field that is unknown or repeated.
+func (n node) decode(known fields) error {
+	entries, err := n.entries()
+	if err != nil {
+		return err
+	}
+	names := slices.Sorted(maps.Keys(known))
+	seen := map[string]int{}
+	for _, e := range entries {
+		name, err := oneOf(e.key.Value, "field", names...)
+		if err != nil && n.Style&yaml.FlowStyle != 0 && n.child(e.value, "").null() {
+			return e.key.failf("%s has no value; inside { }, quote any value that holds a comma, and put a space after each colon", quote(e.key.Value))
+		} else if err != nil {
+			return e.key.fail(err)
+		}
+		if line, repeated := seen[name]; repeated {
+			return e.key.at(name).failf(`it is also on line %d; remove one, or start the next item with "- "`, line)
+		}
+		seen[name] = e.key.Line
+		if err := known[name](n.child(e.value, "."+name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scalar reads a field of one line into target.
+func scalar[T any](target *T, parse func(string) (T, error)) func(node) error {
+	return func(n node) error {
+		text, err := n.text()
+		if err != nil {
+			return err
+		}
+		if *target, err = parse(text); err != nil {
+			return n.fail(err)
+		}
+		return nil
+	}
+}
