@@ -1,0 +1,207 @@
+{{/*
+Labels of every object. app.kubernetes.io/name is not among them: the gate
+takes any Ready pod named teardown for the function.
+*/}}
+{{- define "teardown.labels" -}}
+app.kubernetes.io/part-of: teardown
+{{- end }}
+
+{{- define "teardown.functionLabels" -}}
+app.kubernetes.io/name: teardown
+{{ include "teardown.labels" . }}
+{{- end }}
+
+{{/*
+The kinds that have any of the given roles, each with its API group, as a JSON
+list. Takes (list $ ROLE...).
+*/}}
+{{- define "teardown.kinds" -}}
+{{- $values := (first .).Values }}
+{{- $roles := rest . }}
+{{- $found := list }}
+{{- range $kind := concat $values.kinds $values.extraKinds }}
+  {{- $wanted := false }}
+  {{- range $roles }}{{ $wanted = or $wanted (has . $kind.roles) }}{{ end }}
+  {{- if $wanted }}
+    {{- $group := regexReplaceAll "/?[^/]*$" $kind.apiVersion "" }}
+    {{- $found = append $found (merge (dict "group" $group) $kind) }}
+  {{- end }}
+{{- end }}
+{{- toJson $found }}
+{{- end }}
+
+{{/* RBAC rules, one for each API group. Takes (list KINDS_AS_JSON VERB...). */}}
+{{- define "teardown.rules" -}}
+{{- $verbs := rest . }}
+{{- $groups := dict }}
+{{- range fromJsonArray (first .) }}
+  {{- $_ := set $groups .group (append (get $groups .group | default list) .resource | uniq) }}
+{{- end }}
+{{- range $group, $resources := $groups }}
+- apiGroups: [{{ quote $group }}]
+  resources: [{{ join ", " $resources }}]
+  verbs: [{{ join ", " $verbs }}]
+{{- end }}
+{{- end }}
+
+{{/* What it takes to judge and end a teardown: shared by the function and the uninstall Job. */}}
+{{- define "teardown.clusterRules" -}}
+- apiGroups: [""]
+  resources: [namespaces, pods, services, configmaps]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [patch]
+- apiGroups: [authorization.k8s.io]
+  resources: [selfsubjectaccessreviews, selfsubjectrulesreviews]
+  verbs: [create]
+{{- include "teardown.rules" (list (include "teardown.kinds" (list . "workload" "foreground" "descendant")) "get" "list" "watch") }}
+{{- include "teardown.rules" (list (include "teardown.kinds" (list . "workload" "foreground")) "delete") }}
+{{- include "teardown.rules" (list (include "teardown.kinds" (list . "foreground")) "patch") }}
+{{- end }}
+
+{{- define "teardown.aggregationRule" -}}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        teardown.dev/aggregate-to-teardown: "true"
+{{- end }}
+
+{{/* The body of a binding. Takes (list $ ROLE_KIND ROLE_NAME SERVICE_ACCOUNT). */}}
+{{- define "teardown.binding" -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ index . 3 }}
+    namespace: {{ (first .).Release.Namespace }}
+{{- end }}
+
+{{/* A CEL test of whether the gate may hold an object. Takes (list $ CEL_VARIABLE). */}}
+{{- define "teardown.ownedByWorkloads" -}}
+{{- $object := index . 1 -}}
+has({{ $object }}.metadata.ownerReferences) &&
+{{ $object }}.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
+{{- range $i, $kind := include "teardown.kinds" (list (first .) "workload") | fromJsonArray }}{{ if $i }},{{ end }}
+  '{{ $kind.apiVersion }}/{{ $kind.kind }}'
+{{- end }}])
+{{- end }}
+
+{{/* A CEL test of whether a pod may be running and has not opted out. Takes the CEL variable. */}}
+{{- define "teardown.worthHolding" -}}
+has({{ . }}.spec.nodeName) &&
+!({{ . }}.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+{{ . }}.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true'
+{{- end }}
+
+{{/* Were the function's own namespace held, the function would wait for itself. */}}
+{{- define "teardown.neverHeld" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [{{ quote .Release.Namespace }}, kube-system]
+{{- end }}
+
+{{/* Set on the container, since Knative refuses a pod-level securityContext by default. */}}
+{{- define "teardown.restricted" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+  seccompProfile:
+    type: RuntimeDefault
+{{- end }}
+
+{{/* Where a pod runs and how it pulls. Takes (list $ SCHEDULING). */}}
+{{- define "teardown.placement" -}}
+{{- $fields := deepCopy (index . 1) }}
+{{- with (first .).Values.imagePullSecrets }}{{ $_ := set $fields "imagePullSecrets" . }}{{ end }}
+{{- with $fields }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{- define "teardown.installEnv" -}}
+{{- $kinds := list }}
+{{- range include "teardown.kinds" (list . "workload") | fromJsonArray }}
+  {{- $kinds = append $kinds (printf "%s.%s" .kind .group | trimSuffix ".") }}
+{{- end -}}
+- name: SYSTEM_NAMESPACE
+  value: {{ quote .Release.Namespace }}
+- name: KINDS
+  value: {{ uniq $kinds | join "," | quote }}
+{{- end }}
+
+{{/* A scalar as the user wrote it: Helm reads 1000000 as the float 1e+06. */}}
+{{- define "teardown.scalar" -}}
+{{- if kindIs "string" . }}{{ toJson . }}{{ else }}{{ toJson . | quote }}{{ end }}
+{{- end }}
+
+{{/* The function's pod, the same in both variants but for its arguments. */}}
+{{- define "teardown.podTemplate" -}}
+{{- $knative := eq .Values.variant "knative" }}
+{{- $annotations := deepCopy .Values.podAnnotations }}
+{{- if $knative }}
+  {{- $_ := set $annotations "autoscaling.knative.dev/min-scale" (ternary 0 .Values.replicas .Values.scaleToZero | toString) }}
+  {{- $_ := set $annotations "autoscaling.knative.dev/max-scale" (toString .Values.replicas) }}
+{{- end -}}
+metadata:
+  labels: {{- include "teardown.functionLabels" . | nindent 4 }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  serviceAccountName: teardown
+  enableServiceLinks: false
+  {{- with include "teardown.placement" (list . .Values.scheduling) }}{{ nindent 2 . }}{{ end }}
+  containers:
+    - name: teardown
+      image: {{ .Values.image }}
+      imagePullPolicy: {{ .Values.imagePullPolicy }}
+      args: [serve{{ if not $knative }}, --watch{{ end }}]
+      ports:
+        - containerPort: 8080
+          name: {{ ternary "http1" "http" $knative }}
+      env:
+        {{- include "teardown.installEnv" . | nindent 8 }}
+        - name: LOG_LEVEL
+          value: {{ .Values.logLevel }}
+        - name: KUBE_API_QPS
+          value: {{ include "teardown.scalar" .Values.kubeAPIQPS }}
+        {{- with .Values.sink }}
+        - name: K_SINK
+          value: {{ quote . }}
+        {{- end }}
+        {{- if .Values.scaleToZero }}
+        - name: KEEP_AWAKE_URL
+          value: http://teardown.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
+        {{- end }}
+        {{- if .Values.reaper.enabled }}
+        - name: REAPER
+          value: "true"
+        {{- end }}
+        {{- range $name, $value := .Values.ceilings }}
+        - name: {{ $name }}
+          value: {{ include "teardown.scalar" $value }}
+        {{- end }}
+      # Readiness is what closes and opens the gate in enforce, so it is asked often.
+      readinessProbe:
+        httpGet: {path: /health/readiness, port: 8080}
+        periodSeconds: 1
+        timeoutSeconds: 3
+        failureThreshold: 5
+      livenessProbe:
+        httpGet: {path: /health/liveness, port: 8080}
+        periodSeconds: 10
+        timeoutSeconds: 5
+        failureThreshold: 6
+      resources: {{- toYaml .Values.resources | nindent 8 }}
+      {{- include "teardown.restricted" . | nindent 6 }}
+{{- end }}

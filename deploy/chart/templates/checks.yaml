@@ -1,0 +1,12 @@
+{{- /* Combinations of values that the schema could refuse only obscurely. */}}
+{{- if .Values.scaleToZero }}
+  {{- if ne .Values.variant "knative" }}
+    {{- fail "scaleToZero needs variant=knative: nothing would wake a Deployment" }}
+  {{- end }}
+  {{- if not (and .Values.eventing.enabled .Values.eventing.ping.enabled) }}
+    {{- fail "scaleToZero needs the PingSource (eventing.enabled and eventing.ping.enabled): after a lost event, nothing else would wake the function to free the held pods" }}
+  {{- end }}
+{{- end }}
+{{- if eq (include "teardown.kinds" (list . "workload")) "[]" }}
+  {{- fail "kinds needs at least one entry with the role workload; to add kinds and keep the default ones, use extraKinds" }}
+{{- end }}

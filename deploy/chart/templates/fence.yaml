@@ -1,0 +1,90 @@
+# Confines the function's own service account, and no one else. It covers every
+# resource, so that it also bounds rights that were aggregated or bound later.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-fence
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*/*"]}
+    excludeResourceRules:
+      - {apiGroups: [authentication.k8s.io, authorization.k8s.io], apiVersions: ["*"], operations: ["*"], resources: ["*"]}
+  matchConditions:
+    - name: the-function
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:teardown'
+  variables:
+    - name: resource
+      expression: |-
+        request.resource.group + '/' + request.resource.resource +
+        (has(request.subResource) && request.subResource != '' ? '/' + request.subResource : '')
+    - name: namespaced
+      expression: has(request.namespace) && request.namespace != '' && variables.resource != '/namespaces'
+    - name: home
+      expression: variables.namespaced && request.namespace == '{{ .Release.Namespace }}'
+    - name: mode
+      expression: |-
+        variables.namespaced && has(namespaceObject.metadata.labels) &&
+        'teardown.dev/mode' in namespaceObject.metadata.labels
+          ? namespaceObject.metadata.labels['teardown.dev/mode'] : ''
+    - name: acts
+      expression: variables.mode in ['enforce', 'strict']
+    - name: event
+      expression: variables.resource == '/events' && request.operation != 'DELETE'
+    - name: record
+      expression: |-
+        variables.home && variables.resource == '/configmaps' &&
+        [object, oldObject].all(o, o == null || o.metadata.?labels[?'teardown.dev/stored'].hasValue())
+    # The operation, where it is on anything but the function's own Events and records.
+    - name: operation
+      expression: "variables.event || variables.record ? '' : request.operation"
+    - name: ours
+      expression: "['teardown.dev/keep', 'teardown.dev/foreground']"
+    - name: before
+      expression: oldObject.metadata.?finalizers.orValue([])
+    - name: after
+      expression: object.metadata.?finalizers.orValue([])
+  validations:
+    - message: teardown writes Events only in its own namespace and in those that opted in
+      reason: Forbidden
+      expression: "!variables.event || variables.home || variables.acts || variables.mode == 'observe'"
+    - message: teardown creates nothing but Events and its own records
+      reason: Forbidden
+      expression: variables.operation in ['', 'UPDATE', 'DELETE']
+    - message: teardown deletes only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: variables.operation != 'DELETE' || variables.acts
+    - message: teardown deletes only what has an owner, is terminating, or is in a terminating namespace
+      reason: Forbidden
+      expression: |-
+        variables.operation != 'DELETE' ||
+        has(oldObject.metadata.ownerReferences) ||
+        has(oldObject.metadata.deletionTimestamp) ||
+        has(namespaceObject.metadata.deletionTimestamp)
+    - message: teardown never changes a pod
+      reason: Forbidden
+      expression: variables.operation != 'UPDATE' || request.resource.group != '' || request.resource.resource != 'pods'
+    - message: teardown changes nothing but its own finalizers
+      reason: Forbidden
+      expression: |-
+        variables.operation != 'UPDATE' || (
+          [object, oldObject].all(side,
+            side.all(k, k == 'metadata' || (k in object && k in oldObject && object[k] == oldObject[k])) &&
+            side.metadata.all(k, k in ['finalizers', 'managedFields', 'resourceVersion'] ||
+              (k in object.metadata && k in oldObject.metadata && object.metadata[k] == oldObject.metadata[k]))) &&
+          variables.before.filter(f, !(f in variables.ours)) == variables.after.filter(f, !(f in variables.ours)))
+    # Removing them is allowed everywhere, so that opting out strands nothing.
+    - message: teardown adds finalizers only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: variables.operation != 'UPDATE' || variables.acts || variables.after.all(f, f in variables.before)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-fence
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  policyName: teardown-fence
+  validationActions: [Deny]

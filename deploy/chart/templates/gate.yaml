@@ -1,0 +1,120 @@
+{{- $knativeServices := false }}
+{{- range include "teardown.kinds" (list . "workload") | fromJsonArray }}
+  {{- if and (eq .group "serving.knative.dev") (eq .kind "Service") }}{{ $knativeServices = true }}{{ end }}
+{{- end -}}
+# Only a pod's first delete sets its grace, so the garbage collector and the
+# namespace controller are made to wait for the function. No one else is refused.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-gate
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  # Other built-in kinds are unsafe as parameters: kubernetes/kubernetes#130887.
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    {{- include "teardown.neverHeld" . | nindent 4 }}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      {{- if $knativeServices }}
+      # Once its Route is gone, the autoscaler stops a revision's pods with their full grace.
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
+      {{- end }}
+  matchConditions:
+    - name: cascade
+      expression: |-
+        request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+        (request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' &&
+          request.resource.resource == 'pods')
+    - name: not-yet-terminating
+      expression: "!has(oldObject.metadata.deletionTimestamp)"
+    - name: may-be-running-and-not-skipped
+      expression: |-
+        request.resource.resource != 'pods' || (
+          {{- include "teardown.worthHolding" "oldObject" | nindent 10 }})
+    - name: owned-only-by-workloads
+      expression: |-
+        {{- include "teardown.ownedByWorkloads" (list . "oldObject") | nindent 8 }}
+  validations:
+    # params is each of the function's pods in turn, or null under the strict binding.
+    - message: held until teardown reaches this object
+      expression: |-
+        params != null &&
+        !params.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+---
+# enforce: holds while a function pod is Ready.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-gate-enforce
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  policyName: teardown-gate
+  validationActions: [Deny]
+  paramRef:
+    namespace: {{ .Release.Namespace }}
+    selector:
+      matchLabels: {app.kubernetes.io/name: teardown}
+    parameterNotFoundAction: Allow
+  matchResources:
+    namespaceSelector:
+      matchLabels: {teardown.dev/mode: enforce}
+---
+# strict: always holds.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-gate-strict
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  policyName: teardown-gate
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {teardown.dev/mode: strict}
+---
+# Refused a pod, the namespace controller goes on to delete the NetworkPolicies,
+# Secrets and Services under it. This makes it wait while a pod that the gate
+# may hold has not been told to stop. Where the gate is open, that controller
+# deletes those pods itself, which opens this policy too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-pods-first
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    {{- include "teardown.neverHeld" . | nindent 4 }}
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: [DELETE], resources: ["*"], scope: Namespaced}
+    excludeResourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+  matchConditions:
+    - name: namespace-controller
+      expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
+  validations:
+    # params is each pod of the namespace in turn.
+    - message: held until teardown has reached this namespace's pods
+      expression: |-
+        has(params.metadata.deletionTimestamp) || !(
+          {{- include "teardown.worthHolding" "params" | nindent 10 }} &&
+          {{- include "teardown.ownedByWorkloads" (list . "params") | nindent 10 }})
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-pods-first
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  policyName: teardown-pods-first
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: teardown.dev/mode, operator: In, values: [enforce, strict]}

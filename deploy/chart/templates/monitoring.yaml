@@ -1,0 +1,76 @@
+{{- $labels := merge (include "teardown.labels" . | fromYaml) .Values.monitoring.labels }}
+{{- if .Values.monitoring.podMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: teardown
+  namespace: {{ .Release.Namespace }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: teardown}
+  podMetricsEndpoints:
+    # Knative renames the port. Scraping the pod directly does not keep it awake.
+    - port: {{ ternary "user-port" "http" (eq .Values.variant "knative") }}
+{{- end }}
+{{- if .Values.monitoring.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: teardown
+  namespace: {{ .Release.Namespace }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  groups:
+    - name: teardown
+      rules:
+        {{- if not .Values.scaleToZero }}
+        - alert: TeardownDown
+          expr: absent(teardown_held_pods)
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No teardown pod is reporting
+            description: Deletions in strict namespaces are held, and those in enforce ones are not drained. Run `teardown doctor`.
+        {{- end }}
+        - alert: TeardownPodHeldTooLong
+          expr: max(teardown_oldest_held_pod_seconds) > {{ int64 .Values.monitoring.heldTooLongSeconds }}
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A deleted workload's pod is still held
+            description: "`teardown status -A` says what it waits for, and `teardown release` lets it go."
+        - alert: TeardownPassesFailing
+          expr: sum(rate(teardown_pass_errors_total[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: teardown keeps failing to read or change a namespace
+            description: Its log names the namespace and the cause.
+        - alert: TeardownUnfinished
+          expr: sum(increase(teardown_teardowns_total{outcome=~"timed_out|incomplete"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A teardown ran out of time or left a pod behind
+            description: Look for TimedOut and PodOverdue Events.
+        - alert: TeardownHooksFailing
+          expr: sum(increase(teardown_hook_failures_total[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A drain hook failed
+            description: Look for HookFailed Events.
+        - alert: TeardownLosingRaces
+          expr: sum(increase(teardown_lost_races_total[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Kubernetes deleted a pod before teardown reached it
+            description: The gate was open or does not hold this cluster's collector. Run `teardown doctor`.
+        - alert: TeardownPolicyRefused
+          expr: sum(increase(teardown_policies_refused_total[15m])) > 0
+          labels: {severity: info}
+          annotations:
+            summary: A namespace's policy was refused
+            description: Its PolicyRefused Event names the key and the fix.
+{{- end }}

@@ -1,0 +1,75 @@
+# docs/install.md explains every value.
+
+variant: standalone
+image: ko://teardown/cmd/teardown
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+logLevel: info
+kubeAPIQPS: 200
+sink: ""
+
+# The cluster-wide defaults: any key of config-teardown.
+policy: {}
+
+# The most that a tenant's policy may ask for. One left out keeps its built-in value.
+ceilings: {}
+
+# The gate, the sources, the RBAC and KINDS are all rendered from this list.
+kinds:
+  - {apiVersion: apps/v1, kind: StatefulSet, resource: statefulsets, roles: [workload, foreground]}
+  - {apiVersion: apps/v1, kind: ReplicaSet, resource: replicasets, roles: [workload]}
+  - {apiVersion: apps/v1, kind: Deployment, resource: deployments, roles: [workload, foreground]}
+  - {apiVersion: apps/v1, kind: DaemonSet, resource: daemonsets, roles: [workload, foreground]}
+  - {apiVersion: batch/v1, kind: Job, resource: jobs, roles: [workload, foreground]}
+  - {apiVersion: batch/v1, kind: CronJob, resource: cronjobs, roles: [workload, foreground]}
+  - {apiVersion: serving.knative.dev/v1, kind: Service, resource: services, roles: [workload, foreground]}
+  - {apiVersion: serving.knative.dev/v1, kind: Configuration, resource: configurations, roles: [workload]}
+  - {apiVersion: serving.knative.dev/v1, kind: Revision, resource: revisions, roles: [workload]}
+  - {apiVersion: serving.knative.dev/v1, kind: Route, resource: routes, roles: [workload]}
+  - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, resource: machinedeployments, roles: [foreground]}
+  - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineSet, resource: machinesets, roles: [descendant]}
+  - {apiVersion: cluster.x-k8s.io/v1beta1, kind: Machine, resource: machines, roles: [descendant]}
+  - {apiVersion: flink.apache.org/v1beta1, kind: FlinkDeployment, resource: flinkdeployments, roles: [descendant]}
+# Appended to kinds, because Helm replaces a list whole.
+extraKinds: []
+
+replicas: 1
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+podAnnotations: {}
+scheduling: {}
+
+scaleToZero: false
+clusterDomain: cluster.local
+eventing:
+  enabled: true
+  brokerClass: ""
+  namespaceSelector: {}
+  ping:
+    enabled: true
+    schedule: "*/5 * * * *"
+
+networkPolicy:
+  enabled: true
+  knativeNamespaces: [knative-serving, knative-eventing, kourier-system, istio-system, contour-internal]
+  from:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+
+monitoring:
+  podMonitor: false
+  alerts: false
+  heldTooLongSeconds: 3600
+  labels: {}
+
+releaseOnUninstall: true
+
+reaper:
+  enabled: false
+  image: ko://teardown/cmd/reaper
+  runtimeSocket: /run/containerd/containerd.sock
+  resources:
+    requests: {cpu: 5m, memory: 24Mi}
+    limits: {memory: 128Mi}
+  scheduling:
+    tolerations: [{operator: Exists}]

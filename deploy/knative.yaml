@@ -1,0 +1,676 @@
+# Rendered from deploy/chart by `make manifests`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+---
+# Egress stays open: a drain hook may go to any pod, and the API server's address is not known here.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: teardown}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector: {}
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
+        - namespaceSelector:
+            matchExpressions:
+            - key: kubernetes.io/metadata.name
+              operator: In
+              values:
+              - knative-serving
+              - knative-eventing
+              - kourier-system
+              - istio-system
+              - contour-internal
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: teardown-source
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+---
+# The cluster-wide defaults. A namespace's own config-teardown overrides them key by key.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: config-teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: teardown-source
+  labels:
+    app.kubernetes.io/part-of: teardown
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: ["apps"]
+    resources: [statefulsets, replicasets, deployments, daemonsets]
+    verbs: [get, list, watch]
+  - apiGroups: ["batch"]
+    resources: [jobs, cronjobs]
+    verbs: [get, list, watch]
+  - apiGroups: ["serving.knative.dev"]
+    resources: [services, configurations, revisions, routes]
+    verbs: [get, list, watch]
+---
+# RBAC cannot select namespaces by label. teardown-fence confines these writes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: teardown
+  labels:
+    app.kubernetes.io/part-of: teardown
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, pods, services, configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [selfsubjectaccessreviews, selfsubjectrulesreviews]
+    verbs: [create]
+  - apiGroups: ["apps"]
+    resources: [statefulsets, replicasets, deployments, daemonsets]
+    verbs: [get, list, watch]
+  - apiGroups: ["batch"]
+    resources: [jobs, cronjobs]
+    verbs: [get, list, watch]
+  - apiGroups: ["cluster.x-k8s.io"]
+    resources: [machinedeployments, machinesets, machines]
+    verbs: [get, list, watch]
+  - apiGroups: ["flink.apache.org"]
+    resources: [flinkdeployments]
+    verbs: [get, list, watch]
+  - apiGroups: ["serving.knative.dev"]
+    resources: [services, configurations, revisions, routes]
+    verbs: [get, list, watch]
+  - apiGroups: ["apps"]
+    resources: [statefulsets, replicasets, deployments, daemonsets]
+    verbs: [delete]
+  - apiGroups: ["batch"]
+    resources: [jobs, cronjobs]
+    verbs: [delete]
+  - apiGroups: ["cluster.x-k8s.io"]
+    resources: [machinedeployments]
+    verbs: [delete]
+  - apiGroups: ["serving.knative.dev"]
+    resources: [services, configurations, revisions, routes]
+    verbs: [delete]
+  - apiGroups: ["apps"]
+    resources: [statefulsets, deployments, daemonsets]
+    verbs: [patch]
+  - apiGroups: ["batch"]
+    resources: [jobs, cronjobs]
+    verbs: [patch]
+  - apiGroups: ["cluster.x-k8s.io"]
+    resources: [machinedeployments]
+    verbs: [patch]
+  - apiGroups: ["serving.knative.dev"]
+    resources: [services]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [teardown-hooks]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+# Lets an operator's own chart show the function its custom kinds.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: teardown-aggregated
+  labels:
+    app.kubernetes.io/part-of: teardown
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        teardown.dev/aggregate-to-teardown: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: teardown-source
+  labels:
+    app.kubernetes.io/part-of: teardown
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: teardown-source
+subjects:
+  - kind: ServiceAccount
+    name: teardown-source
+    namespace: teardown-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: teardown
+  labels:
+    app.kubernetes.io/part-of: teardown
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: teardown
+subjects:
+  - kind: ServiceAccount
+    name: teardown
+    namespace: teardown-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: teardown-aggregated
+  labels:
+    app.kubernetes.io/part-of: teardown
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: teardown-aggregated
+subjects:
+  - kind: ServiceAccount
+    name: teardown
+    namespace: teardown-system
+---
+# The records of open teardowns.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: teardown
+subjects:
+  - kind: ServiceAccount
+    name: teardown
+    namespace: teardown-system
+---
+apiVersion: serving.knative.dev/v1
+kind: Service
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/name: teardown
+    app.kubernetes.io/part-of: teardown
+    networking.knative.dev/visibility: cluster-local
+spec:
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: teardown
+        app.kubernetes.io/part-of: teardown
+      annotations:
+        autoscaling.knative.dev/max-scale: "1"
+        autoscaling.knative.dev/min-scale: "1"
+    spec:
+      serviceAccountName: teardown
+      enableServiceLinks: false
+      containers:
+        - name: teardown
+          image: ko://teardown/cmd/teardown
+          imagePullPolicy: IfNotPresent
+          args: [serve]
+          ports:
+            - containerPort: 8080
+              name: http1
+          env:
+            - name: SYSTEM_NAMESPACE
+              value: "teardown-system"
+            - name: KINDS
+              value: "StatefulSet.apps,ReplicaSet.apps,Deployment.apps,DaemonSet.apps,Job.batch,CronJob.batch,Service.serving.knative.dev,Configuration.serving.knative.dev,Revision.serving.knative.dev,Route.serving.knative.dev"
+            - name: LOG_LEVEL
+              value: info
+            - name: KUBE_API_QPS
+              value: "200"
+          # Readiness is what closes and opens the gate in enforce, so it is asked often.
+          readinessProbe:
+            httpGet: {path: /health/readiness, port: 8080}
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 5
+          livenessProbe:
+            httpGet: {path: /health/liveness, port: 8080}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+---
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: teardown-namespaces
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  mode: Resource
+  serviceAccountName: teardown-source
+  resources:
+    - apiVersion: v1
+      kind: Namespace
+      selector:
+        matchExpressions:
+          - {key: teardown.dev/mode, operator: Exists}
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: teardown}
+---
+# One source for each API group, so that a missing group stops no other.
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: teardown-apps
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  mode: Resource
+  serviceAccountName: teardown-source
+  namespaceSelector: {}
+  resources:
+    - apiVersion: apps/v1
+      kind: StatefulSet
+    - apiVersion: apps/v1
+      kind: ReplicaSet
+    - apiVersion: apps/v1
+      kind: Deployment
+    - apiVersion: apps/v1
+      kind: DaemonSet
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: teardown}
+---
+# One source for each API group, so that a missing group stops no other.
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: teardown-batch
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  mode: Resource
+  serviceAccountName: teardown-source
+  namespaceSelector: {}
+  resources:
+    - apiVersion: batch/v1
+      kind: Job
+    - apiVersion: batch/v1
+      kind: CronJob
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: teardown}
+---
+# One source for each API group, so that a missing group stops no other.
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: teardown-serving-knative-dev
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  mode: Resource
+  serviceAccountName: teardown-source
+  namespaceSelector: {}
+  resources:
+    - apiVersion: serving.knative.dev/v1
+      kind: Service
+    - apiVersion: serving.knative.dev/v1
+      kind: Configuration
+    - apiVersion: serving.knative.dev/v1
+      kind: Revision
+    - apiVersion: serving.knative.dev/v1
+      kind: Route
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: teardown}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Broker
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+---
+# Each ping starts a sweep, which finds the deletions whose events were lost.
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  schedule: "*/5 * * * *"
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: teardown}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  broker: teardown
+  # The function's own results match neither, so this Broker can be their sink.
+  filters:
+    - any:
+        - prefix: {type: dev.knative.apiserver.}
+        - exact: {type: dev.knative.sources.ping}
+  subscriber:
+    ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: teardown}
+  # Few retries: they stall the source's later events, and a sweep finds what was lost.
+  delivery:
+    retry: 5
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+---
+# Confines the function's own service account, and no one else. It covers every
+# resource, so that it also bounds rights that were aggregated or bound later.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-fence
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*/*"]}
+    excludeResourceRules:
+      - {apiGroups: [authentication.k8s.io, authorization.k8s.io], apiVersions: ["*"], operations: ["*"], resources: ["*"]}
+  matchConditions:
+    - name: the-function
+      expression: request.userInfo.username == 'system:serviceaccount:teardown-system:teardown'
+  variables:
+    - name: resource
+      expression: |-
+        request.resource.group + '/' + request.resource.resource +
+        (has(request.subResource) && request.subResource != '' ? '/' + request.subResource : '')
+    - name: namespaced
+      expression: has(request.namespace) && request.namespace != '' && variables.resource != '/namespaces'
+    - name: home
+      expression: variables.namespaced && request.namespace == 'teardown-system'
+    - name: mode
+      expression: |-
+        variables.namespaced && has(namespaceObject.metadata.labels) &&
+        'teardown.dev/mode' in namespaceObject.metadata.labels
+          ? namespaceObject.metadata.labels['teardown.dev/mode'] : ''
+    - name: acts
+      expression: variables.mode in ['enforce', 'strict']
+    - name: event
+      expression: variables.resource == '/events' && request.operation != 'DELETE'
+    - name: record
+      expression: |-
+        variables.home && variables.resource == '/configmaps' &&
+        [object, oldObject].all(o, o == null || o.metadata.?labels[?'teardown.dev/stored'].hasValue())
+    # The operation, where it is on anything but the function's own Events and records.
+    - name: operation
+      expression: "variables.event || variables.record ? '' : request.operation"
+    - name: ours
+      expression: "['teardown.dev/keep', 'teardown.dev/foreground']"
+    - name: before
+      expression: oldObject.metadata.?finalizers.orValue([])
+    - name: after
+      expression: object.metadata.?finalizers.orValue([])
+  validations:
+    - message: teardown writes Events only in its own namespace and in those that opted in
+      reason: Forbidden
+      expression: "!variables.event || variables.home || variables.acts || variables.mode == 'observe'"
+    - message: teardown creates nothing but Events and its own records
+      reason: Forbidden
+      expression: variables.operation in ['', 'UPDATE', 'DELETE']
+    - message: teardown deletes only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: variables.operation != 'DELETE' || variables.acts
+    - message: teardown deletes only what has an owner, is terminating, or is in a terminating namespace
+      reason: Forbidden
+      expression: |-
+        variables.operation != 'DELETE' ||
+        has(oldObject.metadata.ownerReferences) ||
+        has(oldObject.metadata.deletionTimestamp) ||
+        has(namespaceObject.metadata.deletionTimestamp)
+    - message: teardown never changes a pod
+      reason: Forbidden
+      expression: variables.operation != 'UPDATE' || request.resource.group != '' || request.resource.resource != 'pods'
+    - message: teardown changes nothing but its own finalizers
+      reason: Forbidden
+      expression: |-
+        variables.operation != 'UPDATE' || (
+          [object, oldObject].all(side,
+            side.all(k, k == 'metadata' || (k in object && k in oldObject && object[k] == oldObject[k])) &&
+            side.metadata.all(k, k in ['finalizers', 'managedFields', 'resourceVersion'] ||
+              (k in object.metadata && k in oldObject.metadata && object.metadata[k] == oldObject.metadata[k]))) &&
+          variables.before.filter(f, !(f in variables.ours)) == variables.after.filter(f, !(f in variables.ours)))
+    # Removing them is allowed everywhere, so that opting out strands nothing.
+    - message: teardown adds finalizers only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: variables.operation != 'UPDATE' || variables.acts || variables.after.all(f, f in variables.before)
+---
+# Only a pod's first delete sets its grace, so the garbage collector and the
+# namespace controller are made to wait for the function. No one else is refused.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-gate
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  failurePolicy: Ignore
+  # Other built-in kinds are unsafe as parameters: kubernetes/kubernetes#130887.
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["teardown-system", kube-system]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      # Once its Route is gone, the autoscaler stops a revision's pods with their full grace.
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
+  matchConditions:
+    - name: cascade
+      expression: |-
+        request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+        (request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' &&
+          request.resource.resource == 'pods')
+    - name: not-yet-terminating
+      expression: "!has(oldObject.metadata.deletionTimestamp)"
+    - name: may-be-running-and-not-skipped
+      expression: |-
+        request.resource.resource != 'pods' || (
+          has(oldObject.spec.nodeName) &&
+          !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+          oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true')
+    - name: owned-only-by-workloads
+      expression: |-
+        has(oldObject.metadata.ownerReferences) &&
+        oldObject.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
+          'apps/v1/StatefulSet',
+          'apps/v1/ReplicaSet',
+          'apps/v1/Deployment',
+          'apps/v1/DaemonSet',
+          'batch/v1/Job',
+          'batch/v1/CronJob',
+          'serving.knative.dev/v1/Service',
+          'serving.knative.dev/v1/Configuration',
+          'serving.knative.dev/v1/Revision',
+          'serving.knative.dev/v1/Route'])
+  validations:
+    # params is each of the function's pods in turn, or null under the strict binding.
+    - message: held until teardown reaches this object
+      expression: |-
+        params != null &&
+        !params.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+---
+# Refused a pod, the namespace controller goes on to delete the NetworkPolicies,
+# Secrets and Services under it. This makes it wait while a pod that the gate
+# may hold has not been told to stop. Where the gate is open, that controller
+# deletes those pods itself, which opens this policy too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-pods-first
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["teardown-system", kube-system]
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: [DELETE], resources: ["*"], scope: Namespaced}
+    excludeResourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+  matchConditions:
+    - name: namespace-controller
+      expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
+  validations:
+    # params is each pod of the namespace in turn.
+    - message: held until teardown has reached this namespace's pods
+      expression: |-
+        has(params.metadata.deletionTimestamp) || !(
+          has(params.spec.nodeName) &&
+          !(params.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+          params.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true' &&
+          has(params.metadata.ownerReferences) &&
+          params.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
+            'apps/v1/StatefulSet',
+            'apps/v1/ReplicaSet',
+            'apps/v1/Deployment',
+            'apps/v1/DaemonSet',
+            'batch/v1/Job',
+            'batch/v1/CronJob',
+            'serving.knative.dev/v1/Service',
+            'serving.knative.dev/v1/Configuration',
+            'serving.knative.dev/v1/Revision',
+            'serving.knative.dev/v1/Route']))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-fence
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  policyName: teardown-fence
+  validationActions: [Deny]
+---
+# enforce: holds while a function pod is Ready.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-gate-enforce
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  policyName: teardown-gate
+  validationActions: [Deny]
+  paramRef:
+    namespace: teardown-system
+    selector:
+      matchLabels: {app.kubernetes.io/name: teardown}
+    parameterNotFoundAction: Allow
+  matchResources:
+    namespaceSelector:
+      matchLabels: {teardown.dev/mode: enforce}
+---
+# strict: always holds.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-gate-strict
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  policyName: teardown-gate
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {teardown.dev/mode: strict}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-pods-first
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  policyName: teardown-pods-first
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: teardown.dev/mode, operator: In, values: [enforce, strict]}
