@@ -1,0 +1,156 @@
+package hook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+)
+
+// Target is a pod to drain. The UID tells it from a successor of the same name.
+type Target struct {
+	Name string
+	UID  types.UID
+}
+
+// Result is how a pod's hook has fared so far.
+type Result struct {
+	Drained bool
+	// Failure is the latest one, and is empty once the pod has drained. It is safe to show.
+	Failure string
+	// Failures counts the requests that failed. It never falls.
+	Failures int
+}
+
+// Runner runs one namespace's hooks in the background.
+type Runner struct {
+	pool      *Pool
+	namespace string
+	changed   func()
+	share     share
+	keyring   keyring
+
+	ctx     context.Context // the lifetime of every drain
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu   sync.Mutex
+	jobs map[Target]*job
+}
+
+type job struct {
+	cancel context.CancelFunc
+	result Result
+}
+
+// For returns a namespace's Runner, which works until ctx ends or it is closed.
+// It calls changed, which must not block, from its own goroutines after a Result changes.
+func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runner {
+	ctx, stop := context.WithCancel(ctx)
+	return &Runner{
+		pool: p, namespace: namespace, changed: changed,
+		share:   p.newShare(),
+		keyring: keyring{cluster: p.cluster, namespace: namespace},
+		ctx:     ctx, stop: stop,
+		jobs: map[Target]*job{},
+	}
+}
+
+// Prepare reads the Secret now, for hooks that may start after it has been deleted.
+// A failure shows in the Result of each hook that needs the Secret.
+func (r *Runner) Prepare(ctx context.Context) { _, _ = r.keyring.get(ctx) }
+
+// Sync starts the hooks of new targets, and cancels and forgets those of targets
+// that are no longer listed. A hook is retried until then. Sync never blocks.
+func (r *Runner) Sync(hooks map[Target]config.Hook) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for target, job := range r.jobs {
+		if _, listed := hooks[target]; !listed {
+			job.cancel()
+			delete(r.jobs, target)
+		}
+	}
+	for target, hook := range hooks {
+		if r.jobs[target] == nil && r.ctx.Err() == nil {
+			r.jobs[target] = r.start(target, hook)
+		}
+	}
+}
+
+// Results returns the Result of each target of the last Sync.
+func (r *Runner) Results() map[types.UID]Result {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	results := make(map[types.UID]Result, len(r.jobs))
+	for target, job := range r.jobs {
+		results[target.UID] = job.result
+	}
+	return results
+}
+
+// Close cancels every hook and returns when none is running.
+func (r *Runner) Close() {
+	r.stop()
+	r.Sync(nil)
+	r.running.Wait()
+}
+
+func (r *Runner) start(target Target, hook config.Hook) *job {
+	ctx, cancel := context.WithCancel(r.ctx)
+	j := &job{cancel: cancel}
+	reach := func(ctx context.Context, send func(Endpoint) error) error {
+		return r.share.do(ctx, func() error {
+			pod, err := r.locate(ctx, target, hook)
+			if err != nil {
+				return err
+			}
+			return send(pod)
+		})
+	}
+	r.running.Go(func() {
+		err := Drain(ctx, hook, reach, func(failure error) {
+			if failure != nil {
+				r.update(func() { j.result.Failure, j.result.Failures = failure.Error(), j.result.Failures+1 })
+			}
+		})
+		if err == nil {
+			r.update(func() { j.result.Drained, j.result.Failure = true, "" })
+		}
+	})
+	return j
+}
+
+func (r *Runner) update(change func()) {
+	r.mu.Lock()
+	change()
+	r.mu.Unlock()
+	r.changed()
+}
+
+// locate reads the pod last, so that its IP is as fresh as it can be.
+func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook) (Endpoint, error) {
+	var secret Secret
+	if needsSecret(hook) {
+		var err error
+		if secret, err = r.keyring.get(ctx); err != nil {
+			return Endpoint{}, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	pod, err := r.pool.cluster.Pod(ctx, r.namespace, target.Name)
+	if err != nil {
+		return Endpoint{}, fmt.Errorf("reading the pod: %w", err)
+	}
+	if pod == nil || pod.UID != target.UID {
+		return Endpoint{}, errors.New("the pod is gone")
+	}
+	endpoint, err := endpointOf(pod, hook.Port, r.pool.limits.AllowHostNetworkHooks)
+	endpoint.Secret = secret
+	return endpoint, err
+}
