@@ -1,0 +1,163 @@
+package hook_test
+
+import (
+	"context"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"teardown/config"
+	"teardown/internal/hook"
+)
+
+var target = hook.Target{Name: "db-12", UID: "uid-12"}
+
+// fixture is a pod that is a server on loopback, and a cluster that shows it under any name.
+type fixture struct {
+	t      *testing.T
+	server *httptest.Server
+	limits config.Limits
+
+	mu       sync.Mutex
+	pod      corev1.Pod
+	secret   map[string]string
+	requests []string
+}
+
+// newFixture leaves the server for the test to start.
+func newFixture(t *testing.T, handler http.HandlerFunc) *fixture {
+	t.Helper()
+	f := &fixture{t: t, limits: config.DefaultLimits()}
+	f.limits.AllowHostNetworkHooks = true
+	f.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		f.change(func() { f.requests = append(f.requests, strings.TrimSpace(r.Method+" "+r.RequestURI+" "+string(body))) })
+		handler(w, r)
+	}))
+	f.server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	t.Cleanup(f.server.Close)
+	f.listenOn(f.server.Listener)
+	return f
+}
+
+func (f *fixture) listenOn(listener net.Listener) {
+	address := netip.MustParseAddrPort(listener.Addr().String())
+	f.server.Listener = listener
+	f.pod = corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{UID: target.UID},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{}, {
+			Ports: []corev1.ContainerPort{{Name: "admin", ContainerPort: int32(address.Port())}},
+		}}},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address.Addr().String()},
+	}
+}
+
+func (f *fixture) change(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+}
+
+func (f *fixture) received() (requests []string) {
+	f.change(func() { requests = slices.Clone(f.requests) })
+	return requests
+}
+
+func (f *fixture) Pod(_ context.Context, namespace, name string) (pod *corev1.Pod, _ error) {
+	f.change(func() { pod = f.pod.DeepCopy() })
+	pod.Namespace, pod.Name = namespace, name
+	return pod, nil
+}
+
+func (f *fixture) HookSecret(context.Context, string) (*corev1.Secret, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.secret == nil {
+		return nil, apierrors.NewNotFound(corev1.Resource("secrets"), config.HookSecret)
+	}
+	secret := &corev1.Secret{Data: map[string][]byte{}}
+	for key, value := range f.secret {
+		secret.Data[key] = []byte(value)
+	}
+	return secret, nil
+}
+
+func (f *fixture) hook(fields string) config.Hook {
+	f.t.Helper()
+	parsed, err := config.ParseHook("{port: admin, "+fields+"}", f.limits)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return parsed
+}
+
+func (f *fixture) runner() *hook.Runner {
+	runner := hook.NewPool(f, f.limits).For(f.t.Context(), "shop", func() {})
+	f.t.Cleanup(runner.Close)
+	return runner
+}
+
+func (f *fixture) start(fields string) *hook.Runner {
+	runner := f.runner()
+	runner.Sync(map[hook.Target]config.Hook{target: f.hook(fields)})
+	return runner
+}
+
+func eventually(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	err := wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) { return condition(), nil })
+	if err != nil {
+		t.Fatalf("waiting until %s: %v", what, err)
+	}
+}
+
+// outcome waits for the hook's first success or failure.
+func outcome(t *testing.T, runner *hook.Runner) (result hook.Result) {
+	t.Helper()
+	eventually(t, "the hook has a result", func() bool {
+		result = runner.Results()[target.UID]
+		return result != hook.Result{}
+	})
+	return result
+}
+
+func mustDrain(t *testing.T, runner *hook.Runner) {
+	t.Helper()
+	if result := outcome(t, runner); result != (hook.Result{Drained: true}) {
+		t.Fatalf("result = %+v; want it drained", result)
+	}
+}
+
+// private is what a pod or a Secret holds, and no failure may repeat.
+const private = "hunter2"
+
+func mustFail(t *testing.T, runner *hook.Runner, want string) {
+	t.Helper()
+	result := outcome(t, runner)
+	if result.Drained || !strings.Contains(result.Failure, want) || strings.Contains(result.Failure, private) {
+		t.Fatalf("result = %+v; want a failure with %q, and without %q", result, want, private)
+	}
+}
+
+func reply(status int, body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}
+}
+
+func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }

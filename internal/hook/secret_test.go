@@ -1,0 +1,159 @@
+package hook_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
+	"strconv"
+	"testing"
+
+	"k8s.io/client-go/util/cert"
+
+	"teardown/config"
+	"teardown/internal/hook"
+)
+
+type secret = map[string]string
+
+func requireAuthorization(want string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != want {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}
+}
+
+func TestCredentialsAsPeopleSaveThem(t *testing.T) {
+	for want, keys := range map[string]secret{
+		"Basic YWRtaW46aHVudGVyMg==": {"db.username": "admin\n", "db.password": private + "\r\n", "other.token": "x"},
+		"Bearer " + private:          {"db.token": "\ufeff" + private + "\n"},
+	} {
+		f := newFixture(t, requireAuthorization(want))
+		f.secret = keys
+		f.server.Start()
+		mustDrain(t, f.start("path: /drain, credentials: db, until: {path: /status}"))
+	}
+}
+
+func TestUnusableCredentialsAreNeverSent(t *testing.T) {
+	tests := []struct {
+		path, want string
+		secret     secret
+	}{
+		{"/drain", "teardown-hooks is missing", nil},
+		{"/drain", `has no credentials "db"`, secret{"other.token": private}},
+		{"/drain", "needs both db.username and db.password", secret{"db.password": private}},
+		{"/drain", "needs both db.tls.crt and db.tls.key", secret{"db.tls.key": private}},
+		{"/drain", "remove one", secret{"db.token": private, "db.username": "a", "db.password": private}},
+		{"/drain", "scheme: https", secret{"db.tls.crt": "", "db.tls.key": private}},
+		{"/drain", "one line", secret{"db.token": private + "\nX: y"}},
+		{"/drain", `unknown key "db.path"`, secret{"db.token": private, "db.path": "/other"}},
+		{"/drain", "under db.ports", secret{"db.token": private, "db.ports": "1, 2"}},
+		{"/drain", "under db.ports", secret{"db.token": private, "db.ports": ""}},
+		{"/drain/all", "under db.paths", secret{"db.token": private, "db.paths": "/drain"}},
+		{"/drain/..;/admin", "under db.paths", secret{"db.token": private, "db.paths": "/drain/*"}},
+	}
+	for _, tt := range tests {
+		t.Run(tt.want, func(t *testing.T) {
+			f := newFixture(t, reply(200, ""))
+			f.secret = tt.secret
+			f.server.Start()
+			mustFail(t, f.start("credentials: db, path: "+tt.path), tt.want)
+			if got := f.received(); len(got) > 0 {
+				t.Errorf("the server got %q", got)
+			}
+		})
+	}
+}
+
+func TestSecretsLimitsCoverThePollToo(t *testing.T) {
+	f := newFixture(t, reply(200, ""))
+	port := strconv.Itoa(int(f.pod.Spec.Containers[1].Ports[0].ContainerPort))
+	f.secret = secret{"db.token": private, "db.ports": "1," + port, "db.paths": "/drain/*\r\n/status\r\n"}
+	f.server.Start()
+	mustDrain(t, f.start("credentials: db, path: /drain/$(POD_NAME), until: {path: '/status?full=1'}"))
+	mustFail(t, f.start("credentials: db, path: /drain/$(POD_NAME), until: {path: /admin}"), "under db.paths")
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	// The PEM holds the certificate and the CA that signed it.
+	certificate, key, err := cert.GenerateSelfSignedCertKey(private+".shop.svc", nil, []string{"db.shop.svc"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ca := string(certificate)
+	tests := []struct {
+		name, fields, wantFailure string
+		secret                    secret
+		clientAuth                bool
+	}{
+		{name: "private CA", fields: "serverName: db.shop.svc", secret: secret{"ca.crt": ca}},
+		{name: "client certificate", fields: "serverName: db.shop.svc, credentials: db", clientAuth: true,
+			secret: secret{"ca.crt": "junk", "db.ca.crt": ca, "db.tls.crt": ca, "db.tls.key": string(key)}},
+		{name: "no CA", fields: "serverName: db.shop.svc", wantFailure: "unknown authority"},
+		{name: "bad CA", secret: secret{"ca.crt": private}, wantFailure: "no PEM certificate under ca.crt"},
+		{name: "other name", fields: "serverName: web.shop.svc", secret: secret{"ca.crt": ca}, wantFailure: "another name"},
+		{name: "IP not in certificate", secret: secret{"ca.crt": ca}, wantFailure: "set serverName"},
+		{name: "bad key", fields: "credentials: db", secret: secret{"db.tls.crt": ca, "db.tls.key": private}, wantFailure: "no matching PEM pair"},
+		{name: "no client certificate", fields: "serverName: db.shop.svc", clientAuth: true, secret: secret{"ca.crt": ca}, wantFailure: "refused the handshake"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			f := newFixture(t, reply(200, ""))
+			f.secret = tt.secret
+			// Under TLS 1.3 a refusal races with the request, and may look like a reset.
+			f.server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, MaxVersion: tls.VersionTLS12}
+			if tt.clientAuth {
+				f.server.TLS.ClientAuth = tls.RequireAnyClientCert
+				f.server.TLS.VerifyPeerCertificate = func(raw [][]byte, _ [][]*x509.Certificate) error {
+					if string(raw[0]) != string(pair.Certificate[0]) {
+						t.Error("the client sent another certificate")
+					}
+					return nil
+				}
+			}
+			f.server.StartTLS()
+			if runner := f.start("scheme: https, path: /drain, " + tt.fields); tt.wantFailure == "" {
+				mustDrain(t, runner)
+			} else {
+				mustFail(t, runner, tt.wantFailure)
+			}
+		})
+	}
+}
+
+func TestSecretOutlivesItsDeletion(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, func(w http.ResponseWriter, r *http.Request) {
+		requireAuthorization("Bearer "+private)(w, r)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	f.secret = secret{"db.token": private}
+	f.server.Start()
+	runner := f.runner()
+	runner.Prepare(t.Context())
+	f.change(func() { f.secret = nil })
+	runner.Sync(map[hook.Target]config.Hook{target: f.hook("path: /drain, credentials: db")})
+	// The fifth attempt comes after the Secret has been looked for again.
+	eventually(t, "five attempts have failed", func() bool { return runner.Results()[target.UID].Failures >= 5 })
+	mustFail(t, runner, "503")
+}
+
+func TestMendedSecretTakesEffect(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, requireAuthorization("Bearer right"))
+	f.secret = secret{"db.token": "wrong"}
+	f.server.Start()
+	runner := f.start("path: /drain, credentials: db")
+	mustFail(t, runner, "401")
+	f.change(func() { f.secret = secret{"db.token": "right"} })
+	eventually(t, "it has drained", func() bool { return runner.Results()[target.UID].Drained })
+	if result := runner.Results()[target.UID]; result.Failure != "" || result.Failures == 0 {
+		t.Errorf("result = %+v; want the failures counted and the last one cleared", result)
+	}
+}
