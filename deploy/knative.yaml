@@ -122,7 +122,7 @@ rules:
     resources: [jobs, cronjobs]
     verbs: [delete]
   - apiGroups: ["cluster.x-k8s.io"]
-    resources: [machinedeployments]
+    resources: [machinedeployments, machinesets]
     verbs: [delete]
   - apiGroups: ["serving.knative.dev"]
     resources: [services, configurations, revisions, routes]
@@ -134,7 +134,7 @@ rules:
     resources: [jobs, cronjobs]
     verbs: [patch]
   - apiGroups: ["cluster.x-k8s.io"]
-    resources: [machinedeployments]
+    resources: [machinedeployments, machinesets]
     verbs: [patch]
   - apiGroups: ["serving.knative.dev"]
     resources: [services]
@@ -328,7 +328,10 @@ metadata:
 spec:
   mode: Resource
   serviceAccountName: teardown-source
-  namespaceSelector: {}
+  # The adapter restarts whenever the matches change; with {} that would be at every new namespace.
+  namespaceSelector:
+    matchExpressions:
+      - {key: teardown.dev/mode, operator: Exists}
   resources:
     - apiVersion: apps/v1
       kind: StatefulSet
@@ -352,7 +355,10 @@ metadata:
 spec:
   mode: Resource
   serviceAccountName: teardown-source
-  namespaceSelector: {}
+  # The adapter restarts whenever the matches change; with {} that would be at every new namespace.
+  namespaceSelector:
+    matchExpressions:
+      - {key: teardown.dev/mode, operator: Exists}
   resources:
     - apiVersion: batch/v1
       kind: Job
@@ -372,7 +378,10 @@ metadata:
 spec:
   mode: Resource
   serviceAccountName: teardown-source
-  namespaceSelector: {}
+  # The adapter restarts whenever the matches change; with {} that would be at every new namespace.
+  namespaceSelector:
+    matchExpressions:
+      - {key: teardown.dev/mode, operator: Exists}
   resources:
     - apiVersion: serving.knative.dev/v1
       kind: Service

@@ -27,7 +27,7 @@ kinds:
   - {apiVersion: serving.knative.dev/v1, kind: Revision, resource: revisions, roles: [workload]}
   - {apiVersion: serving.knative.dev/v1, kind: Route, resource: routes, roles: [workload]}
   - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, resource: machinedeployments, roles: [foreground]}
-  - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineSet, resource: machinesets, roles: [descendant]}
+  - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineSet, resource: machinesets, roles: [foreground]}
   - {apiVersion: cluster.x-k8s.io/v1beta1, kind: Machine, resource: machines, roles: [descendant]}
   - {apiVersion: flink.apache.org/v1beta1, kind: FlinkDeployment, resource: flinkdeployments, roles: [descendant]}
 # Appended to kinds, because Helm replaces a list whole.
@@ -45,7 +45,6 @@ clusterDomain: cluster.local
 eventing:
   enabled: true
   brokerClass: ""
-  namespaceSelector: {}
   ping:
     enabled: true
     schedule: "*/5 * * * *"

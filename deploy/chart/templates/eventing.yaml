@@ -97,7 +97,10 @@ metadata:
 spec:
   mode: Resource
   serviceAccountName: teardown-source
-  namespaceSelector: {{ toJson $.Values.eventing.namespaceSelector }}
+  # The adapter restarts whenever the matches change; with {} that would be at every new namespace.
+  namespaceSelector:
+    matchExpressions:
+      - {key: teardown.dev/mode, operator: Exists}
   resources: {{- toYaml $resources | nindent 4 }}
   sink:
     ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: teardown}
