@@ -1,0 +1,97 @@
+# shellcheck shell=bash disable=SC2154
+# Finds or fetches the cluster's programs: from PATH, else from conda-forge if
+# micromamba is there, else from each project's own releases.
+
+use_programs() {
+  programs=$CLUSTER_CACHE/kubernetes-$K8S_VERSION
+  export PATH=$programs/bin:$CLUSTER_CACHE/kwok:$PATH
+}
+
+# Installs the parts at the same time: some wait for the network, others for the CPU.
+install() {
+  local part job jobs=()
+  (($#)) || set -- programs packages serving
+  mkdir -p "$CLUSTER_CACHE"
+  for part; do
+    [[ $part == @(programs|packages|serving|kwok) ]] || die "no part is called \"$part\"; use programs, packages, serving or kwok"
+  done
+  for part; do
+    (flock 7 && "install_$part") 7>"$CLUSTER_CACHE/$part.lock" &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job" || die "an installation failed"; done
+}
+
+have() { type -P "$@" >/dev/null; }
+
+install_programs() {
+  local kubernetes=(kube-apiserver kube-controller-manager kube-scheduler kubectl) others=(etcd)
+  if [[ $NODES == kubelet ]]; then
+    kubernetes+=(kubelet kube-proxy) others+=(coredns traefik)
+  fi
+  if have "${kubernetes[@]}" "${others[@]}" && [[ $(kube-apiserver --version) == *" v$K8S_VERSION" ]]; then
+    return
+  fi
+  say "fetching Kubernetes $K8S_VERSION and ${others[*]}"
+  if have micromamba; then
+    rm -rf "$programs"
+    micromamba create --yes --quiet --prefix "$programs" --channel conda-forge \
+      kubernetes-{server,node,client}="$K8S_VERSION" "${others[@]}" >/dev/null
+  else
+    download_releases "${kubernetes[@]}" "${others[@]}"
+  fi
+}
+
+download_releases() {
+  local program arch etcd=v3.5.21 coredns=1.12.1 traefik=v3.7.1 github=https://github.com
+  arch=$(go env GOHOSTARCH)
+  mkdir -p "$programs/bin"
+  for program; do
+    case $program in
+      etcd) download "$github/etcd-io/etcd/releases/download/$etcd/etcd-$etcd-linux-$arch.tar.gz" | tar -xzO "etcd-$etcd-linux-$arch/etcd" ;;
+      coredns) download "$github/coredns/coredns/releases/download/v$coredns/coredns_${coredns}_linux_$arch.tgz" | tar -xzO coredns ;;
+      traefik) download "$github/traefik/traefik/releases/download/$traefik/traefik_${traefik}_linux_$arch.tar.gz" | tar -xzO traefik ;;
+      *) download "https://dl.k8s.io/release/v$K8S_VERSION/bin/linux/$arch/$program" ;;
+    esac >"$programs/partial" || die "could not download $program; put it on PATH, or install micromamba"
+    chmod +x "$programs/partial"
+    mv "$programs/partial" "$programs/bin/$program"
+  done
+}
+
+download() { curl --fail --silent --show-error --location --retry 3 "$1"; }
+
+cni_directory() {
+  local directory
+  for directory in /usr/lib/cni /usr/libexec/cni /opt/cni/bin; do
+    [[ -x $directory/bridge ]] && echo "$directory" && return
+  done
+}
+
+install_packages() {
+  have containerd ctr runc iptables conntrack ip openssl && cni_directory >/dev/null && return
+  have apt-get || die "install containerd, runc, the CNI plugins, iptables, conntrack, iproute2 and openssl"
+  say "installing containerd and the node's network tools"
+  local packages=(containernetworking-plugins iptables conntrack iproute2 openssl)
+  # Docker's containerd conflicts with the distribution's, and does as well.
+  have containerd ctr runc || packages+=(containerd runc)
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}" >/dev/null
+}
+
+install_serving() { build_tools serving "Knative Serving"; }
+install_kwok() { build_tools kwok kwok; }
+
+# Builds the programs that tools/NAME/go.mod pins, once for each state of that file.
+build_tools() {
+  local module=$here/tools/$1 out=$CLUSTER_CACHE/$1 build
+  cmp -s "$module/go.mod" "$out/go.mod" && return
+  say "building $2, which takes some minutes the first time"
+  mkdir -p "$out"
+  CGO_ENABLED=0 go -C "$module" build -ldflags='-s -w' -o "$out/" tool 2>"$out/build.log" &
+  build=$! SECONDS=0
+  while sleep 1 && kill -0 "$build" 2>/dev/null; do
+    ((SECONDS % 30)) || say "still building $2 (${SECONDS}s)"
+  done
+  wait "$build" || die "$(tail -n 20 "$out/build.log")"
+  cp "$module/go.mod" "$out/go.mod"
+}
