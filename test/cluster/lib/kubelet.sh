@@ -17,7 +17,7 @@ prepare_machine() {
     mkdir -p "$directory"
     mount -t tmpfs tmpfs "$directory"
   done
-  touch "$inside_marker"
+  echo "$CLUSTER_DIR" >"$inside_marker"
   [[ -e $resolver ]] || command install -D /dev/null "$resolver"
   shadow "$resolver" "nameserver $node_ip"
 

@@ -1,0 +1,115 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	cloudevents "github.com/cloudevents/sdk-go/v2"
+	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"teardown/config"
+	"teardown/test/harness"
+)
+
+// postSourceEvent sends what an ApiServerSource in Resource mode would, and requires an empty 202.
+func postSourceEvent(t *testing.T, url, verb string, object *harness.Object) {
+	t.Helper()
+	event := cloudevents.NewEvent()
+	event.SetID(string(uuid.NewUUID()))
+	event.SetSource("https://10.96.0.1:443")
+	event.SetType("dev.knative.apiserver.resource." + verb)
+	event.SetExtension("apiversion", object.GetAPIVersion())
+	event.SetExtension("kind", object.GetKind())
+	event.SetExtension("namespace", object.GetNamespace())
+	event.SetExtension("name", object.GetName())
+	harness.Check(t, event.SetData(cloudevents.ApplicationJSON, object))
+	request, err := cehttp.NewHTTPRequestFromEvent(t.Context(), url, event)
+	harness.Check(t, err)
+
+	response, err := http.DefaultClient.Do(request)
+	harness.Check(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	harness.Check(t, err)
+	if response.StatusCode != http.StatusAccepted || len(body) > 0 {
+		t.Fatalf("the function answered %s %q, want an empty 202", response.Status, body)
+	}
+}
+
+// The function runs as deploy/knative.yaml has it, and the test stands in for a slow Broker.
+func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
+	const (
+		url           = "http://teardown." + harness.SystemNamespace + ".svc.cluster.local"
+		lateness      = 3 * time.Second
+		sweepInterval = 30 * time.Second
+	)
+	harness.Need(t, harness.Kubelet, harness.Serving)
+	function := harness.Disrupt(t)
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	background := ns.Create(stubbornService("shop", 2).KnativeService())
+	foreground := ns.Create(stubbornService("blog", 1).KnativeService())
+	set := ns.Create(slowDatabase("db", 2).StatefulSet())
+	startBystander(t, ns)
+	shop, blog, db := serve(ns, background, 2), serve(ns, foreground, 1), ns.WaitPods("app=db", 2)
+	started := time.Now()
+	function.RunAsKnativeService()
+
+	ns.Delete(background)
+	ns.DeleteWith(foreground, metav1.DeletePropagationForeground)
+	ns.Delete(set)
+	time.Sleep(lateness)
+	if time.Since(started) < sweepInterval-lateness { // Later, a sweep may rightly have found them.
+		ns.MustSurvive(slices.Concat(shop, blog, db)...)
+	}
+	postSourceEvent(t, url, "delete", background)
+	if terminating := ns.Current(foreground); terminating != nil {
+		postSourceEvent(t, url, "update", terminating)
+	}
+	postSourceEvent(t, url, "delete", set)
+
+	mustHaveStoppedNow(t, ns, background, shop)
+	mustHaveStoppedNow(t, ns, foreground, blog)
+	ns.MustGoInOrder(db[1:], db[:1])
+}
+
+func TestIrrelevantEventCostsNoAPIRequest(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Audit)
+	enforced, unlabelled := harness.NewNamespace(t, config.Enforce, nil), harness.NewNamespace(t, config.Off, nil)
+	live, elsewhere := createBareOwner(enforced, "db"), createBareOwner(unlabelled, "db")
+	url := harness.FunctionURL(t)
+
+	// A sweep spoils a round now and then. Events that cost a request would spoil them all.
+	harness.Eventually(t, "a round of irrelevant events without an API request", func() bool {
+		since := time.Now()
+		for range 20 {
+			postSourceEvent(t, url, "add", live)
+			postSourceEvent(t, url, "update", live)
+			postSourceEvent(t, url, "delete", elsewhere)
+		}
+		time.Sleep(2 * time.Second)
+		return !slices.ContainsFunc(slices.Concat(enforced.Requests(), unlabelled.Requests()), func(r harness.Request) bool {
+			return r.User == harness.FunctionUser && r.At.After(since)
+		})
+	})
+}
+
+func TestForgedEventDeletesNothing(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Audit)
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	live := ns.Create(harness.Workload{Name: "db"}.StatefulSet())
+	pods := ns.WaitPods("app=db", 1)
+
+	postSourceEvent(t, harness.FunctionURL(t), "delete", live)
+
+	provokePass(ns)
+	ns.MustSurvive(pods...)
+}

@@ -1,0 +1,194 @@
+package harness
+
+import (
+	"maps"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Function is the installed function, in the hands of a test that may break it.
+type Function struct{ t T }
+
+// Disrupt gives the test the cluster to itself, and restores the install afterwards.
+// It must be the first call of a test that is not parallel. It disrupts no cluster
+// but the tests' own.
+func Disrupt(t T) *Function {
+	t.Helper()
+	Need(t, Audit)
+	monopolize(t)
+	ensureInstalled(t)
+	markDisturbed(t)
+	t.Cleanup(func() { ensureInstalled(t) })
+	return &Function{t}
+}
+
+// Install applies the manifest, undoes changes to the Deployment and waits until it is Ready.
+func (f *Function) Install() {
+	f.t.Helper()
+	install(f.t)
+}
+
+// Uninstall deletes all that the manifest holds, and waits until it is gone.
+func (f *Function) Uninstall() {
+	f.t.Helper()
+	saveFunctionLog(f.t)
+	stopStandIns()
+	_, err := kubectl(f.t, appliedManifest(f.t), "delete", "--ignore-not-found", "--timeout="+Patience.String(), "--filename=-")
+	Check(f.t, err)
+}
+
+// Scale sets the number of replicas and waits until just that many exist, all Ready.
+func (f *Function) Scale(replicas int32) {
+	f.t.Helper()
+	editFunction(f.t, func(spec *appsv1.DeploymentSpec) { spec.Replicas = &replicas })
+}
+
+// Restart rolls the function out anew, as an upgrade does.
+func (f *Function) Restart() {
+	f.t.Helper()
+	editFunction(f.t, func(spec *appsv1.DeploymentSpec) {
+		metav1.SetMetaDataAnnotation(&spec.Template.ObjectMeta, "kubectl.kubernetes.io/restartedAt", time.Now().Format(time.RFC3339Nano))
+	})
+}
+
+// SetEnv rolls the function out with these variables.
+func (f *Function) SetEnv(env map[string]string) {
+	f.t.Helper()
+	editFunction(f.t, func(spec *appsv1.DeploymentSpec) {
+		container := &spec.Template.Spec.Containers[0]
+		container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool {
+			_, replaced := env[v.Name]
+			return replaced
+		})
+		container.Env = append(container.Env, envVars(env)...)
+	})
+}
+
+func envVars(env map[string]string) []corev1.EnvVar {
+	var vars []corev1.EnvVar
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		vars = append(vars, corev1.EnvVar{Name: name, Value: env[name]})
+	}
+	return vars
+}
+
+// RunAsKnativeService swaps the Deployment for the Knative Service of deploy/knative.yaml.
+// Nothing sends it events but the test.
+func (f *Function) RunAsKnativeService() {
+	t := f.t
+	t.Helper()
+	f.Scale(0)
+	// Knative makes a Service of the same name.
+	Kubectl(t, "--namespace", SystemNamespace, "delete", "--ignore-not-found", "service", functionName)
+	objects := Objects(t, ShippedManifest(t, "knative.yaml"))
+	system := &Namespace{Name: SystemNamespace, Dynamic: connect(t).dynamic, t: t}
+	service := system.Create(objects[slices.IndexFunc(objects, func(o *Object) bool { return o.GroupVersionKind() == KnativeService })])
+	t.Cleanup(func() {
+		saveFunctionLog(t)
+		system.Delete(service)
+		// Left to Knative, its pod would take half a minute to go.
+		Eventually(t, "the function's Knative Service to go", func() bool {
+			pods := functionPods(t)
+			for _, pod := range pods {
+				if pod.DeletionTimestamp != nil {
+					killProcesses(pod.UID)
+				}
+			}
+			return len(pods) == 0 && len(system.List(corev1.SchemeGroupVersion.WithKind("Service"), "serving.knative.dev/route")) == 0
+		})
+	})
+	system.WaitReady(service)
+}
+
+// WaitReady waits until every replica is Ready.
+func (f *Function) WaitReady() {
+	f.t.Helper()
+	waitRolledOut(f.t)
+}
+
+// Signal sends a signal to the process of every replica.
+func (f *Function) Signal(signal syscall.Signal) {
+	f.t.Helper()
+	for _, pid := range f.PIDs() {
+		Check(f.t, syscall.Kill(pid, signal))
+	}
+}
+
+// PIDs are the processes of the replicas. There is at least one.
+func (f *Function) PIDs() []int {
+	f.t.Helper()
+	var pids []int
+	Eventually(f.t, "a process of the function", func() bool {
+		for _, process := range standIns() {
+			pids = append(pids, process.PID)
+		}
+		for _, pod := range functionPods(f.t) {
+			pids = append(pids, processesOf(pod.UID)...)
+		}
+		return len(pids) > 0
+	})
+	return pids
+}
+
+// Kill sends SIGKILL and returns once the kubelet has noticed. The kubelet restarts
+// a container at once the first time, and after 10 s or more from then on.
+func (f *Function) Kill() {
+	f.t.Helper()
+	if connect(f.t).simulated {
+		replaceStandIns(f.t, waitRolledOut(f.t))
+		return
+	}
+	before := f.exits()
+	f.Signal(syscall.SIGKILL)
+	Eventually(f.t, "the kubelet to notice the function's death", func() bool { return f.exits() > before })
+}
+
+func (f *Function) exits() int32 {
+	var exits int32
+	for _, pod := range functionPods(f.t) {
+		for _, status := range pod.Status.ContainerStatuses {
+			exits += status.RestartCount
+			if status.State.Running == nil {
+				exits++
+			}
+		}
+	}
+	return exits
+}
+
+// URL is the address of one Ready replica.
+func (f *Function) URL() string {
+	f.t.Helper()
+	return FunctionURL(f.t)
+}
+
+// FunctionURL is the address of one Ready replica, for a test that holds a Namespace.
+func FunctionURL(t T) string {
+	t.Helper()
+	Need(t, Audit)
+	if processes := standIns(); len(processes) > 0 {
+		return processes[0].URL
+	}
+	var url string
+	Eventually(t, "a Ready pod of the function", func() bool {
+		for _, pod := range functionPods(t) {
+			if isReady(&pod) {
+				url = "http://" + net.JoinHostPort(pod.Status.PodIP, "8080")
+			}
+		}
+		return url != ""
+	})
+	return url
+}
+
+// RestartAPIServer kills the API server and waits until it is back.
+func (f *Function) RestartAPIServer() {
+	f.t.Helper()
+	Check(f.t, clusterScript(lasting(f.t), "restart-apiserver"))
+}

@@ -1,0 +1,122 @@
+package harness
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Pod is one pod, known by its UID, from its creation to after its end.
+type Pod struct {
+	Name string
+	UID  types.UID
+	IP   string
+
+	tracker  *podTracker
+	followed sync.Once
+	readLog  func() string
+
+	// As the watch saw them.
+	latest                                 *corev1.Pod
+	firstSeen, terminatingSince, goneSince time.Time
+	firstGrace                             *int64
+
+	// As /proc showed them: the death lies between the two. Zero without a real node.
+	lastAlive, foundDead time.Time
+}
+
+func (p *Pod) follow() {
+	t := p.tracker.ns.t
+	t.Helper()
+	p.followed.Do(func() {
+		p.IP = p.Object().Status.PodIP
+		switch c := connect(t); {
+		case c.simulated:
+			p.readLog = func() string { return "" }
+			return
+		case c.features[Kubelet]:
+			p.followProcesses()
+			p.readLog = p.openLog()
+		default:
+			p.readLog = p.streamLog()
+		}
+		// Until then it has no handler for SIGTERM, and no open port.
+		if isWorkload(p.Object().Spec.Containers[0].Image) {
+			Eventually(t, p.Name+" to start", func() bool { return !p.Noted("start").IsZero() })
+		}
+	})
+}
+
+func (p *Pod) read(field *time.Time) time.Time {
+	p.tracker.mu.Lock()
+	defer p.tracker.mu.Unlock()
+	return *field
+}
+
+// Object is the pod as the API last showed it. It must not be changed.
+func (p *Pod) Object() *corev1.Pod {
+	p.tracker.mu.Lock()
+	defer p.tracker.mu.Unlock()
+	return p.latest
+}
+
+// Died is when the last of the processes that WaitPods found had ended, or zero. Without
+// the test cluster's node it is when the pod left the API.
+func (p *Pod) Died() time.Time {
+	if p.read(&p.lastAlive).IsZero() {
+		return p.read(&p.goneSince)
+	}
+	return p.read(&p.foundDead)
+}
+
+// Alive reports whether the pod has yet to die.
+func (p *Pod) Alive() bool { return p.Died().IsZero() }
+
+// Gone reports whether the pod has left the API.
+func (p *Pod) Gone() bool { return !p.read(&p.goneSince).IsZero() }
+
+// TerminatingSince is when the watch showed the pod's first delete, or zero.
+func (p *Pod) TerminatingSince() time.Time { return p.read(&p.terminatingSince) }
+
+// Terminating reports whether the pod has been deleted, be it gone by now or not.
+func (p *Pod) Terminating() bool { return !p.TerminatingSince().IsZero() }
+
+// Deletion waits for the pod's first delete, the one that counts. Grace is the one
+// that took effect. Without an audit log, At is late and User is empty.
+func (p *Pod) Deletion() Request {
+	ns := p.tracker.ns
+	ns.t.Helper()
+	ns.WaitTerminating(p)
+	deletion := Request{At: p.TerminatingSince(), Verb: "delete", Resource: "pods", Name: p.Name}
+	if Has(ns.t, Audit) {
+		Eventually(ns.t, "the audit entry of the delete of "+p.Name, func() bool {
+			deletes := ns.Deletes("pods")
+			i := slices.IndexFunc(deletes, func(r Request) bool { return (r.Name == p.Name || r.Name == "") && r.At.After(p.firstSeen) })
+			if i >= 0 {
+				deletion = deletes[i]
+			}
+			return i >= 0
+		})
+	}
+	if deletion.Grace == nil {
+		deletion.Grace = p.firstGrace
+	}
+	return deletion
+}
+
+// HoldRequest leaves a request in flight in the pod, through Knative's sidecar if it
+// has one, and returns once the workload has it.
+func (p *Pod) HoldRequest() {
+	ns := p.tracker.ns
+	ns.t.Helper()
+	port := "8080"
+	if slices.ContainsFunc(p.Object().Spec.Containers, func(c corev1.Container) bool { return c.Name == "queue-proxy" }) {
+		port = "8012"
+	}
+	request := ns.Client.CoreV1().Pods(ns.Name).ProxyGet("http", p.Name, port, "sleep", map[string]string{"for": Forever.String()})
+	go func() { _, _ = request.DoRaw(p.tracker.ctx) }()
+	Eventually(ns.t, "a request to reach "+p.Name, func() bool { return !p.Noted("request").IsZero() })
+}
