@@ -1,14 +1,15 @@
-.PHONY: manifests release test-release lint-workflows
+.PHONY: manifests release test-install lint-workflows
 
-manifests: ## Render deploy/standalone.yaml and deploy/knative.yaml from the chart
+manifests: $(TOOLS) ## Render deploy/standalone.yaml and deploy/knative.yaml from the chart
 	deploy/render.sh
 
-release: ## Build binaries, images, the chart and the manifests into dist/
+release: $(TOOLS) ## Build binaries, images, the chart and the manifests into dist/
 	hack/release.sh
 
-test-release: ## Build a release from a clone, install it and run the main job (slow)
-	test/cluster/cluster with go test -tags e2e,release -count=1 -timeout 40m ./test/e2e -run '^TestRelease'
+test-install: $(TOOLS) ## The installs too slow for CI: from a release, scaled to zero, without Knative
+	test/cluster/cluster install kwok
+	$(E2E) -tags e2e,install -timeout 40m -run '^TestInstall'
 
 lint: lint-workflows
-lint-workflows:
+lint-workflows: $(TOOLS)
 	actionlint
