@@ -16,7 +16,8 @@ install() {
     [[ $part == @(programs|packages|serving|kwok) ]] || die "no part is called \"$part\"; use programs, packages, serving or kwok"
   done
   for part; do
-    (flock 7 && "install_$part") 7>"$CLUSTER_CACHE/$part.lock" &
+    # Without a trap of its own, a background job ignores Ctrl-C.
+    (trap 'exit 130' INT; flock 7; "install_$part") 7>"$CLUSTER_CACHE/$part.lock" &
     jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || die "an installation failed"; done
@@ -83,15 +84,17 @@ install_kwok() { build_tools kwok kwok; }
 
 # Builds the programs that tools/NAME/go.mod pins, once for each state of that file.
 build_tools() {
-  local module=$here/tools/$1 out=$CLUSTER_CACHE/$1 build
+  local module=$here/tools/$1 out=$CLUSTER_CACHE/$1
   cmp -s "$module/go.mod" "$out/go.mod" && return
   say "building $2, which takes some minutes the first time"
   mkdir -p "$out"
-  CGO_ENABLED=0 go -C "$module" build -ldflags='-s -w' -o "$out/" tool 2>"$out/build.log" &
-  build=$! SECONDS=0
-  while sleep 1 && kill -0 "$build" 2>/dev/null; do
-    ((SECONDS % 30)) || say "still building $2 (${SECONDS}s)"
-  done
-  wait "$build" || die "$(tail -n 20 "$out/build.log")"
+  CGO_ENABLED=0 go -C "$module" build -v -ldflags='-s -w' -o "$out/" tool 2>&1 | tee "$out/build.log" | {
+    local lines=0 next=$((SECONDS + 15))
+    while read -r _; do
+      ((++lines, SECONDS < next)) && continue
+      say "building $2: $lines packages fetched or compiled"
+      next=$((SECONDS + 15))
+    done
+  } || die "$(tail -n 20 "$out/build.log")"
   cp "$module/go.mod" "$out/go.mod"
 }

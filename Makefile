@@ -1,0 +1,64 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DEFAULT_GOAL := help
+
+# Images hold a static binary alone, and one setting for all builds means one build cache.
+export CGO_ENABLED := 0
+export CLUSTER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/teardown-test
+export PATH := $(PATH):$(CLUSTER_CACHE)/tools/bin
+
+CLUSTER := test/cluster/cluster
+# Runs a command on the user's own cluster if one is named, else on the test cluster.
+ON_CLUSTER = $(if $(E2E_KUBECONFIG),,go mod download && $(CLUSTER) with)
+E2E = $(ON_CLUSTER) go test -tags e2e -count=1 -vet=off -parallel 8 -timeout 60m -v ./test/e2e
+TOOLS := tools
+# Every build tag that a test is behind, so that none escapes the linters.
+TAGS = $(shell grep -rh '^//go:build e2e' test | grep -oE '\w+' | grep -vxE 'go|build' | sort -u | paste -sd,)
+SCRIPTS = $(shell git grep -lE '^\#(!.*bash| shellcheck shell)' -- ':!*.md')
+
+.PHONY: help demo test unit e2e test-versions bench lint tools check-manifests
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Show the function beside stock Kubernetes on a throwaway cluster (SVG=FILE draws it)
+	@echo "Building the demo. The first run also builds Knative Serving, which takes some minutes."
+	@go build -o bin/ ./test/demo ./cmd/teardown
+	@$(CLUSTER) with bin/demo $(if $(SVG),-svg $(SVG))
+
+test: unit e2e ## Run the unit tests and the end-to-end tests
+
+unit: ## Run the unit tests with the race detector
+	@hack/tools.sh helm
+	CGO_ENABLED=1 go test -race -vet=off ./...
+
+e2e: ## Run the end-to-end tests (RUN=REGEXP picks some)
+	@hack/tools.sh helm $(if $(E2E_KUBECONFIG),ko)
+	$(E2E) $(if $(RUN),-run '$(value RUN)') | grep --line-buffered -vE '^=== (RUN|PAUSE|CONT)'
+
+test-versions: ## Run the end-to-end tests on the oldest and the newest Kubernetes
+	K8S_VERSION=1.30 $(MAKE) e2e
+	K8S_VERSION=1.34 $(MAKE) e2e
+
+BENCH = bin/bench -results bin/bench-results $(if $(ROWS),-rows '$(value ROWS)') $(if $(REPEATS),-repeats $(REPEATS))
+bench: ## Measure each row of docs/performance.md (ROWS=REGEXP, REPEATS=N, SVG=FILE)
+	@hack/tools.sh helm
+	go build -o bin/ ./test/bench ./cmd/...
+	rm -rf bin/bench-results
+	if [[ -n $$($(BENCH) list kubelet) ]]; then NODES=kubelet $(CLUSTER) with $(BENCH) measure; fi
+	if [[ -n $$($(BENCH) list kwok) ]]; then NODES=kwok $(CLUSTER) with $(BENCH) measure; fi
+	@$(BENCH) $(if $(SVG),-svg $(SVG)) report
+
+lint: tools ## Check all Go code, tests included, and the scripts
+	go vet -tags $(TAGS) ./...
+	golangci-lint run --build-tags $(TAGS) ./...
+	shellcheck --external-sources $(SCRIPTS)
+
+check-manifests: ## Fail if the manifests have drifted from the chart
+	@hack/tools.sh helm
+	deploy/render.sh --check
+
+tools: ## Fetch the linters and release tools that are not on PATH
+	@hack/tools.sh actionlint golangci-lint helm ko shellcheck
+
+include $(wildcard test/*.mk hack/*.mk)
