@@ -66,7 +66,7 @@ func syntaxError(text string, err error) error {
 	}
 	fix := `check the indentation, and quote any value that holds ": " or starts with a symbol`
 	if strings.Contains(text, "\t") || strings.Contains(text, "\u00a0") {
-		fix = "indent with plain spaces, not tabs or no-break spaces"
+		fix = "use plain spaces, not tabs or no-break spaces"
 	}
 	return &Error{Line: line, Err: fmt.Errorf("not YAML (%.100s); %s", complaint, fix)}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"time"
@@ -22,7 +23,7 @@ type prestopOptions struct {
 	onRemove, onRestart string
 	host, secretDir     string
 	retryFor            time.Duration
-	copyTo              string
+	logTo, copyTo       string
 }
 
 func newPrestopCommand() *cobra.Command {
@@ -51,6 +52,7 @@ Each hook is YAML, written like the drain field of a rule's stage.`,
 	flags.StringVar(&o.host, "host", "", "the `address` to call (default $POD_IP, else that of the host name)")
 	flags.StringVar(&o.secretDir, "secret-dir", "/var/run/secrets/"+config.HookSecret, "the `directory` where the hooks' Secret is mounted")
 	flags.DurationVar(&o.retryFor, "retry-for", 10*time.Second, "how long to retry what keeps failing")
+	flags.StringVar(&o.logTo, "log-to", "", "also write progress and errors to a `file`; /proc/1/fd/1 is the container's log")
 	flags.StringVar(&o.copyTo, "copy-to", "", "copy this program into a `directory`, and do nothing else")
 	cmd.MarkFlagsOneRequired("on-remove", "on-restart", "copy-to")
 	cmd.MarkFlagsMutuallyExclusive("copy-to", "on-remove")
@@ -58,7 +60,7 @@ Each hook is YAML, written like the drain field of a rule's stage.`,
 	return cmd
 }
 
-func (o prestopOptions) run(cmd *cobra.Command) (err error) {
+func (o prestopOptions) run(cmd *cobra.Command) error {
 	if o.copyTo != "" {
 		target, err := prestop.CopySelf(o.copyTo)
 		if err != nil {
@@ -67,7 +69,23 @@ func (o prestopOptions) run(cmd *cobra.Command) (err error) {
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), "copied to", target)
 		return err
 	}
-	stop := prestop.Stop{RetryFor: o.retryFor, Log: cmd.OutOrStdout()}
+	// The kubelet's Event says only that the hook failed. A log that cannot be opened must not stop the drain.
+	log := io.Discard
+	if file, err := os.OpenFile(o.logTo, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		defer func() { _ = file.Close() }()
+		log = file
+	} else if o.logTo != "" {
+		cmd.PrintErrln("--log-to:", err)
+	}
+	err := o.drain(cmd.Context(), io.MultiWriter(cmd.OutOrStdout(), log))
+	if err != nil {
+		_, _ = fmt.Fprintln(log, "teardown prestop failed:", err)
+	}
+	return err
+}
+
+func (o prestopOptions) drain(ctx context.Context, log io.Writer) (err error) {
+	stop := prestop.Stop{RetryFor: o.retryFor, Log: log}
 	if stop.OnRemove, err = parseHookFlag("on-remove", o.onRemove); err != nil {
 		return err
 	}
@@ -79,13 +97,13 @@ func (o prestopOptions) run(cmd *cobra.Command) (err error) {
 	}
 	hostname, _ := os.Hostname() // without one, the errors below ask for the variables
 	stop.Pod = cmp.Or(os.Getenv("POD_NAME"), hostname)
-	addresses, err := net.DefaultResolver.LookupNetIP(cmd.Context(), "ip", cmp.Or(o.host, os.Getenv("POD_IP"), hostname))
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", cmp.Or(o.host, os.Getenv("POD_IP"), hostname))
 	if err != nil {
 		return fmt.Errorf("finding the pod's address: %w; set POD_IP from status.podIP, or pass --host", err)
 	}
 	stop.IP = addresses[0].Unmap()
 	stop.Namespace, stop.Read = ownStatefulSets()
-	return stop.Run(cmd.Context())
+	return stop.Run(ctx)
 }
 
 func parseHookFlag(flag, text string) (*config.Hook, error) {

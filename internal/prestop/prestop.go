@@ -83,5 +83,5 @@ func (s Stop) drain(ctx context.Context, chosen config.Hook) error {
 }
 
 func (s Stop) logf(format string, args ...any) {
-	_, _ = fmt.Fprintf(s.Log, "pod %s %s\n", s.Pod, fmt.Sprintf(format, args...))
+	_, _ = fmt.Fprintf(s.Log, "teardown prestop: pod %s %s\n", s.Pod, fmt.Sprintf(format, args...))
 }
