@@ -68,9 +68,7 @@ func TestRealFlink(t *testing.T) {
 			if trouble > 0 {
 				t.Error("the JobManager took the teardown for a failure")
 			}
-			if seen := ns.PodsSeen("app=wc"); len(seen) != 3 {
-				t.Errorf("a replacement started: %v", seen)
-			}
+			mustHaveNoReplacement(t, ns, "component=taskmanager", taskManagers)
 		})
 	}
 }

@@ -72,9 +72,7 @@ func TestRecipeFlinkNative(t *testing.T) {
 	ns.DeleteWith(root, metav1.DeletePropagationForeground)
 	ns.MustGoInOrder(jobManager, taskManager)
 	ns.WaitGone(root)
-	if seen := ns.PodsSeen("component=jobmanager"); len(seen) != 1 {
-		t.Errorf("a replacement JobManager started: %v", seen)
-	}
+	mustHaveNoReplacement(t, ns, "component=jobmanager", jobManager)
 	ns.Create(flinkDeployment(flinkWorkload("wc", flinkNative, "jobmanager", 0)))
 	ns.MustSurvive(ns.WaitPods("component=jobmanager", 1)...)
 	if current := ns.Current(highAvailability); current == nil || current.GetResourceVersion() != highAvailability.GetResourceVersion() {

@@ -64,9 +64,7 @@ func TestRecipeTeraslice(t *testing.T) {
 	mustOutlive(t, ns, ingest.service, slices.Concat(ingest.workers, ingest.controller)...)
 	ns.MustGoInOrder(ingest.workers, ingest.controller)
 	mustNote(t, ingest.workers, "slice-done", "slice-reported")
-	if seen := ns.PodsSeen("app=ts-wkr-ingest"); len(seen) != 1 {
-		t.Errorf("a replacement worker started: %v", seen)
-	}
+	mustHaveNoReplacement(t, ns, "app=ts-wkr-ingest", ingest.workers)
 	ns.MustSurvive(slices.Concat(reindex.workers, reindex.controller)...)
 	mustBeUntouched(t, ns, reindex.service)
 

@@ -56,9 +56,7 @@ func TestRuleOrdersWorkloadsThatAreDeletedSeparately(t *testing.T) {
 	ns.MustBeDeletedBy(harness.FunctionUser, 60, boss...)
 	ns.MustSurvive(otherJob...)
 	mustBeUntouched(t, ns, otherService)
-	if seen := ns.PodsSeen("job-id=a"); len(seen) != 4 {
-		t.Errorf("a replacement started: %v", seen)
-	}
+	mustHaveNoReplacement(t, ns, "job-id=a", slices.Concat(boss, workers))
 
 	ns.WaitEvent("TeardownFinished", "etl", "completed")
 	var steps []string
