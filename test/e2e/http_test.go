@@ -9,10 +9,7 @@ import (
 	"testing"
 	"time"
 
-	cloudevents "github.com/cloudevents/sdk-go/v2"
-	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"teardown/config"
 	"teardown/test/harness"
@@ -21,19 +18,7 @@ import (
 // postSourceEvent sends what an ApiServerSource in Resource mode would, and requires an empty 202.
 func postSourceEvent(t *testing.T, url, verb string, object *harness.Object) {
 	t.Helper()
-	event := cloudevents.NewEvent()
-	event.SetID(string(uuid.NewUUID()))
-	event.SetSource("https://10.96.0.1:443")
-	event.SetType("dev.knative.apiserver.resource." + verb)
-	event.SetExtension("apiversion", object.GetAPIVersion())
-	event.SetExtension("kind", object.GetKind())
-	event.SetExtension("namespace", object.GetNamespace())
-	event.SetExtension("name", object.GetName())
-	harness.Check(t, event.SetData(cloudevents.ApplicationJSON, object))
-	request, err := cehttp.NewHTTPRequestFromEvent(t.Context(), url, event)
-	harness.Check(t, err)
-
-	response, err := http.DefaultClient.Do(request)
+	response, err := http.DefaultClient.Do(harness.SourceEvent(t, url, verb, object))
 	harness.Check(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

@@ -31,7 +31,41 @@ func Disrupt(t T) *Function {
 // Install applies the manifest, undoes changes to the Deployment and waits until it is Ready.
 func (f *Function) Install() {
 	f.t.Helper()
-	install(f.t)
+	apply(f.t, appliedManifest(f.t))
+}
+
+// InstallWith installs the chart with other values, given as Helm's flags, and waits
+// until it is Ready. What they add is removed when the test ends.
+func (f *Function) InstallWith(flags ...string) {
+	t := f.t
+	t.Helper()
+	rendered, err := run(lasting(t), "", "deploy/render.sh", append([]string{"standalone"}, flags...)...)
+	Check(t, err)
+	manifest, shipped := Manifest(t, rendered), Objects(t, appliedManifest(t))
+	apply(t, manifest)
+	system := systemNamespace(t)
+	for _, object := range Objects(t, manifest) {
+		if slices.ContainsFunc(shipped, func(o *Object) bool { return o.GetKind() == object.GetKind() && o.GetName() == object.GetName() }) {
+			continue
+		}
+		t.Cleanup(func() { system.Delete(object) })
+		if object.GetKind() == "DaemonSet" {
+			system.Kubectl("rollout", "status", "--timeout="+Patience.String(), "daemonset", object.GetName())
+		}
+	}
+}
+
+func systemNamespace(t T) *Namespace {
+	c := connect(t)
+	return &Namespace{Name: SystemNamespace, Client: c.client, Dynamic: c.dynamic, t: t}
+}
+
+// AddServingKinds gives a cluster of simulated nodes Knative Serving's kinds, without
+// its controllers, and restarts the function so that it knows them.
+func (f *Function) AddServingKinds() {
+	f.t.Helper()
+	Check(f.t, clusterScript(lasting(f.t), "serving-crds"))
+	f.Restart()
 }
 
 // Uninstall deletes all that the manifest holds, and waits until it is gone.
@@ -87,7 +121,7 @@ func (f *Function) RunAsKnativeService() {
 	// Knative makes a Service of the same name.
 	Kubectl(t, "--namespace", SystemNamespace, "delete", "--ignore-not-found", "service", functionName)
 	objects := Objects(t, ShippedManifest(t, "knative.yaml"))
-	system := &Namespace{Name: SystemNamespace, Dynamic: connect(t).dynamic, t: t}
+	system := systemNamespace(t)
 	service := system.Create(objects[slices.IndexFunc(objects, func(o *Object) bool { return o.GroupVersionKind() == KnativeService })])
 	t.Cleanup(func() {
 		saveFunctionLog(t)

@@ -90,7 +90,7 @@ func ensureInstalled(t T) {
 		Check(t, os.WriteFile(filepath.Join(c.dir, manifestFile), []byte(pending.manifest), 0o600))
 		pending.manifest = ""
 	}
-	install(t)
+	apply(t, appliedManifest(t))
 	Check(t, os.WriteFile(filepath.Join(c.dir, intactFile), nil, 0o600))
 }
 
@@ -99,9 +99,9 @@ func markDisturbed(t T) {
 	Check(t, os.RemoveAll(filepath.Join(connect(t).dir, intactFile)))
 }
 
-func install(t T) {
+func apply(t T, manifest string) {
 	t.Helper()
-	c, manifest := connect(t), appliedManifest(t)
+	c := connect(t)
 	Eventually(t, "an earlier "+SystemNamespace+" to go", func() bool {
 		namespace, err := c.client.CoreV1().Namespaces().Get(lasting(t), SystemNamespace, metav1.GetOptions{})
 		return err != nil || namespace.DeletionTimestamp == nil

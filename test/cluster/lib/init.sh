@@ -1,10 +1,10 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash source-path=SCRIPTDIR/.. disable=SC2154
 # The cluster's first process: it starts every component and then waits.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-# shellcheck source-path=SCRIPTDIR/..
 source "$here/lib/common.sh"
 source "$here/lib/install.sh"
+# shellcheck source=/dev/null
 source "$here/lib/$NODES.sh"
 cd "$1"
 

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"teardown/config"
+	"teardown/test/harness"
+)
+
+// The rows of this file need a real node: they end when a process is dead.
+
+// timeToDeath runs act once the node is quiet, and times it until the last process has ended.
+func timeToDeath(ns *harness.Namespace, pods []*harness.Pod, act func()) time.Duration {
+	// The kubelet works in ticks of a second. Each sample meets them at another point.
+	time.Sleep(wait.Jitter(2*time.Second, 0.5))
+	start := time.Now()
+	act()
+	ns.WaitDead(pods...)
+	return latest(pods, (*harness.Pod).Died).Sub(start)
+}
+
+// busyService is a Knative Service with a request in flight in each pod.
+type busyService struct {
+	ns      *harness.Namespace
+	service *harness.Object
+	pods    []*harness.Pod
+}
+
+func startBusyService(t *trial, mode config.Mode, replicas int32) busyService {
+	ns := harness.NewNamespace(t, mode, nil)
+	shop := harness.Workload{Name: "shop", Replicas: replicas, Grace: 30, Linger: harness.Forever}
+	b := busyService{ns: ns, service: ns.Create(shop.KnativeService()), pods: ns.WaitPods(shop.Selector(), int(replicas))}
+	ns.WaitReady(b.service)
+	for _, pod := range b.pods {
+		pod.HoldRequest()
+	}
+	return b
+}
+
+func (b busyService) timeServiceDeletion() time.Duration {
+	return timeToDeath(b.ns, b.pods, func() { b.ns.Delete(b.service) })
+}
+
+// deletePods deletes the pods themselves, all at once.
+func (b busyService) deletePods(t *trial, grace int64) {
+	var group errgroup.Group
+	for _, pod := range b.pods {
+		group.Go(func() error {
+			return b.ns.Client.CoreV1().Pods(b.ns.Name).Delete(t.Context(), pod.Name, *metav1.NewDeleteOptions(grace))
+		})
+	}
+	harness.Check(t, group.Wait())
+}
+
+// forbidReplacements keeps the node from being busy with new pods while the old ones die.
+func (b busyService) forbidReplacements() {
+	b.ns.Create(&corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "no-pods"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}},
+	})
+}
+
+func (t *trial) recordFloor(replicas int32) {
+	b := startBusyService(t, config.Off, replicas)
+	b.forbidReplacements()
+	t.recordTime("the floor", timeToDeath(b.ns, b.pods, func() { b.deletePods(t, 1) }))
+}
+
+func knativeInFlight(replicas int32) func(*trial) {
+	return func(t *trial) {
+		t.recordTime(withFunction, startBusyService(t, config.Enforce, replicas).timeServiceDeletion())
+		t.recordFloor(replicas)
+		t.recordTime("stock", startBusyService(t, config.Off, replicas).timeServiceDeletion())
+	}
+}
+
+func orderedDrain(t *trial) {
+	db := harness.Workload{Name: "db", Replicas: 10, Linger: 300 * time.Millisecond}
+	drain := func(mode config.Mode, act func(*harness.Namespace, *harness.Object)) time.Duration {
+		ns := harness.NewNamespace(t, mode, nil)
+		set := db.StatefulSet()
+		set.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
+		owner := ns.Create(set)
+		pods := ns.WaitPods(db.Selector(), int(db.Replicas))
+		took := timeToDeath(ns, pods, func() { act(ns, owner) })
+		ns.MustGoInOrder(harness.OneByOne(harness.Reversed(pods)...)...)
+		return took
+	}
+	t.recordTime(withFunction, drain(config.Enforce, func(ns *harness.Namespace, set *harness.Object) { ns.Delete(set) }))
+	t.recordTime("the controller's scale-down", drain(config.Off, func(ns *harness.Namespace, set *harness.Object) {
+		ns.Patch(set, `{"spec": {"replicas": 0}}`)
+	}))
+}
+
+func reaper(t *trial) {
+	alreadyTerminating := func() time.Duration {
+		b := startBusyService(t, config.Enforce, 1)
+		b.forbidReplacements()
+		b.deletePods(t, 30)
+		return b.timeServiceDeletion()
+	}
+	t.recordFloor(1)
+	t.recordTime("no reaper, pod already terminating", alreadyTerminating())
+	t.function.InstallWith("--set", "reaper.enabled=true")
+	t.recordTime("teardown with the reaper", startBusyService(t, config.Enforce, 1).timeServiceDeletion())
+	t.recordTime("teardown with the reaper, pod already terminating", alreadyTerminating())
+}

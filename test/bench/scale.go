@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"teardown/config"
+	"teardown/test/harness"
+)
+
+// The rows of this file run on simulated nodes: they end when a pod has been deleted.
+
+func oneOwner(size int) func(*trial) {
+	return func(t *trial) {
+		// The collector first: afterwards it has no refused deletes left to retry.
+		t.recordTime(byCollector, startFleet(t, settled(t, config.Off), "web", size).timeDeletion(t))
+		t.recordLargeTeardown(startFleet(t, harness.NewNamespace(t, config.Enforce, nil), "web", size), func() {})
+	}
+}
+
+// recordLargeTeardown calls meanwhile once a tenth of the pods have been deleted.
+func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
+	t.function.Restart() // Its peak memory starts anew.
+	start := f.ns.Delete(f.owner)
+	harness.EventuallyWithin(t, longest, "the teardown to be under way", func() bool {
+		return len(slices.DeleteFunc(slices.Clone(f.pods), (*harness.Pod).Terminating)) <= len(f.pods)*9/10
+	})
+	meanwhile()
+	t.recordTime(withFunction, lastDeleted(t, f.pods).Sub(start))
+
+	waitAll(t, "every pod to be gone", f.pods, (*harness.Pod).Gone)
+	f.ns.WaitEvent("TeardownFinished")
+	requests := harness.Requests(t, func(r harness.Request) bool { return r.User == harness.FunctionUser && r.At.After(start) })
+	t.record("API requests", perPod, float64(len(requests))/float64(len(f.pods)))
+	t.recordMemory("peak memory", residentPeak)
+}
+
+func largestOwner(t *trial) {
+	small := startSmallFleets(t, settled(t, config.Enforce), "beside")
+	t.recordFirstDelete("first delete, idle cluster", startSmallFleets(t, small[0].ns, "idle"))
+	t.recordLargeTeardown(startFleet(t, harness.NewNamespace(t, config.Enforce, nil), "web", 10_000), func() {
+		t.recordFirstDelete("first delete beside it", small)
+	})
+}
+
+func largestOwnerByCollector(t *trial) {
+	t.recordTime(byCollector, startFleet(t, settled(t, config.Off), "web", 10_000).timeDeletion(t))
+}
+
+// startSmallFleets starts enough owners of one pod for a median to mean something.
+func startSmallFleets(t *trial, ns *harness.Namespace, name string) []fleet {
+	fleets := make([]fleet, 7)
+	for i := range fleets {
+		fleets[i] = startFleet(t, ns, fmt.Sprint(name, i), 1)
+	}
+	return fleets
+}
+
+func (t *trial) recordFirstDelete(name string, fleets []fleet) {
+	var samples []float64
+	for _, f := range fleets {
+		time.Sleep(time.Second)
+		samples = append(samples, float64(f.timeDeletion(t))/float64(time.Millisecond))
+	}
+	t.record(name, millis, median(samples))
+}
+
+func deletionInACrowd(t *trial) {
+	t.function.Restart()
+	idle := settled(t, config.Enforce)
+	t.recordMemory("memory, idle", residentNow)
+	t.recordFirstDelete("first delete, idle cluster", startSmallFleets(t, idle, "idle"))
+
+	t.function.Restart()
+	crowded := harness.NewNamespace(t, config.Off, nil)
+	crowd := startFleet(t, crowded, "live", 5000)
+	t.recordMemory("memory, 5,000 pods in an unlabelled namespace", residentNow)
+
+	crowded.SetMode(config.Enforce)
+	t.recordFirstDelete("first delete among 5,000 live pods", startSmallFleets(t, crowded, "among"))
+	if slices.ContainsFunc(crowd.pods, (*harness.Pod).Terminating) {
+		t.Errorf("a live pod was deleted")
+	}
+}
+
+func cascadeBesideHeldPods(t *trial) {
+	unrelated := settled(t, config.Off)
+	t.recordTime("none held", timeOnePod(t, unrelated))
+
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	set := harness.Workload{Name: "db-owner"}.StatefulSet()
+	set.Spec.Replicas = new(int32(0))
+	db := populate(t, ns, ns.Create(set), "db", 501)
+	// The first pod to go never does, so the other 500 stay held until it is overdue.
+	ns.Kubectl("patch", "pod", "db-500", "--patch", `{"metadata": {"finalizers": ["example.com/slow"]}}`)
+	start := ns.Delete(db.owner)
+	for _, after := range []time.Duration{time.Second, 75 * time.Second} {
+		time.Sleep(time.Until(start.Add(after)))
+		if db.pods[0].Terminating() {
+			t.Fatalf("the pods are no longer held")
+		}
+		t.recordTime(fmt.Sprintf("500 held for %.0f s", after.Seconds()), timeOnePod(t, unrelated))
+	}
+}

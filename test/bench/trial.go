@@ -1,0 +1,106 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"teardown/test/harness"
+)
+
+type unit string
+
+const (
+	secondsUnit unit = "s"
+	millis      unit = "ms"
+	mebibytes   unit = "MiB"
+	perSecond   unit = "/s"
+	perPod      unit = "a pod"
+)
+
+// The series that others are compared with, or that are the function's own.
+const (
+	withFunction = "teardown"
+	byCollector  = "the collector"
+)
+
+// series is one thing measured, with a sample from each repeat.
+type series struct {
+	Name    string    `json:"name"`
+	Unit    unit      `json:"unit"`
+	Samples []float64 `json:"samples"`
+}
+
+// result is all that a row has measured.
+type result struct {
+	Series []*series `json:"series"`
+	// Load is the machine's one-minute load average at each sample.
+	Load []float64 `json:"load"`
+}
+
+func (r *result) save(folder, name string) error {
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(folder, name+".json"), text, 0o644)
+}
+
+// trial is one repeat of a row, with the cluster to itself.
+type trial struct {
+	harness.T
+	function *harness.Function
+	result   *result
+}
+
+func (t *trial) record(name string, u unit, value float64) {
+	i := slices.IndexFunc(t.result.Series, func(s *series) bool { return s.Name == name })
+	if i < 0 {
+		i = len(t.result.Series)
+		t.result.Series = append(t.result.Series, &series{Name: name, Unit: u})
+	}
+	t.result.Series[i].Samples = append(t.result.Series[i].Samples, value)
+	t.result.Load = append(t.result.Load, t.readNumber("/proc/loadavg", ""))
+	t.Logf("  %s: %s %s", name, figure(value), u)
+}
+
+func (t *trial) recordTime(name string, d time.Duration) { t.record(name, secondsUnit, d.Seconds()) }
+
+// The fields of /proc/PID/status for resident memory.
+const (
+	residentNow  = "VmRSS:"
+	residentPeak = "VmHWM:"
+)
+
+func (t *trial) recordMemory(name, field string) {
+	t.record(name, mebibytes, t.readNumber(fmt.Sprintf("/proc/%d/status", t.function.PIDs()[0]), field)/1024)
+}
+
+// readNumber reads the number that follows a label in a file.
+func (t *trial) readNumber(path, label string) float64 {
+	text, err := os.ReadFile(path)
+	harness.Check(t, err)
+	_, rest, _ := strings.Cut(string(text), label)
+	var number float64
+	_, err = fmt.Sscan(rest, &number)
+	harness.Check(t, err)
+	return number
+}
+
+// latest is the last of the times at which something happened to the pods.
+func latest(pods []*harness.Pod, when func(*harness.Pod) time.Time) time.Time {
+	var last time.Time
+	for _, pod := range pods {
+		if at := when(pod); at.After(last) {
+			last = at
+		}
+	}
+	return last
+}
