@@ -1,0 +1,102 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/kelseyhightower/envconfig"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// DefaultSystemNamespace is where the function is installed unless told otherwise.
+const DefaultSystemNamespace = "teardown-system"
+
+const maxQPS = 10000
+
+// Settings are the administrator's choices, read from the environment.
+type Settings struct {
+	SystemNamespace string        `envconfig:"SYSTEM_NAMESPACE"`
+	Port            uint16        `envconfig:"PORT"`
+	LogLevel        zapcore.Level `envconfig:"LOG_LEVEL"`
+	QPS             int           `envconfig:"KUBE_API_QPS"`
+	Kinds           Kinds         `envconfig:"KINDS"`
+	Sink            string        `envconfig:"K_SINK"`
+	// KeepAwakeURL is the function's own address, set when it may scale to zero.
+	KeepAwakeURL string `envconfig:"KEEP_AWAKE_URL"`
+	Reaper       bool   `envconfig:"REAPER"`
+	Limits
+}
+
+// DefaultSettings are the settings of an empty environment.
+func DefaultSettings() Settings {
+	return Settings{SystemNamespace: DefaultSystemNamespace, Port: 8080, QPS: 200, Kinds: DefaultKinds(), Limits: DefaultLimits()}
+}
+
+// ReadSettings reads the environment over the defaults.
+func ReadSettings() (Settings, error) {
+	s := DefaultSettings()
+	if err := envconfig.Process("", &s); err != nil {
+		var bad *envconfig.ParseError
+		if errors.As(err, &bad) {
+			return s, fmt.Errorf("%s=%q: %w", bad.KeyName, bad.Value, bad.Err)
+		}
+		return s, err
+	}
+	errs := []error{s.Validate(), checkURL("K_SINK", s.Sink), checkURL("KEEP_AWAKE_URL", s.KeepAwakeURL)}
+	if len(validation.IsDNS1123Label(s.SystemNamespace)) > 0 {
+		errs = append(errs, fmt.Errorf("SYSTEM_NAMESPACE=%q: not a namespace's name", s.SystemNamespace))
+	}
+	if s.QPS < 1 || s.QPS > maxQPS {
+		errs = append(errs, fmt.Errorf("KUBE_API_QPS=%d: must be from 1 to %d", s.QPS, maxQPS))
+	}
+	return s, errors.Join(errs...)
+}
+
+func checkURL(name, value string) error {
+	if value == "" {
+		return nil
+	}
+	// The value is left out of the error because a URL can hold a password.
+	if u, err := url.Parse(value); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return fmt.Errorf("%s: not an http or https URL", name)
+	}
+	return nil
+}
+
+// Kinds lists workload kinds: those whose pods the gate holds, and which the
+// function watches and may delete on its way down to them.
+type Kinds []schema.GroupKind
+
+// DefaultKinds are the workload kinds of the chart's defaults.
+func DefaultKinds() Kinds {
+	var kinds Kinds
+	for _, kind := range []string{"StatefulSet", "ReplicaSet", "Deployment", "DaemonSet"} {
+		kinds = append(kinds, schema.GroupKind{Group: "apps", Kind: kind})
+	}
+	for _, kind := range []string{"Job", "CronJob"} {
+		kinds = append(kinds, schema.GroupKind{Group: "batch", Kind: kind})
+	}
+	for _, kind := range []string{"Service", "Configuration", "Revision", "Route"} {
+		kinds = append(kinds, schema.GroupKind{Group: "serving.knative.dev", Kind: kind})
+	}
+	return kinds
+}
+
+// UnmarshalText reads a list of Kind.group, separated by commas or spaces.
+func (k *Kinds) UnmarshalText(text []byte) error {
+	*k = nil
+	for name := range strings.FieldsSeq(strings.ReplaceAll(string(text), ",", " ")) {
+		if name[0] < 'A' || name[0] > 'Z' || strings.Contains(name, "/") {
+			return fmt.Errorf("%q is not written Kind.group, like StatefulSet.apps", name)
+		}
+		*k = append(*k, schema.ParseGroupKind(name))
+	}
+	if len(*k) == 0 {
+		return errors.New("lists no kind")
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+// Package doom holds the one rule: which objects Kubernetes is already going to
+// delete, and with which propagation. It imports no client and reads no clock.
+package doom
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Facts is what the rule asks of the world. A Graph answers from a snapshot, for
+// planning; the delete itself asks again of the API server.
+type Facts interface {
+	NamespaceTerminating() bool
+	// Owner returns the object that a reference leads to, or else why there is none.
+	Owner(Ref) (*Object, Absence)
+}
+
+// Doomed is the garbage collector's own test: the namespace is terminating, or the
+// object has owners and each direct one has let go.
+func Doomed(facts Facts, o *Object) bool {
+	return Abandoned(facts, o) || facts.NamespaceTerminating()
+}
+
+// Abandoned reports whether the object has owners and each direct one has let go.
+func Abandoned(facts Facts, o *Object) bool {
+	for _, owner := range o.Owners {
+		if !LetGo(facts, owner) {
+			return false
+		}
+	}
+	return len(o.Owners) > 0
+}
+
+// LetGo reports whether an owner is gone or in foreground deletion. One that waits
+// on any other finalizer has not let go: its operator may still need the pods.
+func LetGo(facts Facts, ref Ref) bool {
+	owner, absence := facts.Owner(ref)
+	return absence == Gone || (owner != nil && owner.DeletingDependents())
+}
+
+// Propagation is what the collector would send when it deletes a doomed object.
+func (g *Graph) Propagation(o *Object) metav1.DeletionPropagation {
+	orphans := o.HasFinalizer(metav1.FinalizerOrphanDependents)
+	// The collector asks whether there are dependents of any kind, and we see only
+	// some kinds. So a workload is assumed to have them, unless that undoes an orphaning.
+	hasDependents := len(g.Dependents(o.UID)) > 0 || (!o.IsPod() && !orphans)
+	switch {
+	case hasDependents && g.ownerWaitsFor(o):
+		return metav1.DeletePropagationForeground
+	case orphans:
+		return metav1.DeletePropagationOrphan
+	case o.HasFinalizer(metav1.FinalizerDeleteDependents):
+		return metav1.DeletePropagationForeground
+	default:
+		return metav1.DeletePropagationBackground
+	}
+}
+
+// MayDeadlock reports whether deleting the object could close a cycle of foreground
+// deletions. The collector first unblocks the object's references, so we wait for it.
+func (g *Graph) MayDeadlock(o *Object) bool {
+	return o.BlocksOwner && g.ownerWaitsFor(o) && slices.ContainsFunc(g.Dependents(o.UID), (*Object).DeletingDependents)
+}
+
+func (g *Graph) ownerWaitsFor(o *Object) bool {
+	return slices.ContainsFunc(o.Owners, func(ref Ref) bool {
+		owner, _ := g.Owner(ref)
+		return owner != nil && owner.DeletingDependents()
+	})
+}

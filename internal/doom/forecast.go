@@ -1,0 +1,117 @@
+package doom
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+)
+
+// Forecast looks further up the owner chains than the rule does, to tell what will
+// be doomed once the levels above have been deleted. It can be wrong, so it decides
+// what to wait for and what to show, and never permits a delete.
+type Forecast struct {
+	graph *Graph
+	// depth counts the deletes that must come before an object is doomed.
+	depth map[types.UID]int
+	// foreground marks the objects that will be deleted with that propagation.
+	foreground map[types.UID]bool
+	refused    map[types.UID]bool
+}
+
+// NewForecast walks down from the doomed objects. The walk stops at those in
+// refused, whose delete the API server has turned down.
+func NewForecast(g *Graph, refused map[types.UID]bool) *Forecast {
+	f := &Forecast{graph: g, depth: map[types.UID]int{}, foreground: map[types.UID]bool{}, refused: refused}
+	for candidates := g.Objects(); len(candidates) > 0; {
+		var next []*Object
+		for _, o := range candidates {
+			if !f.Fated(o) && f.admit(o) {
+				next = append(next, g.Dependents(o.UID)...)
+			}
+		}
+		candidates = next
+	}
+	return f
+}
+
+// Fated reports whether the object is doomed or is expected to be.
+func (f *Forecast) Fated(o *Object) bool {
+	_, fated := f.depth[o.UID]
+	return fated
+}
+
+// Depth is the number of levels above a fated object that have yet to let go.
+func (f *Forecast) Depth(o *Object) int { return f.depth[o.UID] }
+
+// Root returns the owner whose deletion began the end of a fated object, as far up
+// as the graph still shows. For an object without owners it is the namespace.
+func (f *Forecast) Root(o *Object) Ref {
+	root := f.graph.Namespace.Ref
+	seen := map[types.UID]bool{}
+	for o != nil && len(o.Owners) > 0 && f.Fated(o) && !seen[o.UID] {
+		seen[o.UID] = true
+		root = o.Owners[0]
+		o, _ = f.graph.Owner(root)
+	}
+	return root
+}
+
+func (f *Forecast) admit(o *Object) bool {
+	if f.graph.NamespaceTerminating() {
+		f.depth[o.UID] = 0
+		return true
+	}
+	depth, foreground := 0, false
+	for _, ref := range o.Owners {
+		owner, absence := f.graph.Owner(ref)
+		switch {
+		case absence == Gone:
+		case owner == nil:
+			return false
+		case owner.DeletingDependents():
+			foreground = true
+		case f.willLetGo(owner):
+			depth = max(depth, f.depth[owner.UID]+1)
+			foreground = foreground || f.foreground[owner.UID] || len(owner.Finalizers) > 0
+		default:
+			return false
+		}
+	}
+	if len(o.Owners) == 0 {
+		return false
+	}
+	f.depth[o.UID] = depth
+	if foreground {
+		f.foreground[o.UID] = true
+	}
+	return true
+}
+
+func (f *Forecast) willLetGo(owner *Object) bool {
+	switch {
+	case f.refused[owner.UID]:
+		return false
+	case owner.Terminating():
+		return owner.WaitsOnlyForUs()
+	case !f.Fated(owner):
+		return false
+	case f.foreground[owner.UID]:
+		return true
+	case owner.HasFinalizer(metav1.FinalizerOrphanDependents):
+		return false
+	case owner.HasFinalizer(metav1.FinalizerDeleteDependents):
+		return true
+	default:
+		// A pod lingers for its grace, and so may be waiting for its own dependents' turn.
+		return !owner.IsPod() && !slices.ContainsFunc(owner.Finalizers, func(name string) bool { return name != config.ForegroundFinalizer })
+	}
+}
+
+// Going reports whether an owner has let go of its dependents or is expected to.
+func (f *Forecast) Going(ref Ref) bool {
+	owner, _ := f.graph.Owner(ref)
+	return LetGo(f.graph, ref) || (owner != nil && f.willLetGo(owner))
+}

@@ -1,0 +1,152 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+)
+
+const (
+	// A kind that is missing may have just been installed, so a miss renews the
+	// catalog: soon for a new miss, and seldom for one that has been seen before.
+	renewForNewMiss = time.Second
+	renewForOldMiss = 30 * time.Second
+	maxMisses       = 1000
+)
+
+// ErrNotServed means that the cluster has no such kind, or not at that version.
+var ErrNotServed = errors.New("not served by this cluster")
+
+// Resource is a kind at one version, and where the API serves it.
+type Resource struct {
+	Kind       schema.GroupVersionKind
+	Path       schema.GroupVersionResource
+	Namespaced bool
+
+	preferred bool
+	listable  bool
+	// names are what kubectl accepts for it, in lower case.
+	names []string
+}
+
+// Catalog remembers what discovery said.
+type Catalog struct {
+	discovery discovery.DiscoveryInterface
+	// resources are in the server's order of priority. Readers never wait for a renewal.
+	resources atomic.Pointer[[]Resource]
+
+	renewing sync.Mutex
+	renewed  time.Time
+	missed   map[string]bool
+}
+
+// Exact finds a kind at the version that an owner reference gives.
+func (c *Catalog) Exact(kind schema.GroupVersionKind) (Resource, error) {
+	return c.find(kind.String(), func(r *Resource) bool { return r.Kind == kind })
+}
+
+// Preferred finds a kind at its best version.
+func (c *Catalog) Preferred(kind schema.GroupKind) (Resource, error) {
+	return c.find(kind.String(), func(r *Resource) bool { return r.preferred && r.Kind.GroupKind() == kind })
+}
+
+// Named finds a kind as kubectl's TYPE[.GROUP] does: by kind, plural or short name.
+func (c *Catalog) Named(typed schema.GroupKind) (Resource, error) {
+	name, group := strings.ToLower(typed.Kind), strings.ToLower(typed.Group)
+	return c.find(typed.String(), func(r *Resource) bool {
+		return r.preferred && (group == "" || group == r.Kind.Group) && slices.Contains(r.names, name)
+	})
+}
+
+func (c *Catalog) find(what string, match func(*Resource) bool) (Resource, error) {
+	if r, ok := c.search(match); ok {
+		return r, nil
+	}
+	if err := c.renewAfterMiss(what); err != nil {
+		return Resource{}, err
+	}
+	if r, ok := c.search(match); ok {
+		return r, nil
+	}
+	return Resource{}, fmt.Errorf("%s is %w", what, ErrNotServed)
+}
+
+func (c *Catalog) search(match func(*Resource) bool) (Resource, bool) {
+	resources := c.known()
+	for i := range resources {
+		if match(&resources[i]) {
+			return resources[i], true
+		}
+	}
+	return Resource{}, false
+}
+
+func (c *Catalog) known() []Resource {
+	if resources := c.resources.Load(); resources != nil {
+		return *resources
+	}
+	return nil
+}
+
+func (c *Catalog) renewAfterMiss(what string) error {
+	c.renewing.Lock()
+	defer c.renewing.Unlock()
+	if age := time.Since(c.renewed); age < renewForNewMiss || (c.missed[what] && age < renewForOldMiss) {
+		return nil
+	}
+	if err := c.renew(); err != nil {
+		return err
+	}
+	if c.missed == nil || len(c.missed) >= maxMisses {
+		c.missed = map[string]bool{}
+	}
+	c.missed[what] = true
+	return nil
+}
+
+// Renew asks discovery again.
+func (c *Catalog) Renew() error {
+	c.renewing.Lock()
+	defer c.renewing.Unlock()
+	return c.renew()
+}
+
+func (c *Catalog) renew() error {
+	// A group that fails, such as a broken aggregated API, is left out and so unreadable.
+	_, lists, err := c.discovery.ServerGroupsAndResources()
+	if err != nil && (!discovery.IsGroupDiscoveryFailedError(err) || len(lists) == 0) {
+		return fmt.Errorf("discovering the cluster's kinds: %w", err)
+	}
+	var resources []Resource
+	seen := map[schema.GroupKind]bool{}
+	for _, list := range lists {
+		version, err := schema.ParseGroupVersion(list.GroupVersion)
+		if err != nil {
+			continue
+		}
+		for _, r := range list.APIResources {
+			if strings.Contains(r.Name, "/") {
+				continue
+			}
+			kind := version.WithKind(r.Kind)
+			resources = append(resources, Resource{
+				Kind: kind, Path: version.WithResource(r.Name), Namespaced: r.Namespaced,
+				// A group's versions come best first.
+				preferred: !seen[kind.GroupKind()],
+				listable:  slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch"),
+				names:     append([]string{strings.ToLower(r.Kind), r.Name, r.SingularName}, r.ShortNames...),
+			})
+			seen[kind.GroupKind()] = true
+		}
+	}
+	c.resources.Store(&resources)
+	c.renewed = time.Now()
+	return nil
+}

@@ -1,0 +1,52 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/internal/doom"
+	"teardown/internal/plan"
+)
+
+// finalizerPatch replaces the list of finalizers. The resourceVersion makes the API
+// server refuse it if anyone has changed the object, and so perhaps the list.
+type finalizerPatch struct {
+	Metadata struct {
+		ResourceVersion string   `json:"resourceVersion"`
+		Finalizers      []string `json:"finalizers"`
+	} `json:"metadata"`
+}
+
+// Finalize adds or removes one of our finalizers, and touches no other.
+func (v *View) Finalize(ctx context.Context, change plan.FinalizerChange) error {
+	o := change.Object
+	var patch finalizerPatch
+	patch.Metadata.ResourceVersion = o.ResourceVersion
+	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == change.Finalizer })
+	if change.Add {
+		patch.Metadata.Finalizers = append(patch.Metadata.Finalizers, change.Finalizer)
+	}
+	body, encodingErr := json.Marshal(patch)
+	resource, err := v.client.Catalog.Exact(o.GroupVersionKind())
+	if err := errors.Join(encodingErr, err); err != nil {
+		return fmt.Errorf("patching %s: %w", o, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	after, err := v.client.metadataOf(resource, v.namespace).Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	switch {
+	case err != nil:
+		return writeError(err)
+	case o.Terminating() && len(patch.Metadata.Finalizers) == 0:
+		v.noteWrite(o, nil)
+	default:
+		v.noteWrite(o, doom.NewObject(resource.Kind, after))
+	}
+	return nil
+}

@@ -1,0 +1,34 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+// Pod reads a pod for its drain hook. A drain cannot be taken back any more than a
+// delete can, so the pod is returned only if uncached reads show it to be doomed.
+func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	pod, err := c.Core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	if !doom.Doomed(c.witness(ctx, namespace, nil), doom.NewPod(pod)) {
+		return nil, fmt.Errorf("pod %s is not known to be doomed", name)
+	}
+	return pod, nil
+}
+
+// HookSecret reads the only Secret that the function may.
+func (c *Client) HookSecret(ctx context.Context, namespace string) (*corev1.Secret, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return c.Core.Secrets(namespace).Get(ctx, config.HookSecret, metav1.GetOptions{})
+}

@@ -1,0 +1,241 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+// maxRounds bounds the rounds of requests in one snapshot. Each follows the owner
+// chains one kind further up; what lies beyond counts as unreadable, and so alive.
+const maxRounds = 32
+
+// snapshot is one reading in progress.
+type snapshot struct {
+	*View
+	kinds   map[schema.GroupKind]bool
+	objects map[types.UID]*doom.Object
+	// found are owners that no feed has: of a kind that cannot be listed, or too new.
+	found  map[types.UID]*doom.Object
+	absent map[doom.Ref]doom.Absence
+}
+
+// Snapshot reads the namespace's pods, all else that the gate can hold, the extra
+// kinds, and the owners of them all. While following it costs a request only for an
+// owner that has newly gone.
+func (v *View) Snapshot(ctx context.Context, namespace *doom.Object, extra []schema.GroupKind) (*doom.Graph, error) {
+	s := &snapshot{View: v, kinds: map[schema.GroupKind]bool{}, found: map[types.UID]*doom.Object{}, absent: map[doom.Ref]doom.Absence{}}
+	s.want(doom.Pod, doom.Route, doom.Configuration)
+	s.want(extra...)
+	for range maxRounds {
+		done, err := s.round(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if done {
+			break
+		}
+	}
+	s.readSelectors(ctx)
+	s.prune()
+	return doom.NewGraph(namespace, slices.Collect(maps.Values(s.objects)), s.absent), nil
+}
+
+func (s *snapshot) want(kinds ...schema.GroupKind) {
+	for _, kind := range kinds {
+		s.kinds[kind] = true
+	}
+}
+
+// round reads what the objects so far refer to, and reports whether nothing was left to read.
+func (s *snapshot) round(ctx context.Context) (done bool, err error) {
+	if err := s.load(ctx, s.kinds); err != nil {
+		return false, err
+	}
+	s.objects = make(map[types.UID]*doom.Object, len(s.objects))
+	maps.Copy(s.objects, s.found)
+	for _, f := range s.feeds {
+		f.copyInto(s.objects)
+	}
+	before := len(s.kinds)
+	references, awaited := s.survey()
+	if !awaited {
+		s.listable = nil
+	} else if s.listable == nil {
+		if s.listable, err = s.client.listableKinds(ctx, s.namespace); err != nil {
+			return false, err
+		}
+	}
+	s.want(s.listable...)
+	for kind := range s.kinds {
+		// A kind that is current already is among the objects, and needs no new round.
+		if f := s.feeds[kind]; len(s.kinds) > before && (f == nil || f.isStale()) {
+			return false, nil
+		}
+	}
+	unresolved := s.unresolved(references)
+	return len(unresolved) == 0, each(unresolved, func(ref doom.Ref) error { return s.resolve(ctx, ref, references[ref]) })
+}
+
+// survey returns every reference with one object that holds it, and whether any
+// owner waits for its descendants. It wants the kinds that they lead to.
+func (s *snapshot) survey() (references map[doom.Ref]*doom.Object, awaited bool) {
+	references = map[doom.Ref]*doom.Object{}
+	knative := false
+	for _, o := range s.objects {
+		for _, ref := range o.Owners {
+			references[ref] = o
+		}
+		if service, ok := doom.KnativeServiceOf(o); ok {
+			knative = true
+			if references[service] == nil {
+				references[service] = nil
+			}
+		}
+		awaited = awaited || awaitsDescendants(o)
+	}
+	for ref := range references {
+		s.want(ref.GroupKind())
+	}
+	if knative {
+		// A Service that has scaled to zero has no pod that would lead up to these.
+		s.want(doom.KnativeTree...)
+	}
+	return references, awaited
+}
+
+func awaitsDescendants(o *doom.Object) bool {
+	return o.Terminating() && o.HasFinalizer(config.ForegroundFinalizer)
+}
+
+// unresolved settles the references that need no request, and returns the rest.
+func (s *snapshot) unresolved(references map[doom.Ref]*doom.Object) []doom.Ref {
+	var open []doom.Ref
+	served := map[schema.GroupVersionKind]bool{}
+	for ref := range references {
+		kind := ref.GroupVersionKind()
+		if _, asked := served[kind]; !asked {
+			_, err := s.client.Catalog.Exact(kind)
+			served[kind] = err == nil
+		}
+		o := s.objects[ref.UID]
+		switch {
+		case s.absent[ref] != 0:
+		case !served[kind] || !addressable(ref):
+			s.absent[ref] = doom.Unreadable
+		case s.gone[ref]:
+			s.absent[ref] = doom.Gone
+		case o != nil && o.SameName(ref):
+		case time.Since(s.ungettable[kind.GroupKind()]) < retryUnreadableAfter:
+			s.absent[ref] = doom.Unreadable
+		default:
+			open = append(open, ref)
+		}
+	}
+	return open
+}
+
+// addressable reports whether a reference's name can be put in a path. The API does
+// not check, and one that cannot must not fail the reads of a whole kind.
+func addressable(ref doom.Ref) bool {
+	return ref.Name != "" && len(rest.IsValidPathSegmentName(ref.Name)) == 0 && len(ref.Name) <= validation.DNS1123SubdomainMaxLength
+}
+
+// resolve asks the API server about an owner that the lists lack. Only this proves it gone.
+func (s *snapshot) resolve(ctx context.Context, ref doom.Ref, dependent *doom.Object) error {
+	owner, err := s.client.lookUp(ctx, s.namespace, ref)
+	if err == nil && owner == nil && dependent != nil && !s.deleted[ref.UID] {
+		if err := s.checkNotOrphaned(ctx, ref, dependent); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case owner != nil:
+		s.found[owner.UID] = owner
+	case err == nil:
+		s.gone[ref] = true
+	case s.essential(ref.GroupKind(), err):
+		return err
+	default:
+		s.absent[ref], s.ungettable[ref.GroupKind()] = doom.Unreadable, time.Now()
+	}
+	return nil
+}
+
+// checkNotOrphaned keeps a stale list from announcing a teardown. An orphaning
+// strips every dependent before the owner goes, so reading one of them now tells.
+// The deletes would be safe without this, by their preconditions.
+func (s *snapshot) checkNotOrphaned(ctx context.Context, owner doom.Ref, dependent *doom.Object) error {
+	now, err := s.client.lookUp(ctx, s.namespace, dependent.Ref)
+	if err != nil && s.essential(dependent.GroupKind(), err) {
+		return err
+	}
+	if now != nil && !slices.Contains(now.Owners, owner) {
+		for _, f := range s.feeds {
+			f.invalidate()
+		}
+	}
+	return nil
+}
+
+// readSelectors fetches spec.selector for the owners that wait for descendants. It
+// only serves to name what is left behind, so a failure costs no more than that.
+func (s *snapshot) readSelectors(ctx context.Context) {
+	for uid, o := range s.objects {
+		if !awaitsDescendants(o) {
+			continue
+		}
+		if _, read := s.selectors[uid]; !read {
+			s.selectors[uid], _ = s.client.selector(ctx, s.namespace, o.Ref)
+		}
+		with := *o
+		with.Selector = s.selectors[uid]
+		s.objects[uid] = &with
+	}
+}
+
+func (c *Client) selector(ctx context.Context, namespace string, ref doom.Ref) (labels.Selector, error) {
+	resource, err := c.Catalog.Exact(ref.GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	whole, err := c.dynamic.Resource(resource.Path).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", ref, err)
+	}
+	o, err := doom.FromUnstructured(whole)
+	if err != nil {
+		return nil, err
+	}
+	return o.Selector, nil
+}
+
+// prune forgets what this snapshot had no use for, so that a view can live long.
+func (s *snapshot) prune() {
+	for kind := range s.feeds {
+		if !s.kinds[kind] {
+			s.drop(kind)
+		}
+	}
+	maps.DeleteFunc(s.gone, func(ref doom.Ref, _ bool) bool { return s.absent[ref] != doom.Gone })
+	maps.DeleteFunc(s.selectors, func(uid types.UID, _ labels.Selector) bool { return s.objects[uid] == nil })
+	maps.DeleteFunc(s.unlistable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
+	maps.DeleteFunc(s.ungettable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
+	clear(s.deleted)
+}

@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+// advance takes one teardown a step further.
+func (p *pass) advance(t *teardown) {
+	p.enrol(t)
+	if t.fresh && !t.worthStarting() {
+		t.pods = nil
+		return
+	}
+	if len(t.pods) == 0 && len(t.serviceObjects()) == 0 {
+		p.finish(t)
+		return
+	}
+	if t.fresh {
+		p.notice(&t.Record, TeardownStarted, t.Subject, fmt.Sprintf("Tearing down %s: %s. The budget ends at %s.", t.Title(), t.describe(), clock(t.Deadline())))
+	}
+	p.reportMissedPods(t)
+	p.checkCut(t)
+	p.descend(t)
+	var waitsFor string
+	switch {
+	case len(t.pods) == 0:
+		waitsFor = nameSome(t.serviceObjects()) + " to be deleted"
+	case t.Cut != "":
+		waitsFor = p.letGo(t)
+	default:
+		waitsFor = p.runStage(t)
+	}
+	for _, pod := range t.pods {
+		if pod.Pod.Terminating() {
+			p.recheckAt(pod.Pod.Deletion.Add(overdueAfter))
+		}
+	}
+	p.Plan.Records = append(p.Plan.Records, t.Record)
+	p.Open = append(p.Open, t.status(waitsFor))
+}
+
+// worthStarting is false when every pod is already going the way that it should,
+// as after a restart in the last seconds of a teardown.
+func (t *teardown) worthStarting() bool {
+	if len(t.serviceObjects()) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(t.pods, func(pod *pod) bool { return !pod.Pod.Terminating() || t.shortfall(pod) != "" })
+}
+
+// observe says once what advance would have done.
+func (p *pass) observe(t *teardown) {
+	if len(t.pods) == 0 && len(t.serviceObjects()) == 0 {
+		return
+	}
+	p.enrol(t)
+	if t.fresh {
+		p.notice(&t.Record, WouldTearDown, t.Subject, fmt.Sprintf("Would tear down %s: %s. Nothing is held or deleted in observe mode.", t.Title(), t.describe()))
+	}
+	t.Revision = 0
+	p.Plan.Records = append(p.Plan.Records, t.Record)
+	p.Open = append(p.Open, t.status("nothing: the namespace is only observed"))
+}
+
+// descend deletes the doomed owners above the teardown's pods. Each level that goes
+// dooms the next, and stops its controller from starting replacements.
+func (p *pass) descend(t *teardown) {
+	if p.Graph.NamespaceTerminating() {
+		return
+	}
+	var climb func(o *doom.Object)
+	climb = func(o *doom.Object) {
+		for _, ref := range o.Owners {
+			owner, _ := p.Graph.Owner(ref)
+			if owner != nil && !owner.IsPod() && !p.descended[owner.UID] && p.forecast.Fated(owner) {
+				p.deleteOwner(t, owner)
+				climb(owner)
+			}
+		}
+	}
+	for _, pod := range t.pods {
+		climb(pod.Pod)
+	}
+	if t.service != nil {
+		p.takeDownService(t)
+	}
+}
+
+func (p *pass) deleteOwner(t *teardown, o *doom.Object) {
+	if !p.descended[o.UID] && !o.Terminating() && slices.Contains(p.Kinds, o.GroupKind()) {
+		p.delete(t, o, config.Grace{})
+	}
+	p.descended[o.UID] = true
+}
+
+// stop deletes a pod. One that is terminating gets a second delete only if the
+// reaper is there to enforce it: the kubelet would not, and the API would mislead.
+func (p *pass) stop(t *teardown, pod *pod) {
+	if !pod.Pod.Terminating() {
+		pod.State = PodDue
+		p.delete(t, pod.Pod, pod.Grace)
+	} else if p.Reaper && pod.graceTooLong() {
+		p.delete(t, pod.Pod, pod.Grace)
+	}
+}
+
+func (p *pass) finish(t *teardown) {
+	if !p.Mode.Acts() {
+		return
+	}
+	p.moveToStage(t, 0)
+	var left []*doom.Object
+	gone, missed := 0, 0
+	for uid, member := range t.Pods {
+		o := p.Graph.Object(uid)
+		switch {
+		case o == nil:
+			gone++
+		case p.overdue(o) || !p.forecast.Fated(o):
+			left = append(left, o)
+		}
+		if member.Missed {
+			missed++
+		}
+	}
+	outcome := t.Cut
+	if outcome == "" {
+		outcome = CompletedOutcome
+		if t.Lost || len(left) > 0 {
+			outcome = IncompleteOutcome
+		}
+	}
+	message := fmt.Sprintf("The teardown of %s is over after %v (%s): %s gone", t.Title(), rounded(p.Now.Sub(t.Started)), outcome, countPods(gone))
+	if missed > 0 {
+		message += fmt.Sprintf(", %d already terminating", missed)
+	}
+	if len(left) > 0 {
+		slices.SortFunc(left, doom.ByName)
+		message += "; still there: " + nameSome(left)
+	}
+	p.notice(&t.Record, TeardownFinished, t.Subject, message+".")
+	p.Notices[len(p.Notices)-1].Teardown.Outcome = outcome
+}

@@ -1,0 +1,212 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+// overdueAfter is how long a pod may outstay its grace and still be waited for.
+const overdueAfter = 30 * time.Second
+
+// teardown is a record together with the objects that it has left to take down.
+type teardown struct {
+	Record
+	// fresh is set in the pass that begins the teardown.
+	fresh bool
+	pods  []*pod
+	// service is set for a Knative Service's own teardown.
+	service *service
+}
+
+// pod is a member that is still there.
+type pod struct {
+	PodStatus
+	// joined is set in the first pass that sees the pod.
+	joined bool
+	// stage is the index of PodStatus.Stage.
+	stage int
+}
+
+// roster finds each pod's teardown.
+type roster struct {
+	byKey map[Key]*teardown
+	// byPod and rules hold what earlier passes pinned.
+	byPod map[types.UID]*teardown
+	rules []*teardown
+}
+
+// assign gives every fated pod a teardown, and returns them with the smallest
+// first, so that a large one starves none.
+func (p *pass) assign() []*teardown {
+	r := p.resume()
+	for _, o := range p.Graph.Objects() {
+		if !o.IsPod() || !p.forecast.Fated(o) || p.spare(o, r.byPod[o.UID]) {
+			continue
+		}
+		t := p.teardownOf(r, o)
+		t.pods = append(t.pods, &pod{PodStatus: PodStatus{Pod: o}})
+	}
+	for _, s := range p.services {
+		if t := r.byKey[serviceKey(s.ref.UID)]; t != nil || len(s.objects) > 0 {
+			p.open(r, serviceKey(s.ref.UID), s.ref, p.serviceRule).service = s
+		}
+	}
+	return slices.SortedFunc(maps.Values(r.byKey), func(a, b *teardown) int {
+		return cmp.Or(cmp.Compare(len(a.pods), len(b.pods)), a.Started.Compare(b.Started),
+			cmp.Compare(a.Subject.Name, b.Subject.Name), cmp.Compare(a.Key, b.Key))
+	})
+}
+
+func (p *pass) resume() *roster {
+	r := &roster{byKey: map[Key]*teardown{}, byPod: map[types.UID]*teardown{}}
+	for i := range p.Input.Records {
+		if p.Input.Records[i].Key.isForeground() {
+			continue
+		}
+		t := &teardown{Record: p.Input.Records[i].clone()}
+		present := 0
+		for uid := range t.Pods {
+			if p.Graph.Object(uid) == nil {
+				continue
+			}
+			present++
+			if t.Stored() {
+				r.byPod[uid] = t
+			}
+		}
+		if t.Key.isRule() {
+			// A rule's key comes round again. A later deletion must not inherit a spent budget.
+			if present == 0 && len(t.Pods) > 0 {
+				p.finish(t)
+				continue
+			}
+			r.rules = append(r.rules, t)
+		}
+		r.byKey[t.Key] = t
+	}
+	return r
+}
+
+// spare sets aside the pods that no teardown touches or waits for.
+func (p *pass) spare(o *doom.Object, t *teardown) bool {
+	switch {
+	case p.overdue(o):
+		var record *Record
+		if t != nil {
+			record = &t.Record
+		}
+		cause := "its node may be lost"
+		if len(o.Finalizers) > 0 {
+			cause = "it has the finalizers " + strings.Join(o.Finalizers, ", ")
+		}
+		p.notice(record, PodOverdue, o.Ref, fmt.Sprintf(
+			"Pod %s has outstayed its grace, which ended at %s, and may still be running; %s. It is no longer waited for, and is not forced.",
+			o.Name, clock(o.Deletion), cause))
+		p.Spared = append(p.Spared, Spared{Pod: o, Reason: "it has outstayed its grace; " + cause})
+	case config.Skipped(o.Labels) && !p.Graph.NamespaceTerminating():
+		p.Spared = append(p.Spared, Spared{Pod: o, Reason: "the label " + config.SkipLabel + " leaves it to Kubernetes"})
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *pass) overdue(o *doom.Object) bool {
+	return o.IsPod() && o.Terminating() && !p.Now.Before(o.Deletion.Add(overdueAfter))
+}
+
+// teardownOf applies the order of precedence: skip, a rule or recipe, the kind's keys.
+func (p *pass) teardownOf(r *roster, o *doom.Object) *teardown {
+	if config.Skipped(o.Labels) {
+		// Only in a terminating namespace, whose controller stops at the first held pod.
+		return p.open(r, ownerKey(p.Graph.Namespace.UID), p.Graph.Namespace.Ref, p.plainRule)
+	}
+	if t := r.byPod[o.UID]; t != nil {
+		return t
+	}
+	s := p.serviceOf(o)
+	if s != nil && s.skip {
+		return p.open(r, serviceKey(s.ref.UID), s.ref, p.serviceRule)
+	}
+	if i := slices.IndexFunc(r.rules, func(t *teardown) bool { return t.covers(o.Labels) }); i >= 0 {
+		return r.rules[i]
+	}
+	if rule := p.ruleFor(o); rule != nil {
+		group := o.Labels[rule.GroupBy]
+		t := p.open(r, ruleKey(rule, group), p.forecast.Root(o), func() config.Rule { return *rule })
+		t.Group = group
+		return t
+	}
+	if s != nil {
+		return p.open(r, serviceKey(s.ref.UID), s.ref, p.serviceRule)
+	}
+	if len(o.Owners) == 0 {
+		return p.open(r, ownerKey(p.Graph.Namespace.UID), p.Graph.Namespace.Ref, p.plainRule)
+	}
+	if i := slices.IndexFunc(o.Owners, func(owner doom.Ref) bool { return owner.GroupKind() == doom.StatefulSet }); i >= 0 {
+		return p.open(r, ownerKey(o.Owners[i].UID), o.Owners[i], p.statefulSetRule)
+	}
+	if t := r.byKey[ownerKey(o.Owners[0].UID)]; t != nil {
+		return t
+	}
+	return p.open(r, ownerKey(o.Owners[0].UID), p.forecast.Root(o), p.plainRule)
+}
+
+func (p *pass) ruleFor(o *doom.Object) *config.Rule {
+	for i := range p.Policy.Rules {
+		if p.Policy.Rules[i].Selector.Matches(o.Labels) {
+			return &p.Policy.Rules[i]
+		}
+	}
+	return nil
+}
+
+// open returns the teardown of a key, and pins today's policy in it if it is new.
+func (p *pass) open(r *roster, key Key, subject doom.Ref, rule func() config.Rule) *teardown {
+	if r.byKey[key] == nil {
+		r.byKey[key] = &teardown{fresh: true, Record: Record{
+			Key: key, Subject: subject, Started: p.Now, Rule: rule(),
+			OnTimeout: p.Policy.OnTimeout, OnRecreate: p.Policy.OnRecreate, Pods: map[types.UID]Member{},
+		}}
+	}
+	return r.byKey[key]
+}
+
+func (p *pass) oneStage(stage config.Stage) config.Rule {
+	stage.Name = "pods"
+	return config.Rule{Timeout: metav1.Duration{Duration: p.Policy.Timeout}, Stages: []config.Stage{stage}}
+}
+
+func (p *pass) plainRule() config.Rule { return p.oneStage(config.Stage{Order: config.Parallel}) }
+
+func (p *pass) serviceRule() config.Rule {
+	return p.oneStage(config.Stage{Order: config.Parallel, Grace: p.Policy.ServiceGrace})
+}
+
+func (p *pass) statefulSetRule() config.Rule {
+	return p.oneStage(config.Stage{Order: p.Policy.StatefulSetOrder, Batch: p.Policy.StatefulSetBatch, Grace: p.Policy.StatefulSetGrace})
+}
+
+// policyKeys lists the keys that went into a record's nameless rule.
+func policyKeys(r *Record) []config.Key {
+	switch {
+	case r.Key.isRule():
+		return nil
+	case strings.HasPrefix(string(r.Key), servicePrefix):
+		return []config.Key{config.KeyServiceGrace, config.KeyTimeout}
+	case r.Subject.GroupKind() == doom.StatefulSet:
+		return []config.Key{config.KeyStatefulSetOrder, config.KeyStatefulSetBatch, config.KeyStatefulSetGrace, config.KeyTimeout}
+	default:
+		return []config.Key{config.KeyTimeout}
+	}
+}

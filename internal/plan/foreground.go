@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+// redeleteEvery spaces the repeated deletes of an owner whose dependents do not
+// block it, so that the collector takes foregroundDeletion off again at once.
+const redeleteEvery = 2 * time.Second
+
+// foreground makes an owner of a listed kind stay until its descendants are gone.
+func (p *pass) foreground(o *doom.Object) {
+	want := slices.Contains(p.Foreground, o.GroupKind())
+	if o.Terminating() && o.HasFinalizer(config.ForegroundFinalizer) {
+		want = p.Mode.Acts() && !p.Graph.NamespaceTerminating() && p.awaitDescendants(o, want)
+	} else if p.Graph.NamespaceTerminating() {
+		want = false
+	}
+	p.setFinalizer(o, config.ForegroundFinalizer, want)
+}
+
+// awaitDescendants reports whether a deleted owner still has to stay.
+func (p *pass) awaitDescendants(owner *doom.Object, listed bool) bool {
+	r, resumed := p.foregroundRecord(owner)
+	if (!listed && !resumed) || owner.HasFinalizer(metav1.FinalizerOrphanDependents) || p.Release.covers(r.Key) {
+		return false
+	}
+	left := p.descendants(owner, &r)
+	if strays := p.strays(owner); len(strays) > 0 {
+		p.notice(&r, LeftBehind, owner.Ref, fmt.Sprintf("These match the selector of %s but have no owner, so they are left behind: %s.", owner, nameSome(strays)))
+	}
+	if !p.Now.Before(r.Deadline()) {
+		if len(left) > 0 {
+			p.notice(&r, TimedOut, owner.Ref, fmt.Sprintf("%s has waited %v for its descendants, and is left to Kubernetes. Nothing is forced. Still there: %s.", owner, r.Rule.Timeout.Duration, nameSome(left)))
+		}
+		return false
+	}
+	// The collector has to have had its turn, for the dependents of kinds that we cannot see.
+	redeleted, collectorAsked := p.Redeleted[owner.UID]
+	if len(left) == 0 && (collectorAsked || owner.DeletingDependents()) {
+		return false
+	}
+	if owner.WaitsOnlyForUs() && (!collectorAsked || p.hasUntoldDependent(owner)) {
+		if next := redeleted.Add(redeleteEvery); p.Now.Before(next) {
+			p.recheckAt(next)
+		} else {
+			p.Deletes = append(p.Deletes, Delete{Object: owner, Propagation: metav1.DeletePropagationForeground, Teardown: r.Key})
+		}
+	}
+	waitsFor := "its other finalizers"
+	if len(left) > 0 {
+		waitsFor = nameSome(left) + " to be gone"
+		p.notice(&r, WaitingForDescendants, owner.Ref, fmt.Sprintf("%s stays until these are gone: %s.", owner, nameSome(left)))
+	}
+	p.recheckAt(r.Deadline())
+	p.Plan.Records = append(p.Plan.Records, r)
+	p.Open = append(p.Open, Status{Summary: *r.summary(), Owners: []doom.Ref{owner.Ref}, Keys: []config.Key{config.KeyForeground, config.KeyTimeout}, Stage: "descendants", WaitsFor: waitsFor})
+	return true
+}
+
+func (p *pass) foregroundRecord(owner *doom.Object) (r Record, resumed bool) {
+	key := foregroundKey(owner.UID)
+	if i := slices.IndexFunc(p.Input.Records, func(r Record) bool { return r.Key == key }); i >= 0 {
+		return p.Input.Records[i].clone(), true
+	}
+	return Record{Key: key, Subject: owner.Ref, Started: p.Now, Rule: config.Rule{Timeout: metav1.Duration{Duration: p.Policy.Timeout}}}, false
+}
+
+// descendants returns what goes with the owner, and notes in the record the way
+// to it. An object that another owner keeps alive is no descendant.
+func (p *pass) descendants(owner *doom.Object, r *Record) []*doom.Object {
+	queue := append([]types.UID{owner.UID}, r.Via...)
+	family := map[types.UID]bool{}
+	for _, uid := range queue {
+		family[uid] = true
+	}
+	keptAlive := func(ref doom.Ref) bool { return !family[ref.UID] && !p.forecast.Going(ref) }
+	var found []*doom.Object
+	listed := map[types.UID]bool{owner.UID: true}
+	known := len(r.Via)
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, o := range p.Graph.Dependents(queue[0]) {
+			if listed[o.UID] || p.overdue(o) || slices.ContainsFunc(o.Owners, keptAlive) {
+				continue
+			}
+			listed[o.UID] = true
+			found = append(found, o)
+			if !family[o.UID] && len(p.Graph.Dependents(o.UID)) > 0 {
+				family[o.UID] = true
+				r.Via = append(r.Via, o.UID)
+				queue = append(queue, o.UID)
+			}
+		}
+	}
+	if len(r.Via) > known || (len(found) > 0 && !r.Stored()) {
+		r.Revision++
+	}
+	slices.SortFunc(found, doom.ByName)
+	return found
+}
+
+func (p *pass) hasUntoldDependent(owner *doom.Object) bool {
+	return slices.ContainsFunc(p.Graph.Dependents(owner.UID), func(o *doom.Object) bool { return !o.Terminating() })
+}
+
+// strays finds the ownerless objects that match an owner's selector.
+func (p *pass) strays(owner *doom.Object) []*doom.Object {
+	if owner.Selector == nil || owner.Selector.Empty() {
+		return nil
+	}
+	var found []*doom.Object
+	for _, o := range p.Graph.Objects() {
+		if len(o.Owners) == 0 && !o.Terminating() && owner.Selector.Matches(labels.Set(o.Labels)) {
+			found = append(found, o)
+		}
+	}
+	return found
+}

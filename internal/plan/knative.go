@@ -1,0 +1,111 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+// service is a Knative Service that has been deleted, or whose namespace has.
+type service struct {
+	ref doom.Ref
+	// objects are its Route and the levels above its pods that are still to be deleted.
+	objects []*doom.Object
+	// podsToTell is set while one of its pods has not been deleted.
+	podsToTell bool
+	// skip and grace are its overrides.
+	skip  bool
+	grace *config.Grace
+}
+
+// findServices gathers the deleted Knative Services, those without pods included.
+// The pods of a retired revision belong to none, since their Service lives.
+func (p *pass) findServices() {
+	p.services = map[types.UID]*service{}
+	for _, o := range p.Graph.Objects() {
+		if !p.forecast.Fated(o) {
+			continue
+		}
+		ref, ok := p.deletedServiceOf(o)
+		if !ok {
+			continue
+		}
+		s := p.services[ref.UID]
+		if s == nil {
+			s = &service{ref: ref}
+			p.services[ref.UID] = s
+			if itself, _ := p.Graph.Owner(ref); itself != nil {
+				p.readOverrides(s, itself)
+			}
+		}
+		if o.GroupKind() == doom.Route && p.Graph.Object(ref.UID) == nil {
+			// Serving copies a Service's metadata to its Route, which outlasts it.
+			p.readOverrides(s, o)
+		}
+		switch {
+		case o.Terminating():
+		case o.IsPod():
+			s.podsToTell = s.podsToTell || !config.Skipped(o.Labels)
+		case !p.Graph.NamespaceTerminating():
+			s.objects = append(s.objects, o)
+		}
+	}
+}
+
+func (p *pass) deletedServiceOf(o *doom.Object) (doom.Ref, bool) {
+	kind := o.GroupKind()
+	if !o.IsPod() && !slices.Contains(doom.KnativeTree, kind) {
+		return doom.Ref{}, false
+	}
+	ref, ok := doom.KnativeServiceOf(o)
+	if ok && (p.Graph.NamespaceTerminating() || p.forecast.Going(ref)) {
+		return ref, true
+	}
+	if !ok && len(o.Owners) > 0 && (kind == doom.Route || kind == doom.Configuration) {
+		// The gate holds these under any workload, and so someone has to delete them.
+		return o.Owners[0], true
+	}
+	return doom.Ref{}, false
+}
+
+func (p *pass) serviceOf(pod *doom.Object) *service {
+	if ref, ok := doom.KnativeServiceOf(pod); ok {
+		return p.services[ref.UID]
+	}
+	return nil
+}
+
+func (p *pass) readOverrides(s *service, from *doom.Object) {
+	s.skip = config.Skipped(from.Labels)
+	s.grace = p.graceOverride(from, s.ref)
+	if s.skip {
+		s.grace = &config.Grace{}
+	}
+}
+
+// takeDownService deletes a Knative Service's tree, and its Route last: without the
+// Route the autoscaler scales the revision down, and pods get their full grace.
+func (p *pass) takeDownService(t *teardown) {
+	routeWaits := t.service.podsToTell
+	for _, o := range t.service.objects {
+		if o.GroupKind() != doom.Route {
+			routeWaits = routeWaits || !p.Refused[o.UID]
+			p.deleteOwner(t, o)
+		}
+	}
+	for _, o := range t.service.objects {
+		if o.GroupKind() == doom.Route && (!routeWaits || t.Cut != "") {
+			p.deleteOwner(t, o)
+		}
+	}
+}
+
+func (t *teardown) serviceObjects() []*doom.Object {
+	if t.service == nil {
+		return nil
+	}
+	return t.service.objects
+}

@@ -1,0 +1,115 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"teardown/internal/doom"
+)
+
+// Reason is the reason of a Kubernetes Event.
+type Reason string
+
+// Reasons that tell of progress.
+const (
+	TeardownStarted       Reason = "TeardownStarted"
+	TeardownFinished      Reason = "TeardownFinished"
+	StageStarted          Reason = "StageStarted"
+	StageCompleted        Reason = "StageCompleted"
+	Held                  Reason = "Held"
+	Drained               Reason = "Drained"
+	SuccessorWaiting      Reason = "SuccessorWaiting"
+	Released              Reason = "Released"
+	WouldTearDown         Reason = "WouldTearDown"
+	WaitingForDescendants Reason = "WaitingForDescendants"
+)
+
+// Reasons that tell of a shortfall.
+const (
+	AlreadyTerminating Reason = "AlreadyTerminating"
+	LostRace           Reason = "LostRace"
+	PodOverdue         Reason = "PodOverdue"
+	TimedOut           Reason = "TimedOut"
+	DeleteRefused      Reason = "DeleteRefused"
+	HookFailed         Reason = "HookFailed"
+	LeftBehind         Reason = "LeftBehind"
+	PolicyRefused      Reason = "PolicyRefused"
+	InvalidOverride    Reason = "InvalidOverride"
+	NotHeld            Reason = "NotHeld"
+	NeedsStrict        Reason = "NeedsStrict"
+)
+
+// Notice is something to tell people. A state of affairs, such as a held pod, is
+// noticed again on every pass; whoever reports notices drops the repeats.
+type Notice struct {
+	Reason  Reason
+	Object  doom.Ref
+	Message string
+	// Teardown is nil for a notice that belongs to none.
+	Teardown *Summary
+}
+
+// Summary identifies one run of a teardown.
+type Summary struct {
+	Key      Key
+	Title    string
+	Subject  doom.Ref
+	Started  time.Time
+	Deadline time.Time
+	Pods     int
+	// Outcome is set in a TeardownFinished notice alone.
+	Outcome Outcome
+}
+
+// Warning reports whether the notice tells of a shortfall.
+func (n Notice) Warning() bool {
+	switch n.Reason {
+	case AlreadyTerminating, LostRace, PodOverdue, TimedOut, DeleteRefused, HookFailed,
+		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict:
+		return true
+	default:
+		return n.Teardown != nil && n.Teardown.Outcome.Failed()
+	}
+}
+
+// Failed reports whether a teardown fell short without anyone having asked for it.
+func (o Outcome) Failed() bool { return o == TimedOutOutcome || o == IncompleteOutcome }
+
+func (r *Record) summary() *Summary {
+	return &Summary{Key: r.Key, Title: r.Title(), Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods)}
+}
+
+// notice adds a notice. The record may be nil.
+func (p *pass) notice(r *Record, reason Reason, about doom.Ref, message string) {
+	n := Notice{Reason: reason, Object: about, Message: message}
+	if r != nil {
+		n.Teardown = r.summary()
+	}
+	p.Notices = append(p.Notices, n)
+}
+
+const maxNamed = 10
+
+// nameSome names the first ten objects and counts the rest.
+func nameSome(objects []*doom.Object) string {
+	var names []string
+	for _, o := range objects[:min(len(objects), maxNamed)] {
+		names = append(names, o.Kind+"/"+o.Name)
+	}
+	if more := len(objects) - maxNamed; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
+	}
+	return strings.Join(names, ", ")
+}
+
+func countPods(n int) string {
+	if n == 1 {
+		return "1 pod"
+	}
+	return fmt.Sprintf("%d pods", n)
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func rounded(d time.Duration) time.Duration { return max(d, 0).Round(100 * time.Millisecond) }

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+// maxHeldNotices bounds the Held notices of one teardown in one pass. The pods
+// further back in the line get theirs as they move up.
+const maxHeldNotices = 200
+
+// runStage starts the batch whose turn it is, if nothing is in its way, and says
+// what the teardown waits for. t.pods is in order and not empty.
+func (p *pass) runStage(t *teardown) (waitsFor string) {
+	defer p.reportHeldPods(t)
+	head := t.pods[0]
+	if p.settling(t, head.stage) {
+		return fmt.Sprintf("the earlier stages' workloads to be deleted too, until %s", clock(t.Started.Add(t.Rule.Settle.Duration)))
+	}
+	p.moveToStage(t, head.stage+1)
+
+	var batch []*pod
+	var outOfTurn []*doom.Object
+	for _, pod := range t.pods {
+		switch {
+		case t.inTurn(pod):
+			batch = append(batch, pod)
+		case pod.stage == head.stage && pod.Pod.Terminating():
+			outOfTurn = append(outOfTurn, pod.Pod)
+		}
+	}
+	if len(outOfTurn) > 0 {
+		return nameSome(outOfTurn) + " to be gone"
+	}
+	var all, draining []*doom.Object
+	for _, pod := range batch {
+		all = append(all, pod.Pod)
+		if p.drain(t, pod) {
+			p.stop(t, pod)
+		} else {
+			draining = append(draining, pod.Pod)
+		}
+	}
+	if len(draining) > 0 {
+		return "the drain hook of " + nameSome(draining)
+	}
+	return nameSome(all) + " to be gone"
+}
+
+func (t *teardown) inTurn(pod *pod) bool {
+	return pod.stage == t.pods[0].stage && pod.Turn == t.pods[0].Turn
+}
+
+// settling reports whether a stage should wait a little for an earlier one, whose
+// workload is still alive and may be deleted by the next call of the same uninstall.
+func (p *pass) settling(t *teardown, stage int) bool {
+	until := t.Started.Add(t.Rule.Settle.Duration)
+	if stage == 0 || !p.Now.Before(until) {
+		return false
+	}
+	for _, o := range p.Graph.Objects() {
+		if p.livePod(o) && t.covers(o.Labels) && stageOf(t.Rule, o.Labels) < stage {
+			p.recheckAt(until)
+			return true
+		}
+	}
+	return false
+}
+
+func (p *pass) livePod(o *doom.Object) bool {
+	return o.IsPod() && !o.Terminating() && !p.forecast.Fated(o) && !config.Skipped(o.Labels)
+}
+
+// moveToStage reports the end of one stage of a rule and the start of another.
+// Stages count from 1, and 0 is none.
+func (p *pass) moveToStage(t *teardown, stage int) {
+	if !t.Key.isRule() || t.Cut != "" || stage == t.Stage {
+		return
+	}
+	left := rounded(t.Deadline().Sub(p.Now))
+	if t.Stage > 0 && (stage == 0 || stage > t.Stage) {
+		p.notice(&t.Record, StageCompleted, t.Subject, fmt.Sprintf("Stage %s of %s completed, with %v of the budget left.", t.stage(t.Stage-1).Name, t.Title(), left))
+	}
+	if stage > 0 {
+		next := t.stage(stage - 1)
+		p.notice(&t.Record, StageStarted, t.Subject, fmt.Sprintf("Stage %s of %s starts, with %v of the budget left: %s.", next.Name, t.Title(), left, DescribeStage(next)))
+	}
+	t.Stage, t.Reached = stage, max(t.Reached, stage)
+	t.changed()
+}
+
+// drain runs a pod's hook, and reports whether the pod is ready for its delete.
+func (p *pass) drain(t *teardown, pod *pod) bool {
+	if !t.needsDrain(pod) || pod.Pod.Terminating() {
+		return true
+	}
+	result := p.Hooks[pod.Pod.UID]
+	if result.Drained {
+		t.update(pod, func(m *Member) { m.Drained = true })
+		t.changed()
+		p.notice(&t.Record, Drained, pod.Pod.Ref, fmt.Sprintf("Pod %s has drained.", pod.Pod.Name))
+		return true
+	}
+	pod.State = PodDraining
+	// A hook changes the pod, so like a delete it waits until the pod is doomed.
+	if doom.Doomed(p.Graph, pod.Pod) {
+		p.Drains = append(p.Drains, Drain{Pod: pod.Pod, Hook: *pod.Stage.Drain})
+	}
+	if result.Failure != "" {
+		p.notice(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("The drain hook of pod %s failed: %s. It is retried until %s.", pod.Pod.Name, result.Failure, clock(p.limit(t))))
+	}
+	return false
+}
+
+func (t *teardown) needsDrain(pod *pod) bool {
+	return pod.Stage.Drain != nil && pod.Pod.MayRun && !t.Pods[pod.Pod.UID].Drained
+}
+
+// reportHeldPods tells why each waiting pod is still there, since it shows as Running.
+func (p *pass) reportHeldPods(t *teardown) {
+	waiting := slices.DeleteFunc(slices.Clone(t.pods), func(pod *pod) bool { return pod.State != PodHeld && pod.State != PodDraining })
+	for _, pod := range waiting[:min(len(waiting), maxHeldNotices)] {
+		why := "its pods go " + DescribeStage(pod.Stage)
+		if t.Key.isRule() {
+			why = fmt.Sprintf("it is in stage %s, which follows the stages before it and whose pods go %s", pod.Stage.Name, DescribeStage(pod.Stage))
+		}
+		if pod.Stage.Batch > 0 {
+			why += fmt.Sprintf("; this one is in batch %d", pod.Turn+1)
+		}
+		p.notice(&t.Record, Held, pod.Pod.Ref, fmt.Sprintf("Held by the teardown of %s: %s. The budget ends at %s.", t.Title(), why, clock(t.Deadline())))
+	}
+}
