@@ -206,9 +206,13 @@ func (h *Hook) readHeaders(n node) error {
 // readBody takes text as it is, and a mapping or a list as the JSON that it looks like.
 func (h *Hook) readBody(n node) error {
 	if n.Kind != yaml.ScalarNode {
-		encoded, err := toJSON(n)
+		value, err := n.jsonValue()
 		if err != nil {
-			return n.failf("it cannot be sent as JSON; give each key once, as text, or put the whole body in quotes")
+			return err
+		}
+		encoded, err := json.Marshal(value)
+		if err != nil {
+			return n.failf("it holds a number that JSON lacks; put that in quotes")
 		}
 		n.Node = &yaml.Node{Kind: yaml.ScalarNode, Line: n.Line, Value: string(encoded)}
 	}
@@ -219,14 +223,6 @@ func (h *Hook) readBody(n node) error {
 		_, err := Template(text).sample()
 		return Template(text), err
 	})(n)
-}
-
-func toJSON(n node) ([]byte, error) {
-	var value any
-	if err := n.Decode(&value); err != nil {
-		return nil, err
-	}
-	return json.Marshal(value)
 }
 
 func (h *Hook) readUntil(n node) error {

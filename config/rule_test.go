@@ -34,7 +34,7 @@ const everyField = `- name: etl
         method: put
         path: /drain/$(POD_ORDINAL)
         headers: {x-reason: teardown}
-        body: {pod: $(POD_NAME), force: false}
+        body: {pod: $(POD_NAME), force: false, on: [2026-01-02, 3]}
         credentials: etl
         timeout: 3s
         until: {path: /status, jsonPath: .state, equals: idle}
@@ -64,7 +64,7 @@ func TestRuleWithEveryField(t *testing.T) {
 			Drain: &config.Hook{
 				Scheme: config.HTTPS, Port: intstr.FromString("http"), ServerName: "etl.shop.svc", Method: "PUT",
 				Path: "/drain/$(POD_ORDINAL)", Headers: data{"X-Reason": "teardown"},
-				Body: `{"force":false,"pod":"$(POD_NAME)"}`, Credentials: "etl",
+				Body: `{"force":false,"on":["2026-01-02",3],"pod":"$(POD_NAME)"}`, Credentials: "etl",
 				Timeout:   metav1.Duration{Duration: 3 * time.Second},
 				Until:     &config.Until{Path: "/status", JSONPath: "{.state}", Equals: new("idle")},
 				OnFailure: config.FailureHold,
@@ -139,6 +139,8 @@ func TestRuleErrorGivesLineFieldAndFix(t *testing.T) {
 		{"/drain/", "/a b/", "line 18, " + drain + ".path", "%20"},
 		{"$(POD_ORDINAL)", "{{pod}}", "line 18, " + drain + ".path", "$(POD_NAME)"},
 		{"$(POD_NAME)", "$(POD_NAM)", "line 20, " + drain + ".body", `did you mean "POD_NAME"?`},
+		{"force: false", "pod: again", "line 20, " + drain + ".body", "given twice"},
+		{"force: false", "force: .inf", "line 20, " + drain + ".body", "in quotes"},
 		{"x-reason", "authorization", "line 19, " + drain + ".headers.Authorization", "teardown-hooks"},
 		{"teardown}", `"a\r\nB: c"}`, "line 19, " + drain + ".headers.X-Reason", "one line"},
 		{"timeout: 3s", "timeout: 1h", "line 22, " + drain + ".timeout", "MAX_HOOK_TIMEOUT"},
@@ -186,6 +188,7 @@ func TestRulesPastALimitAreRefused(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("rules", everyField)
 	f.Add("rules", "- &a {name: a, selector: 'x in (b,a), !y'}\n- {<<: *a, name: b}")
+	f.Add("rules", "- {name: a, selector: 'x in (,a),y>1,z=', stages: [{name: s, drain: {port: 1, path: /, body: !!binary /w==}}]}")
 	f.Add("recipes", "flink, celeborn")
 	f.Add("foreground", "Deployment.apps")
 	f.Add("timeout", "1 hour 5m")

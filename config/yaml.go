@@ -214,3 +214,42 @@ func scalar[T any](target *T, parse func(string) (T, error)) func(node) error {
 		return nil
 	}
 }
+
+// jsonValue is Decode in linear time: the library compares each key with every other.
+func (n node) jsonValue() (value any, err error) {
+	switch {
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i := 0; i < len(list) && err == nil; i++ {
+			list[i], err = n.child(n.Content[i], "").jsonValue()
+		}
+		return list, err
+	case n.Kind == yaml.MappingNode:
+		return n.jsonObject()
+	case slices.Contains([]string{"!!null", "!!bool", "!!int", "!!float"}, n.ShortTag()) && n.Decode(&value) == nil:
+		return value, nil
+	default:
+		return n.text()
+	}
+}
+
+func (n node) jsonObject() (map[string]any, error) {
+	entries, err := n.entries()
+	if err != nil {
+		return nil, err
+	}
+	object := map[string]any{}
+	for _, e := range entries {
+		key, err := e.key.text()
+		if err != nil {
+			return nil, err
+		}
+		if _, repeated := object[key]; repeated {
+			return nil, e.key.failf("the key %s is given twice; remove one", quote(key))
+		}
+		if object[key], err = n.child(e.value, "").jsonValue(); err != nil {
+			return nil, err
+		}
+	}
+	return object, nil
+}
