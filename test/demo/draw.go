@@ -22,14 +22,14 @@ func asText(scenes []scene) string {
 	for _, s := range scenes {
 		fmt.Fprintf(&out, "\n%s\n\n%9s%-*s%s\n", s.title, "", width+10, s.sides[0].title, s.sides[1].title)
 		for row, first := range s.sides[0].lives {
-			line := fmt.Sprintf("%-8s", first.pod)
+			line := fmt.Appendf(nil, "%-8s", first.pod)
 			for _, side := range s.sides {
 				l := side.lives[row]
 				serving := min(s.share(l.deleted, width), width-1)
 				stopping := max(s.share(l.dead, width)-serving, 1)
-				line += fmt.Sprintf("|%-*s", width+9, strings.Repeat("█", serving)+strings.Repeat("░", stopping)+" "+seconds(l.dead))
+				line = fmt.Appendf(line, "|%-*s", width+9, strings.Repeat("█", serving)+strings.Repeat("░", stopping)+" "+seconds(l.dead))
 			}
-			fmt.Fprintln(&out, strings.TrimRight(line, " "))
+			fmt.Fprintln(&out, strings.TrimRight(string(line), " "))
 		}
 	}
 	return out.String() + "\n| the delete   █ still serving   ░ stopping, until the process is dead\n\n"

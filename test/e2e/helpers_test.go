@@ -39,10 +39,6 @@ func provokePass(ns *harness.Namespace) {
 // deleting objects like this one in the namespace until lift is called.
 func refuseDeletes(t *testing.T, ns *harness.Namespace, resource, example string, users ...string) (lift func()) {
 	t.Helper()
-	quoted := ""
-	for _, user := range users {
-		quoted += fmt.Sprintf("'%s',", user)
-	}
 	ns.Apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -52,14 +48,14 @@ spec:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
     resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [DELETE], resources: [%[2]s]}]
   validations:
-    - expression: "!(request.userInfo.username in [%[3]s])"
+    - expression: "!(request.userInfo.username in ['%[3]s'])"
       message: protected by the test
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}
-`, ns.Name, resource, quoted))
+`, ns.Name, resource, strings.Join(users, "', '")))
 	lift = sync.OnceFunc(func() {
 		ns.Kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", ns.Name)
 	})
