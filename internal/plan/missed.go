@@ -85,7 +85,7 @@ func (p *pass) warnOfUnheldPods() {
 	if len(p.Policy.Rules) == 0 {
 		return
 	}
-	warned := map[string]bool{}
+	warned := map[*config.Rule]bool{}
 	for _, o := range p.Graph.Objects() {
 		if !p.livePod(o) {
 			continue
@@ -94,8 +94,8 @@ func (p *pass) warnOfUnheldPods() {
 		if why == "" {
 			continue
 		}
-		if rule := p.ruleFor(o); rule != nil && !warned[rule.Name] {
-			warned[rule.Name] = true
+		if rule := p.ruleFor(o); rule != nil && !warned[rule] {
+			warned[rule] = true
 			p.notice(nil, NotHeld, o.Ref, fmt.Sprintf("Rule %s matches pod %s, which the gate does not hold: %s. It may be deleted before its turn.", rule.Name, o.Name, why))
 		}
 	}

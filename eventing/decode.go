@@ -1,0 +1,119 @@
+// Package eventing is CloudEvents in and out: it decodes ApiServerSource's events
+// into hints, makes the same events where there is no Eventing, and sends results.
+package eventing
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/cloudevents/sdk-go/v2/binding"
+	"github.com/cloudevents/sdk-go/v2/event"
+	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
+
+	"teardown/handlers"
+	"teardown/internal/doom"
+)
+
+// The types of the events that the function acts on.
+const (
+	resourceDeleted  = "dev.knative.apiserver.resource.delete"
+	resourceUpdated  = "dev.knative.apiserver.resource.update"
+	resourceAdded    = "dev.knative.apiserver.resource.add"
+	referenceDeleted = "dev.knative.apiserver.ref.delete"
+	referenceUpdated = "dev.knative.apiserver.ref.update"
+	ping             = "dev.knative.sources.ping"
+)
+
+// MaxEventBytes is more than the largest object that the API server accepts, even in base64.
+const MaxEventBytes = 5 << 20
+
+// Decode reads one CloudEvent, binary or structured. An error wraps
+// *http.MaxBytesError if the body is too large.
+func Decode(r *http.Request) (event.Event, error) {
+	if r.ContentLength > MaxEventBytes {
+		return event.Event{}, tooLarge(&http.MaxBytesError{Limit: MaxEventBytes})
+	}
+	// The SDK neither bounds a body nor passes on why reading it failed.
+	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
+	if _, err := body.ReadFrom(http.MaxBytesReader(nil, r.Body, MaxEventBytes)); errors.As(err, new(*http.MaxBytesError)) {
+		return event.Event{}, tooLarge(err)
+	} else if err != nil {
+		return event.Event{}, fmt.Errorf("reading the body: %w", err)
+	}
+	message := cehttp.NewMessage(r.Header, bufferedBody{body})
+	switch message.ReadEncoding() {
+	case binding.EncodingBinary, binding.EncodingStructured:
+	case binding.EncodingBatch:
+		return event.Event{}, errors.New("batches are not accepted: send one CloudEvent a request")
+	default:
+		return event.Event{}, errors.New("not a CloudEvent: it needs a known Ce-Specversion header or the content type " + event.ApplicationCloudEventsJSON)
+	}
+	e, err := binding.ToEvent(r.Context(), message)
+	if err == nil {
+		err = e.Validate()
+	}
+	if err != nil {
+		return event.Event{}, fmt.Errorf("invalid CloudEvent: %w", err)
+	}
+	return *e, nil
+}
+
+func tooLarge(cause error) error {
+	return fmt.Errorf("an event may have %d bytes: %w", MaxEventBytes, cause)
+}
+
+type bufferedBody struct{ *bytes.Buffer }
+
+func (bufferedBody) Close() error { return nil }
+
+// subject is what a hint needs of an event's body, in Resource or in Reference mode.
+type subject struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	place
+	Metadata struct {
+		place
+		DeletionTimestamp string `json:"deletionTimestamp"`
+	} `json:"metadata"`
+}
+
+type place struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+}
+
+// HintOf says where an event asks to look, or returns false if it speaks of no
+// deletion. No event tells whether pods are meant to go, so it reads no more than that.
+func HintOf(e event.Event) (handlers.Hint, bool, error) {
+	switch e.Type() {
+	case ping:
+		return handlers.Hint{Sweep: true}, true, nil
+	case resourceDeleted, resourceUpdated, referenceDeleted, referenceUpdated:
+	default:
+		return handlers.Hint{}, false, nil
+	}
+	var s subject
+	if err := json.Unmarshal(e.Data(), &s); err != nil {
+		return handlers.Hint{}, false, fmt.Errorf("the event's data is not a Kubernetes object in JSON: %w", err)
+	}
+	where := s.Metadata.place
+	if strings.HasPrefix(e.Type(), "dev.knative.apiserver.ref.") {
+		where = s.place
+	}
+	if where.Name == "" {
+		return handlers.Hint{}, false, errors.New("the event's data names no object")
+	}
+	if s.APIVersion == "v1" && s.Kind == doom.Namespace.Kind {
+		where.Namespace = where.Name
+	}
+	// Foreground and namespace deletions begin as updates. A reference does not show
+	// what changed, so each of its updates may be one.
+	if e.Type() == resourceUpdated && s.Metadata.DeletionTimestamp == "" {
+		return handlers.Hint{}, false, nil
+	}
+	return handlers.Hint{Namespace: where.Namespace}, where.Namespace != "", nil
+}

@@ -1,0 +1,142 @@
+package eventing
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/binding"
+	"github.com/cloudevents/sdk-go/v2/event"
+	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"knative.dev/pkg/logging"
+
+	"teardown/internal/doom"
+	"teardown/internal/plan"
+	"teardown/internal/report"
+)
+
+// The types of the results. HintOf knows none of them, so one that comes back is ignored.
+const (
+	started   = "dev.teardown.started"
+	completed = "dev.teardown.completed"
+	failed    = "dev.teardown.failed"
+)
+
+const (
+	maxQueuedResults = 1024
+	sendTimeout      = 5 * time.Second
+	flushTimeout     = 2 * time.Second
+)
+
+var sendRetries = wait.Backoff{Steps: 4, Duration: 250 * time.Millisecond, Factor: 2}
+
+// resultData is the body of a result.
+type resultData struct {
+	Namespace string       `json:"namespace"`
+	Teardown  plan.Key     `json:"teardown"`
+	Subject   doom.Ref     `json:"subject"`
+	Pods      int          `json:"pods"`
+	Started   time.Time    `json:"started"`
+	Deadline  time.Time    `json:"deadline"`
+	Outcome   plan.Outcome `json:"outcome,omitempty"`
+	Message   string       `json:"message"`
+}
+
+// Sink sends the start and end of each teardown to K_SINK, in order. A slow or dead
+// receiver costs results, never a teardown's time.
+type Sink struct {
+	url    string
+	queue  chan report.Result
+	client *http.Client
+}
+
+// NewSink returns a Sink that sends nothing if the URL is empty.
+func NewSink(url string) *Sink {
+	return &Sink{url: url, queue: make(chan report.Result, maxQueuedResults), client: &http.Client{
+		Timeout:       sendTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Add queues a result, and reports false if the queue was full.
+func (s *Sink) Add(result report.Result) bool {
+	if s.url == "" {
+		return true
+	}
+	select {
+	case s.queue <- result:
+		return true
+	default:
+		return false
+	}
+}
+
+// Run sends results until ctx ends, and then for a moment more to empty the queue.
+func (s *Sink) Run(ctx context.Context) {
+	report.Drain(ctx, s.queue, flushTimeout, func(ctx context.Context, result report.Result) {
+		retriable := func(err error) bool { return ctx.Err() == nil && !errors.Is(err, errRejected) }
+		if err := retry.OnError(sendRetries, retriable, func() error { return s.send(ctx, result) }); err != nil {
+			logging.FromContext(ctx).Warnw("Could not send a result to K_SINK", "namespace", result.Namespace, "teardown", result.Key, "error", err)
+		}
+	})
+}
+
+var errRejected = errors.New("the sink rejected it")
+
+func (s *Sink) send(ctx context.Context, result report.Result) error {
+	e, err := resultEvent(result)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, http.NoBody)
+	if err != nil {
+		return err
+	}
+	if err := cehttp.WriteRequest(ctx, binding.ToMessage(&e), request); err != nil {
+		return err
+	}
+	response, err := s.client.Do(request)
+	if err != nil {
+		return err
+	}
+	// A reply is never read, so none can set anything off.
+	_ = response.Body.Close()
+	switch code := response.StatusCode; {
+	case code < http.StatusMultipleChoices:
+		return nil
+	case code >= http.StatusInternalServerError || code == http.StatusTooManyRequests:
+		return fmt.Errorf("status %d", code)
+	default:
+		return fmt.Errorf("%w with status %d", errRejected, code)
+	}
+}
+
+func resultEvent(result report.Result) (event.Event, error) {
+	e := event.New()
+	switch {
+	case result.Outcome == "":
+		e.SetType(started)
+	case result.Outcome.Failed():
+		e.SetType(failed)
+	default:
+		e.SetType(completed)
+	}
+	// The same in every replica, so that a receiver can drop repeats.
+	id := sha256.Sum256(fmt.Append(nil, result.Namespace, result.Key, result.Started.UnixNano(), e.Type()))
+	e.SetID(fmt.Sprintf("%x", id[:16]))
+	e.SetTime(result.At)
+	e.SetSource("/teardown/namespaces/" + result.Namespace)
+	// An owner reference can hold any text, and this goes into a header.
+	e.SetSubject(url.PathEscape(result.Subject.Kind) + "/" + url.PathEscape(result.Subject.Name))
+	err := e.SetData(event.ApplicationJSON, resultData{
+		Namespace: result.Namespace, Teardown: result.Key, Subject: result.Subject, Pods: result.Pods,
+		Started: result.Started.UTC(), Deadline: result.Deadline.UTC(), Outcome: result.Outcome, Message: result.Message,
+	})
+	return e, err
+}

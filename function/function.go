@@ -1,0 +1,88 @@
+// Package function wires the parts into one running function, and serves it over HTTP.
+package function
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"k8s.io/client-go/rest"
+	"knative.dev/pkg/logging"
+
+	"teardown/config"
+	"teardown/eventing"
+	"teardown/handlers"
+	"teardown/internal/kube"
+	"teardown/internal/report"
+	"teardown/internal/version"
+)
+
+// Options are the choices that the environment does not make.
+type Options struct {
+	// Watch runs the built-in source, for clusters without Eventing.
+	Watch bool
+}
+
+// Function answers requests from the moment that it is made, and acts on them while Run runs.
+type Function struct {
+	http.Handler
+	settings   config.Settings
+	options    Options
+	client     *kube.Client
+	dispatcher *handlers.Dispatcher
+	sink       *eventing.Sink
+	received   receivedCounters
+	// largeEvents holds a token for each large event that is being read.
+	largeEvents chan struct{}
+}
+
+// New makes no request yet. It logs to the logger of ctx.
+func New(ctx context.Context, settings config.Settings, cluster *rest.Config, options Options) (*Function, error) {
+	cluster = rest.CopyConfig(cluster)
+	cluster.UserAgent = "teardown/" + version.Get().Version
+	client, err := kube.NewClient(cluster, settings.QPS)
+	if err != nil {
+		return nil, fmt.Errorf("starting the function: %w", err)
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	f := &Function{
+		settings: settings, options: options, client: client, sink: eventing.NewSink(settings.Sink),
+		received: newReceivedCounters(registry), largeEvents: make(chan struct{}, maxLargeEvents),
+	}
+	f.dispatcher = handlers.NewDispatcher(settings, client, registry, func(result report.Result) {
+		if !f.sink.Add(result) {
+			logging.FromContext(ctx).Warnw("Dropped a result: K_SINK is not keeping up", "namespace", result.Namespace, "teardown", result.Key)
+		}
+	})
+	f.Handler = f.routes(registry)
+	return f, nil
+}
+
+// Run works until ctx ends. What it leaves open, the next process takes up from the records.
+func (f *Function) Run(ctx context.Context) {
+	logging.FromContext(ctx).Infow("Starting", "version", version.Get().Version, "watch", f.options.Watch, "reaper", f.settings.Reaper)
+	var parts sync.WaitGroup
+	parts.Go(func() { f.dispatcher.Run(ctx) })
+	parts.Go(func() { f.sink.Run(ctx) })
+	if f.options.Watch {
+		parts.Go(func() {
+			// The built-in source makes no event that HintOf refuses.
+			eventing.Watch(ctx, f.client, f.settings.Kinds, func(e event.Event) { _ = f.accept(e) })
+		})
+	}
+	if f.settings.KeepAwakeURL != "" {
+		parts.Go(func() { keepAwake(ctx, f.settings.KeepAwakeURL, f.dispatcher.Busy) })
+	}
+	parts.Wait()
+}
+
+// Ready returns nil while the function reaches the API and its passes are completing.
+func (f *Function) Ready() error { return f.dispatcher.Ready() }
+
+// Alive returns nil unless only a restart can help.
+func (f *Function) Alive() error { return f.dispatcher.Alive() }

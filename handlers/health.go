@@ -1,0 +1,92 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"knative.dev/pkg/logging"
+)
+
+const (
+	checkAccessEvery = 5 * time.Second
+	// accessGoodFor rides out an API server's restart, during which the gate cannot open anyway.
+	accessGoodFor = 15 * time.Second
+	// failingFor is how long passes may fail, with none succeeding anywhere.
+	failingFor = 45 * time.Second
+	// wedgedAfter is far more than the timeouts of a pass's requests allow.
+	wedgedAfter = 5 * time.Minute
+)
+
+// The reasons for not being ready. They tell a caller nothing about the cluster.
+var (
+	errStarting = errors.New("starting")
+	errNoAccess = errors.New("cannot use the API server")
+	errFailing  = errors.New("passes are failing")
+	errWedged   = errors.New("a pass is not completing")
+)
+
+type health struct {
+	mu           sync.Mutex
+	accessProved time.Time
+	failingSince time.Time
+}
+
+// Ready returns nil while the function can be trusted with what the gate holds.
+// Anything else opens the gate of the enforce namespaces.
+func (d *Dispatcher) Ready() error {
+	d.health.mu.Lock()
+	accessProved, failingSince := d.health.accessProved, d.health.failingSince
+	d.health.mu.Unlock()
+	switch {
+	case time.Since(accessProved) > accessGoodFor:
+		return errNoAccess
+	case !d.namespaces.HasSynced():
+		return errStarting
+	case !failingSince.IsZero() && time.Since(failingSince) > failingFor:
+		return errFailing
+	default:
+		return d.Alive()
+	}
+}
+
+// Alive returns nil unless only a restart can help.
+func (d *Dispatcher) Alive() error {
+	wedged := d.anyWorker(func(w *worker) bool {
+		began := w.passBegan.Load()
+		return began != 0 && time.Since(time.Unix(0, began)) > wedgedAfter
+	})
+	if wedged {
+		return errWedged
+	}
+	return nil
+}
+
+func (h *health) notePass(err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		h.failingSince = time.Time{}
+	} else if h.failingSince.IsZero() {
+		h.failingSince = time.Now()
+	}
+}
+
+// checkAccess keeps proving that the API server answers and still grants what a teardown needs.
+func (d *Dispatcher) checkAccess(ctx context.Context) {
+	for {
+		next := checkAccessEvery
+		if err := d.shared.Client.CheckAccess(ctx, d.shared.Settings.Kinds); err == nil {
+			d.health.mu.Lock()
+			d.health.accessProved = time.Now()
+			d.health.mu.Unlock()
+		} else if ctx.Err() == nil {
+			logging.FromContext(ctx).Errorw("Cannot use the API server; the function is not ready until it can", "error", err)
+			next = time.Second
+		}
+		if !sleep(ctx, next) {
+			return
+		}
+	}
+}

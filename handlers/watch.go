@@ -1,0 +1,79 @@
+package handlers
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/logging"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/kube"
+)
+
+func labelledNamespaces(client *kube.Client) cache.SharedIndexInformer {
+	return informer(client, corev1.SchemeGroupVersion.WithResource("namespaces"), metav1.ListOptions{LabelSelector: config.ModeLabel})
+}
+
+// watchNamespaces reacts to a namespace that opts in or out, changes mode or is deleted.
+func (d *Dispatcher) watchNamespaces(ctx context.Context) {
+	follow(ctx, d.namespaces, func(name cache.ObjectName) {
+		if o := d.cached(name.Name); o != nil && config.ModeOf(o.Labels) == config.Off {
+			logging.FromContext(ctx).Warnw("The label "+config.ModeLabel+" must be exactly observe, enforce or strict; the namespace is left alone",
+				"namespace", name.Name, "value", o.Labels[config.ModeLabel])
+		}
+		d.assign(ctx, name.Name, reload)
+	})
+}
+
+// watchPolicies has a policy read as soon as it is written. It has to be stored by
+// the time that it is deleted, if it is to govern the uninstall that deletes it.
+func (d *Dispatcher) watchPolicies(ctx context.Context, selection metav1.ListOptions) {
+	follow(ctx, informer(d.shared.Client, corev1.SchemeGroupVersion.WithResource("configmaps"), selection), func(name cache.ObjectName) {
+		if name.Namespace == d.shared.Settings.SystemNamespace {
+			d.shared.Defaults.Invalidate()
+			signal(d.pings)
+		} else if d.cached(name.Namespace) != nil {
+			d.assign(ctx, name.Namespace, reload)
+		}
+	})
+}
+
+// cached returns a labelled namespace, or nil.
+func (d *Dispatcher) cached(name string) *doom.Object {
+	item, _, _ := d.namespaces.GetStore().GetByKey(name)
+	if meta, ok := item.(*metav1.PartialObjectMetadata); ok {
+		return doom.NewObject(doom.Namespace.WithVersion("v1"), meta)
+	}
+	return nil
+}
+
+func informer(client *kube.Client, resource schema.GroupVersionResource, selection metav1.ListOptions) cache.SharedIndexInformer {
+	informer := metadatainformer.NewFilteredMetadataInformer(client.Metadata, resource, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
+		options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
+	}).Informer()
+	// This fails only on an informer that has started.
+	_ = informer.SetTransform(func(item any) (any, error) {
+		if meta, ok := item.(*metav1.PartialObjectMetadata); ok {
+			meta.Annotations, meta.ManagedFields = nil, nil
+		}
+		return item, nil
+	})
+	return informer
+}
+
+// follow runs an informer until ctx ends, and calls changed for every change.
+func follow(ctx context.Context, informer cache.SharedIndexInformer, changed func(cache.ObjectName)) {
+	handle := func(item any) {
+		if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
+			changed(name)
+		}
+	}
+	// This fails only on an informer that has stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: handle, DeleteFunc: handle, UpdateFunc: func(_, item any) { handle(item) }})
+	informer.RunWithContext(ctx)
+}

@@ -1,0 +1,206 @@
+// Package pass makes one pass over a namespace: read, plan, store, act, report.
+// When to make the next is its caller's business.
+package pass
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/logging"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/hook"
+	"teardown/internal/kube"
+	"teardown/internal/plan"
+	"teardown/internal/policy"
+	"teardown/internal/report"
+	"teardown/internal/store"
+)
+
+// largeNamespace is the number of objects from which it is cheaper to keep
+// watching a namespace than to list it for every sweep and deletion.
+const largeNamespace = 500
+
+// Shared is what the passes over all namespaces have in common.
+type Shared struct {
+	Settings config.Settings
+	Client   *kube.Client
+	Defaults *policy.Defaults
+	Hooks    *hook.Pool
+	Reporter *report.Reporter
+}
+
+// Runner makes the passes over one namespace, one at a time.
+type Runner struct {
+	Shared
+	name    string
+	changed func()
+	view    *kube.View
+	book    *store.Book
+	hooks   *hook.Runner
+
+	// loaded is set once the fields below it have been read.
+	loaded     bool
+	own        policy.InForce
+	policy     config.Policy
+	foreground []schema.GroupKind
+	records    []plan.Record
+	finalized  []schema.GroupKind
+
+	setbacks     map[types.UID]*setback
+	redeleted    map[types.UID]time.Time
+	hookFailures map[types.UID]int
+	// prepared holds the teardowns for which the hook Secret has been read.
+	prepared map[plan.Key]bool
+}
+
+// Request says what a pass is to be made over.
+type Request struct {
+	Namespace *doom.Object
+	// Reload reads the policy and the stored state even if no teardown begins.
+	Reload bool
+	// Interrupted is asked between deletes, so that a long run yields to a new deletion.
+	Interrupted func() bool
+}
+
+// Result says when the next pass is needed.
+type Result struct {
+	// Again asks for it at once: this pass changed something, or did not finish.
+	Again bool
+	// Recheck asks for it at a time, or is zero.
+	Recheck time.Time
+	// Busy is set while a teardown is open, or a write is still to be made.
+	Busy bool
+	// Watch is set when the namespace should be followed even while it is not busy.
+	Watch bool
+	// Cost is the time spent planning.
+	Cost time.Duration
+}
+
+// NewRunner returns the Runner of one namespace, by UID. It calls changed, which
+// must not block, when a hook or a followed object gives cause for a pass.
+func NewRunner(ctx context.Context, shared Shared, namespace doom.Ref, changed func()) *Runner {
+	return &Runner{
+		Shared: shared, name: namespace.Name, changed: changed,
+		view:     shared.Client.NewView(namespace.Name, shared.Settings.Kinds),
+		book:     store.NewBook(shared.Client.Core.ConfigMaps(shared.Settings.SystemNamespace), namespace.Name, namespace.UID),
+		hooks:    shared.Hooks.For(ctx, namespace.Name, changed),
+		setbacks: map[types.UID]*setback{}, redeleted: map[types.UID]time.Time{},
+	}
+}
+
+// Follow keeps what the last pass read current, until ctx ends or Rest.
+func (r *Runner) Follow(ctx context.Context) { r.view.Follow(ctx, r.changed) }
+
+// Rest drops the watches and what they fed. The next pass lists again.
+func (r *Runner) Rest() { r.view.Reset() }
+
+// Close ends all that the Runner has running.
+func (r *Runner) Close() {
+	r.Rest()
+	r.hooks.Close()
+	r.Reporter.Holding(r.name, nil)
+}
+
+// Run makes a pass. It waits for no pod and no hook.
+func (r *Runner) Run(ctx context.Context, request Request) (Result, error) {
+	d, err := r.decideAndStore(ctx, request)
+	if err != nil {
+		return Result{}, err
+	}
+	r.Reporter.Report(ctx, request.Namespace, d.Notices)
+	r.runHooks(ctx, d)
+	result := r.act(ctx, d, request.Interrupted)
+	if config.ModeOf(request.Namespace.Labels).Acts() {
+		r.Reporter.Holding(r.name, d.Open)
+		result.Watch = len(r.finalizerKinds()) > 0
+	} else {
+		r.Reporter.Holding(r.name, nil)
+	}
+	result.Watch = result.Watch || len(d.graph.Objects()) >= largeNamespace
+	result.Busy = result.Busy || len(d.Open) > 0
+	result.Cost = d.cost
+	return result, d.storeErr
+}
+
+// decision is a plan together with what it was made from.
+type decision struct {
+	plan.Plan
+	graph *doom.Graph
+	cost  time.Duration
+	// storeErr fails the pass only after it has acted: a full or forbidden store
+	// costs the memory of a restart, which is better than stranding pods.
+	storeErr error
+}
+
+func (r *Runner) decideAndStore(ctx context.Context, request Request) (decision, error) {
+	began := time.Now()
+	if request.Reload || !r.loaded {
+		if err := r.reload(ctx, request.Namespace, began.Add(-defaultsMaxAge)); err != nil {
+			return decision{}, err
+		}
+	}
+	d, err := r.decide(ctx, request.Namespace)
+	if err == nil && r.beginsTeardown(d) {
+		// The policy is about to be pinned, and may have been written a moment before the delete.
+		d, err = r.reconsider(ctx, request.Namespace, began)
+	}
+	if err != nil {
+		return d, err
+	}
+	if d.storeErr = r.book.SaveTeardowns(ctx, d.Records); errors.Is(d.storeErr, store.ErrTaken) {
+		logging.FromContext(ctx).Info("Adopting a teardown that another replica began")
+		if d, err = r.reconsider(ctx, request.Namespace, began); err != nil {
+			return d, err
+		}
+		d.storeErr = r.book.SaveTeardowns(ctx, d.Records)
+	}
+	r.records = d.Records
+
+	// A kind that could not be listed may still carry our finalizers.
+	r.finalized = slices.DeleteFunc(r.finalized, func(kind schema.GroupKind) bool { return !r.view.Missed(kind) || slices.Contains(d.Finalized, kind) })
+	r.finalized = append(r.finalized, d.Finalized...)
+	if err := r.book.SaveFinalized(ctx, r.finalized); err != nil {
+		// Without that note, a new finalizer could be forgotten for good.
+		d.Finalizers = slices.DeleteFunc(d.Finalizers, func(change plan.FinalizerChange) bool { return change.Add })
+		d.storeErr = errors.Join(d.storeErr, err)
+	}
+	return d, nil
+}
+
+func (r *Runner) reconsider(ctx context.Context, namespace *doom.Object, notBefore time.Time) (decision, error) {
+	if err := r.reload(ctx, namespace, notBefore); err != nil {
+		return decision{}, err
+	}
+	return r.decide(ctx, namespace)
+}
+
+func (r *Runner) decide(ctx context.Context, namespace *doom.Object) (decision, error) {
+	graph, err := r.view.Snapshot(ctx, namespace, slices.Concat(r.finalizerKinds(), r.finalized, plan.KindsToRead(r.records)))
+	if err != nil {
+		return decision{}, err
+	}
+	in := plan.Input{
+		Now: time.Now(), Graph: graph, Mode: config.ModeOf(namespace.Labels),
+		Policy: r.policy, Foreground: r.foreground, Kinds: r.Settings.Kinds, Reaper: r.Settings.Reaper,
+		Records: r.records, Hooks: r.hookResults(), Refused: r.refused(), Redeleted: r.redeleted,
+	}
+	return decision{Plan: plan.Next(in), graph: graph, cost: time.Since(in.Now)}, nil
+}
+
+func (r *Runner) finalizerKinds() []schema.GroupKind {
+	return plan.FinalizerKinds(r.policy, r.foreground)
+}
+
+func (r *Runner) beginsTeardown(d decision) bool {
+	known := make(map[plan.Key]time.Time, len(r.records))
+	for i := range r.records {
+		known[r.records[i].Key] = r.records[i].Started
+	}
+	return slices.ContainsFunc(d.Open, func(s plan.Status) bool { return !known[s.Key].Equal(s.Started) })
+}

@@ -1,0 +1,86 @@
+package pass
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/pkg/logging"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/plan"
+	"teardown/internal/policy"
+	"teardown/internal/store"
+)
+
+// defaultsMaxAge lets the namespaces of one sweep share a read of the default policy.
+const defaultsMaxAge = 20 * time.Second
+
+// reload reads the policy and the stored state, uncached.
+func (r *Runner) reload(ctx context.Context, namespace *doom.Object, defaultsNotBefore time.Time) error {
+	mode := config.ModeOf(namespace.Labels)
+	var (
+		state      store.State
+		configMaps []corev1.ConfigMap
+		defaults   policy.InForce
+		group      errgroup.Group
+	)
+	group.Go(func() (err error) { state, err = r.book.Load(ctx); return err })
+	if mode != config.Off {
+		group.Go(func() (err error) { configMaps, err = policy.Read(ctx, r.Client, r.name); return err })
+		group.Go(func() (err error) { defaults, err = r.Defaults.Load(ctx, defaultsNotBefore); return err })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	r.adopt(state)
+	if mode == config.Off {
+		r.own.Kept = nil
+	}
+	r.own = policy.Merge(configMaps, r.own.Kept, r.Settings.Limits, time.Now())
+	if err := r.book.SavePolicies(ctx, r.own.Kept); err != nil {
+		logging.FromContext(ctx).Errorw("The policy is in force but could not be stored", "error", err)
+	}
+	resolved := policy.Resolve(defaults, r.own, r.Settings.Limits)
+	foreground, notices, err := policy.ForegroundKinds(r.Client.Catalog, resolved, namespace.Ref)
+	if err != nil {
+		return err
+	}
+	r.policy, r.foreground, r.loaded = resolved, foreground, true
+
+	if mode == config.Enforce && r.Settings.KeepAwakeURL != "" {
+		notices = append(notices, plan.Notice{Reason: plan.NeedsStrict, Object: namespace.Ref, Message: "The function scales to zero, and while it is down the gate of an enforce namespace is open. Label the namespace " + config.ModeLabel + "=strict."})
+	}
+	r.Reporter.Report(ctx, namespace, append(notices, r.own.Refusals...))
+	return nil
+}
+
+// adopt takes over what an earlier process or another replica stored. What this one
+// has in memory is at least as new.
+func (r *Runner) adopt(state store.State) {
+	if !r.loaded {
+		r.own.Kept = state.Policies
+	}
+	for _, stored := range state.Teardowns {
+		if !slices.ContainsFunc(r.records, func(own plan.Record) bool { return own.Key == stored.Key }) {
+			r.records = append(r.records, stored)
+		}
+	}
+	for _, kind := range state.Finalized {
+		if !slices.Contains(r.finalized, kind) {
+			r.finalized = append(r.finalized, kind)
+		}
+	}
+}
+
+// Forget removes all that is stored about a namespace that no longer exists.
+func Forget(ctx context.Context, shared Shared, namespace string) error {
+	book := store.NewBook(shared.Client.Core.ConfigMaps(shared.Settings.SystemNamespace), namespace, "")
+	if _, err := book.Load(ctx); err != nil {
+		return err
+	}
+	return book.Clear(ctx)
+}

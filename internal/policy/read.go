@@ -1,0 +1,73 @@
+// Package policy works out which policy is in force: it reads the ConfigMaps, and
+// lets the last good content stand in for one that is refused or lately deleted.
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/kube"
+	"teardown/internal/plan"
+)
+
+const requestTimeout = 30 * time.Second
+
+// Selections are the two lists that between them find a policy's ConfigMaps.
+var Selections = [...]metav1.ListOptions{
+	{FieldSelector: "metadata.name=" + config.PolicyName},
+	{LabelSelector: config.RulesLabel + "=true", FieldSelector: "metadata.name!=" + config.PolicyName},
+}
+
+// Read returns a namespace's policy ConfigMaps, uncached, config.PolicyName first.
+func Read(ctx context.Context, client *kube.Client, namespace string) ([]corev1.ConfigMap, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var found [len(Selections)][]corev1.ConfigMap
+	var group errgroup.Group
+	for i, options := range Selections {
+		group.Go(func() error {
+			// One more than may be, so that the excess is refused by name.
+			options.Limit = config.MaxSources + 1
+			list, err := client.Core.ConfigMaps(namespace).List(ctx, options)
+			if err != nil {
+				return fmt.Errorf("reading the policy of %s: %w", namespace, err)
+			}
+			found[i] = list.Items
+			return nil
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(found[:]...), err
+}
+
+// ForegroundKinds resolves the kinds under the foreground key. It returns a notice
+// for each that a person typed and the cluster does not have.
+func ForegroundKinds(catalog *kube.Catalog, policy config.Policy, namespace doom.Ref) ([]schema.GroupKind, []plan.Notice, error) {
+	var kinds []schema.GroupKind
+	var notices []plan.Notice
+	for _, typed := range policy.Foreground {
+		resource, err := catalog.Named(typed)
+		switch {
+		case err != nil && !errors.Is(err, kube.ErrNotServed):
+			return nil, nil, err
+		case err == nil && resource.Namespaced && resource.Kind.GroupKind() != doom.Pod:
+			kinds = append(kinds, resource.Kind.GroupKind())
+		default:
+			if _, written := policy.Origins[config.KeyForeground]; written {
+				notices = append(notices, plan.Notice{Reason: plan.NotHeld, Object: namespace, Message: fmt.Sprintf(
+					"%s lists %q, which is no namespaced kind of owner in this cluster. Write it as for kubectl get, such as deployments.apps.", config.KeyForeground, typed)})
+			}
+		}
+	}
+	return kinds, notices, nil
+}

@@ -1,0 +1,170 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/retry"
+	"knative.dev/pkg/logging"
+
+	"teardown/internal/doom"
+	"teardown/internal/kube"
+	"teardown/internal/plan"
+)
+
+// Component is the reporting component of every Event.
+const Component = "teardown"
+
+// The annotations of a teardown's Events, by which a tenant who cannot read its
+// record learns its key, and its start and deadline in RFC 3339.
+const (
+	KeyAnnotation      = "teardown.dev/teardown"
+	StartedAnnotation  = "teardown.dev/started"
+	DeadlineAnnotation = "teardown.dev/deadline"
+)
+
+const (
+	maxQueuedEvents = 4096
+	eventWriters    = 4
+	eventTimeout    = 10 * time.Second
+	flushTimeout    = 3 * time.Second
+	// maxMessageBytes is the API's limit.
+	maxMessageBytes = 1024
+)
+
+var eventRetries = wait.Backoff{Steps: 6, Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.2}
+
+type pendingEvent struct {
+	plan.Notice
+	namespace *doom.Object
+	at        time.Time
+}
+
+// eventWriter stands in for client-go's recorder, which drops an object's Events
+// after 25, merges those of one reason, and cannot write about a terminating namespace.
+type eventWriter struct {
+	client          typedcorev1.EventsGetter
+	systemNamespace string
+	instance        string
+	queue           chan pendingEvent
+	failed          func(pendingEvent)
+}
+
+func newEventWriter(client typedcorev1.EventsGetter, systemNamespace string, failed func(pendingEvent)) *eventWriter {
+	instance, err := os.Hostname()
+	if err != nil {
+		instance = Component
+	}
+	return &eventWriter{client: client, systemNamespace: systemNamespace, instance: instance, queue: make(chan pendingEvent, maxQueuedEvents), failed: failed}
+}
+
+func (w *eventWriter) add(ctx context.Context, e pendingEvent) {
+	select {
+	case w.queue <- e:
+	default:
+		logging.FromContext(ctx).Warnw("Dropped an Event: too many are queued", "reason", e.Reason, "name", e.Object.Name)
+	}
+}
+
+func (w *eventWriter) run(ctx context.Context) {
+	var writers sync.WaitGroup
+	for range eventWriters {
+		writers.Go(func() { Drain(kube.Bulk(ctx), w.queue, flushTimeout, w.deliver) })
+	}
+	writers.Wait()
+}
+
+func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
+	// Nothing can be created in a terminating namespace.
+	elsewhere := e.namespace.Terminating()
+	transient := func(err error) bool { return ctx.Err() == nil && !kube.IsRefusal(err) }
+	err := retry.OnError(eventRetries, transient, func() error {
+		if !elsewhere {
+			err := w.write(ctx, e, e.namespace.Name)
+			if elsewhere = apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || apierrors.IsNotFound(err); !elsewhere {
+				return err
+			}
+		}
+		return w.write(ctx, e, w.systemNamespace)
+	})
+	if err != nil {
+		logging.FromContext(ctx).Warnw("Could not write an Event", "namespace", e.namespace.Name, "reason", e.Reason, "name", e.Object.Name, "error", err)
+		if transient(err) {
+			w.failed(e)
+		}
+	}
+}
+
+// write creates the Event. One that a restart, another replica or a long hold
+// brings up again has the same name, and is only renewed.
+func (w *eventWriter) write(ctx context.Context, e pendingEvent, namespace string) error {
+	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
+	defer cancel()
+	event := w.event(e, namespace)
+	_, err := w.client.Events(namespace).Create(ctx, event, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		patch := fmt.Appendf(nil, `{"lastTimestamp":%q}`, e.at.UTC().Format(time.RFC3339))
+		_, err = w.client.Events(namespace).Patch(ctx, event.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return err
+}
+
+func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", Component, e.ID(e.namespace.Name))},
+		// A Namespace, too, is given as in itself: its Event would otherwise have to be in "default".
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: e.Object.APIVersion, Kind: e.Object.Kind, Namespace: e.namespace.Name, Name: e.Object.Name, UID: e.Object.UID,
+		},
+		Type:    corev1.EventTypeNormal,
+		Reason:  string(e.Reason),
+		Action:  "Teardown",
+		Message: printable(e.Message),
+		// Only with an eventTime may an Event be in another namespace than its object.
+		EventTime:           metav1.NewMicroTime(e.at),
+		FirstTimestamp:      metav1.NewTime(e.at),
+		LastTimestamp:       metav1.NewTime(e.at),
+		Count:               1,
+		Source:              corev1.EventSource{Component: Component},
+		ReportingController: Component,
+		ReportingInstance:   w.instance,
+	}
+	if e.Warning() {
+		event.Type = corev1.EventTypeWarning
+	}
+	if e.Teardown != nil {
+		event.Annotations = map[string]string{
+			KeyAnnotation:      string(e.Teardown.Key),
+			StartedAnnotation:  e.Teardown.Started.UTC().Format(time.RFC3339Nano),
+			DeadlineAnnotation: e.Teardown.Deadline.UTC().Format(time.RFC3339Nano),
+		}
+	}
+	return event
+}
+
+// printable fits a message into an Event. An owner reference or a webhook's refusal
+// can hold any text, and kubectl shows the message on a terminal.
+func printable(message string) string {
+	message = strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, message)
+	if len(message) <= maxMessageBytes {
+		return message
+	}
+	const ellipsis = "..."
+	return strings.ToValidUTF8(message[:maxMessageBytes-len(ellipsis)], "") + ellipsis
+}

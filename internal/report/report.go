@@ -1,0 +1,75 @@
+// Package report tells people what happens: it turns notices into log lines,
+// Kubernetes Events, metrics and results, and never keeps a teardown waiting.
+package report
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"knative.dev/pkg/logging"
+
+	"teardown/internal/doom"
+	"teardown/internal/plan"
+)
+
+// Result is the start or the end of a teardown. Outcome is empty for the start.
+type Result struct {
+	Namespace string
+	At        time.Time
+	Message   string
+	plan.Summary
+}
+
+// Reporter is safe for concurrent use.
+type Reporter struct {
+	*metrics
+	events  *eventWriter
+	results func(Result)
+
+	mu      sync.Mutex
+	repeats plan.Repeats
+}
+
+// New returns a Reporter that writes Events once Run is called. results must not block.
+func New(events corev1.EventsGetter, systemNamespace string, registry prometheus.Registerer, results func(Result)) *Reporter {
+	r := &Reporter{metrics: newMetrics(registry), results: results}
+	r.events = newEventWriter(events, systemNamespace, r.forget)
+	return r
+}
+
+// Run writes Events until ctx ends, and then for a moment more to empty the queue.
+func (r *Reporter) Run(ctx context.Context) { r.events.run(ctx) }
+
+// Report tells of the notices that are news.
+func (r *Reporter) Report(ctx context.Context, namespace *doom.Object, notices []plan.Notice) {
+	now := time.Now()
+	r.mu.Lock()
+	notices = r.repeats.News(namespace.Name, notices, now)
+	r.mu.Unlock()
+	for _, n := range notices {
+		log := logging.FromContext(ctx).With("reason", n.Reason, "kind", n.Object.Kind, "name", n.Object.Name)
+		if n.Teardown != nil {
+			log = log.With("teardown", n.Teardown.Key)
+		}
+		if n.Warning() {
+			log.Warn(n.Message)
+		} else {
+			log.Info(n.Message)
+		}
+		r.count(n, now)
+		r.events.add(ctx, pendingEvent{Notice: n, namespace: namespace, at: now})
+		if n.Reason == plan.TeardownStarted || n.Reason == plan.TeardownFinished {
+			r.results(Result{Namespace: namespace.Name, At: now, Message: n.Message, Summary: *n.Teardown})
+		}
+	}
+}
+
+// forget lets a notice whose Event could not be written be news again.
+func (r *Reporter) forget(e pendingEvent) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.repeats.Forget(e.namespace.Name, e.Notice)
+}
