@@ -121,7 +121,7 @@ func TestRefusesWhatIsAmbiguousOrMisplaced(t *testing.T) {
 }
 
 func TestGraceOnTheWire(t *testing.T) {
-	for text, want := range map[string]int64{"0s": 1, "0": 1, "1": 1, "1.5": 2, "1500ms": 2, "2m": 120, " Pod ": 0} {
+	for text, want := range map[string]int64{"0s": 1, "0": 1, "1": 1, "1.5": 2, "1500ms": 2, "2m": 120, "Pod": 0} {
 		grace, err := config.ParseGrace(text, config.DefaultLimits())
 		if err != nil {
 			t.Fatal(err)

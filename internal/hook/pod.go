@@ -37,12 +37,12 @@ func endpointOf(pod *corev1.Pod, port intstr.IntOrString, allowHostNetwork bool)
 
 func portNumber(pod *corev1.Pod, port intstr.IntOrString) (uint16, error) {
 	if port.Type == intstr.Int {
-		return uint16(port.IntVal), nil
+		return uint16(port.IntVal), nil //nolint:gosec // The parser has checked the range.
 	}
 	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
 		for _, declared := range container.Ports {
 			if declared.Name == port.StrVal && (declared.Protocol == "" || declared.Protocol == corev1.ProtocolTCP) {
-				return uint16(declared.ContainerPort), nil
+				return uint16(declared.ContainerPort), nil //nolint:gosec // The API server has checked the range.
 			}
 		}
 	}

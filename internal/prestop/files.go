@@ -26,7 +26,7 @@ func ReadSecret(dir string) (hook.Secret, error) {
 		if entry.IsDir() || strings.HasPrefix(entry.Name(), "..") { // the kubelet's own links
 			continue
 		}
-		if secret[entry.Name()], err = os.ReadFile(filepath.Join(dir, entry.Name())); err != nil {
+		if secret[entry.Name()], err = fs.ReadFile(os.DirFS(dir), entry.Name()); err != nil {
 			return nil, fmt.Errorf("reading the mounted Secret: %w", err)
 		}
 	}
@@ -39,7 +39,7 @@ func CopySelf(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	source, err := os.Open(self)
+	source, err := os.Open(self) //nolint:gosec // It is this program.
 	if err != nil {
 		return "", err
 	}

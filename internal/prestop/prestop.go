@@ -59,7 +59,7 @@ func (s Stop) drain(ctx context.Context, chosen config.Hook) error {
 		return fmt.Errorf("port %q is a name, which a pod cannot look up; give the number", chosen.Port.StrVal)
 	}
 	pod := hook.Endpoint{
-		Address:   netip.AddrPortFrom(s.IP, uint16(chosen.Port.IntVal)),
+		Address:   netip.AddrPortFrom(s.IP, uint16(chosen.Port.IntVal)), //nolint:gosec // The parser has checked the range.
 		Namespace: s.Namespace, Name: s.Pod, Secret: s.Secret,
 	}
 	ctx, giveUp := context.WithCancelCause(ctx)
