@@ -48,7 +48,8 @@ write_kubeconfig node.conf node
 write_kubeconfig manager.conf system:kube-controller-manager
 export KUBECONFIG=$PWD/admin.conf
 
-start etcd etcd --data-dir "$etcd_directory" --listen-client-urls "$etcd_url" --advertise-client-urls "$etcd_url" \
+start etcd "$CLUSTER_CACHE/etcd/server" --data-dir "$etcd_directory" --unsafe-no-fsync \
+  --listen-client-urls "$etcd_url" --advertise-client-urls "$etcd_url" \
   --listen-peer-urls "$etcd_peer_url" --initial-advertise-peer-urls "$etcd_peer_url" --initial-cluster "default=$etcd_peer_url"
 start apiserver keep_apiserver
 await "the API server" kubectl get --raw /readyz

@@ -10,10 +10,10 @@ use_programs() {
 # Installs the parts at the same time: some wait for the network, others for the CPU.
 install() {
   local part job jobs=()
-  (($#)) || set -- programs packages serving
+  (($#)) || set -- programs packages etcd serving
   mkdir -p "$CLUSTER_CACHE"
   for part; do
-    [[ $part == @(programs|packages|serving|kwok) ]] || die "no part is called \"$part\"; use programs, packages, serving or kwok"
+    [[ $part == @(programs|packages|etcd|serving|kwok) ]] || die "no part is called \"$part\"; use programs, packages, etcd, serving or kwok"
   done
   for part; do
     # Without a trap of its own, a background job ignores Ctrl-C.
@@ -26,14 +26,14 @@ install() {
 have() { type -P "$@" >/dev/null; }
 
 install_programs() {
-  local kubernetes=(kube-apiserver kube-controller-manager kube-scheduler kubectl) others=(etcd)
+  local kubernetes=(kube-apiserver kube-controller-manager kube-scheduler kubectl) others=()
   if [[ $NODES == kubelet ]]; then
     kubernetes+=(kubelet kube-proxy) others+=(coredns traefik)
   fi
   if have "${kubernetes[@]}" "${others[@]}" && [[ $(kube-apiserver --version) == *" v$K8S_VERSION" ]]; then
     return
   fi
-  say "fetching Kubernetes $K8S_VERSION and ${others[*]}"
+  say "fetching Kubernetes $K8S_VERSION ${others[*]}"
   if have micromamba; then
     rm -rf "$programs"
     micromamba create --yes --quiet --prefix "$programs" --channel conda-forge \
@@ -44,12 +44,11 @@ install_programs() {
 }
 
 download_releases() {
-  local program arch etcd=v3.5.21 coredns=1.12.1 traefik=v3.7.1 github=https://github.com
+  local program arch coredns=1.12.1 traefik=v3.7.1 github=https://github.com
   arch=$(go env GOHOSTARCH)
   mkdir -p "$programs/bin"
   for program; do
     case $program in
-      etcd) download "$github/etcd-io/etcd/releases/download/$etcd/etcd-$etcd-linux-$arch.tar.gz" | tar -xzO "etcd-$etcd-linux-$arch/etcd" ;;
       coredns) download "$github/coredns/coredns/releases/download/v$coredns/coredns_${coredns}_linux_$arch.tgz" | tar -xzO coredns ;;
       traefik) download "$github/traefik/traefik/releases/download/$traefik/traefik_${traefik}_linux_$arch.tar.gz" | tar -xzO traefik ;;
       *) download "https://dl.k8s.io/release/v$K8S_VERSION/bin/linux/$arch/$program" ;;
@@ -80,6 +79,8 @@ install_packages() {
 }
 
 install_serving() { build_tools serving "Knative Serving"; }
+# A packaged etcd is too old for the API server to stream lists, or serve them from its cache.
+install_etcd() { build_tools etcd etcd; }
 install_kwok() { build_tools kwok kwok; }
 
 # Builds the programs that tools/NAME/go.mod pins, once for each state of that file.

@@ -13,8 +13,7 @@ apiserver_flags=(--endpoint-reconciler-type none)
 prepare_machine() { :; }
 
 start_nodes() {
-  # An older etcd cannot stream a list, and kwok would not fall back.
-  start kwok env KUBE_FEATURE_WatchListClient=false KWOK_WORKDIR="$PWD" kwok --kubeconfig node.conf --config "$here/config/kwok.yaml" \
+  start kwok env KWOK_WORKDIR="$PWD" kwok --kubeconfig node.conf --config "$here/config/kwok.yaml" \
     --manage-all-nodes --cidr 10.0.0.0/12 --node-lease-duration-seconds 40
   local n
   for n in 0 1 2 3; do
