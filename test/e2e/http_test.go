@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,9 +32,8 @@ func postSourceEvent(t *testing.T, url, verb string, object *harness.Object) {
 // The function runs as deploy/knative.yaml has it, and the test stands in for a slow Broker.
 func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	const (
-		url           = "http://teardown." + harness.SystemNamespace + ".svc.cluster.local"
-		lateness      = 3 * time.Second
-		sweepInterval = 30 * time.Second
+		url      = "http://teardown." + harness.SystemNamespace + ".svc.cluster.local"
+		lateness = 3 * time.Second
 	)
 	harness.Need(t, harness.Kubelet, harness.Serving)
 	function := harness.Disrupt(t)
@@ -43,25 +43,27 @@ func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	set := ns.Create(slowDatabase("db", 2).StatefulSet())
 	startBystander(t, ns)
 	shop, blog, db := serve(ns, background, 2), serve(ns, foreground, 1), ns.WaitPods("app=db", 2)
-	started := time.Now()
 	function.RunAsKnativeService()
 
 	ns.Delete(background)
 	ns.DeleteWith(foreground, metav1.DeletePropagationForeground)
+	terminating := foreground.DeepCopy()
+	terminating.SetDeletionTimestamp(new(metav1.Now()))
+	terminating.SetFinalizers([]string{metav1.FinalizerDeleteDependents})
 	ns.Delete(set)
 	time.Sleep(lateness)
-	if time.Since(started) < sweepInterval-lateness { // Later, a sweep may rightly have found them.
-		ns.MustSurvive(slices.Concat(shop, blog, db)...)
-	}
 	postSourceEvent(t, url, "delete", background)
-	if terminating := ns.Current(foreground); terminating != nil {
-		postSourceEvent(t, url, "update", terminating)
-	}
+	postSourceEvent(t, url, "update", terminating)
 	postSourceEvent(t, url, "delete", set)
 
 	mustHaveStoppedNow(t, ns, background, shop)
 	mustHaveStoppedNow(t, ns, foreground, blog)
 	ns.MustGoInOrder(db[1:], db[:1])
+	// A sweep would have found them too, in the end.
+	const queued = `teardown_events_received_total{result="queued"} 3`
+	if metrics := harness.Get(t, url+"/metrics"); !strings.Contains(metrics, queued+"\n") {
+		t.Errorf("the metrics lack %s:\n%s", queued, metrics)
+	}
 }
 
 func TestIrrelevantEventCostsNoAPIRequest(t *testing.T) {

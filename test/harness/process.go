@@ -2,7 +2,6 @@ package harness
 
 import (
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -103,14 +102,8 @@ func (p *Process) WaitReady(t T) {
 		if p.Exited() {
 			t.Fatalf("the function exited:\n%s", p.Log())
 		}
-		request, err := http.NewRequestWithContext(lasting(t), http.MethodGet, p.URL+"/health/readiness", http.NoBody)
-		Check(t, err)
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		return response.StatusCode == http.StatusOK
+		_, err := get(t, p.URL+"/health/readiness")
+		return err == nil
 	})
 }
 

@@ -47,6 +47,8 @@ write_kubeconfig admin.conf admin
 write_kubeconfig node.conf node
 write_kubeconfig manager.conf system:kube-controller-manager
 export KUBECONFIG=$PWD/admin.conf
+# The machine is shorter of processor time than of memory.
+export GOGC=300
 
 start etcd "$CLUSTER_CACHE/etcd/server" --data-dir "$etcd_directory" --unsafe-no-fsync \
   --listen-client-urls "$etcd_url" --advertise-client-urls "$etcd_url" \

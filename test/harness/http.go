@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -24,4 +26,29 @@ func SourceEvent(t T, url, verb string, object *Object) *http.Request {
 	request, err := cehttp.NewHTTPRequestFromEvent(t.Context(), url, e)
 	Check(t, err)
 	return request
+}
+
+// Get returns the body of a page that must answer 200.
+func Get(t T, url string) string {
+	t.Helper()
+	body, err := get(t, url)
+	Check(t, err)
+	return body
+}
+
+func get(t T, url string) (string, error) {
+	request, err := http.NewRequestWithContext(lasting(t), http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s answered %s: %s", url, response.Status, body)
+	}
+	return string(body), err
 }
