@@ -22,7 +22,7 @@ import (
 const (
 	// poll is the wait between two looks at the API server's clock in the last
 	// second before a deadline. That clock is told in whole seconds.
-	poll = 100 * time.Millisecond
+	poll = 50 * time.Millisecond
 	// resync is how soon a terminating pod is looked at again with no event,
 	// which catches a namespace that opted in meanwhile.
 	resync = 30 * time.Second
