@@ -14,8 +14,7 @@ import (
 // what to wait for and what to show, and never permits a delete.
 type Forecast struct {
 	graph *Graph
-	// depth counts the deletes that must come before an object is doomed.
-	depth map[types.UID]int
+	fated map[types.UID]bool
 	// foreground marks the objects that will be deleted with that propagation.
 	foreground map[types.UID]bool
 	refused    map[types.UID]bool
@@ -24,7 +23,7 @@ type Forecast struct {
 // NewForecast walks down from the doomed objects. The walk stops at those in
 // refused, whose delete the API server has turned down.
 func NewForecast(g *Graph, refused map[types.UID]bool) *Forecast {
-	f := &Forecast{graph: g, depth: map[types.UID]int{}, foreground: map[types.UID]bool{}, refused: refused}
+	f := &Forecast{graph: g, fated: map[types.UID]bool{}, foreground: map[types.UID]bool{}, refused: refused}
 	for candidates := g.Objects(); len(candidates) > 0; {
 		var next []*Object
 		for _, o := range candidates {
@@ -38,13 +37,7 @@ func NewForecast(g *Graph, refused map[types.UID]bool) *Forecast {
 }
 
 // Fated reports whether the object is doomed or is expected to be.
-func (f *Forecast) Fated(o *Object) bool {
-	_, fated := f.depth[o.UID]
-	return fated
-}
-
-// Depth is the number of levels above a fated object that have yet to let go.
-func (f *Forecast) Depth(o *Object) int { return f.depth[o.UID] }
+func (f *Forecast) Fated(o *Object) bool { return f.fated[o.UID] }
 
 // Root returns the owner whose deletion began the end of a fated object, as far up
 // as the graph still shows. For an object without owners it is the namespace.
@@ -61,10 +54,10 @@ func (f *Forecast) Root(o *Object) Ref {
 
 func (f *Forecast) admit(o *Object) bool {
 	if f.graph.NamespaceTerminating() {
-		f.depth[o.UID] = 0
+		f.fated[o.UID] = true
 		return true
 	}
-	depth, foreground := 0, false
+	foreground := false
 	for _, ref := range o.Owners {
 		owner, absence := f.graph.Owner(ref)
 		switch {
@@ -74,7 +67,7 @@ func (f *Forecast) admit(o *Object) bool {
 		case owner.DeletingDependents():
 			foreground = true
 		case f.willLetGo(owner):
-			depth = max(depth, f.depth[owner.UID]+1)
+			// The only finalizers that such an owner can have lead to foreground deletion.
 			foreground = foreground || f.foreground[owner.UID] || len(owner.Finalizers) > 0
 		default:
 			return false
@@ -83,7 +76,7 @@ func (f *Forecast) admit(o *Object) bool {
 	if len(o.Owners) == 0 {
 		return false
 	}
-	f.depth[o.UID] = depth
+	f.fated[o.UID] = true
 	if foreground {
 		f.foreground[o.UID] = true
 	}
@@ -105,7 +98,7 @@ func (f *Forecast) willLetGo(owner *Object) bool {
 	case owner.HasFinalizer(metav1.FinalizerDeleteDependents):
 		return true
 	default:
-		// A pod lingers for its grace, and so may be waiting for its own dependents' turn.
+		// A pod lets go only after its turn and its grace, which may come after its dependents'.
 		return !owner.IsPod() && !slices.ContainsFunc(owner.Finalizers, func(name string) bool { return name != config.ForegroundFinalizer })
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 )
@@ -17,7 +18,7 @@ const (
 	// A kind that is missing may have just been installed, so a miss renews the
 	// catalog: soon for a new miss, and seldom for one that has been seen before.
 	renewForNewMiss = time.Second
-	renewForOldMiss = 30 * time.Second
+	renewForOldMiss = 15 * time.Second
 	maxMisses       = 1000
 )
 
@@ -42,9 +43,11 @@ type Catalog struct {
 	// resources are in the server's order of priority. Readers never wait for a renewal.
 	resources atomic.Pointer[[]Resource]
 
-	renewing sync.Mutex
-	renewed  time.Time
-	missed   map[string]bool
+	renewals singleflight.Group
+
+	mu     sync.Mutex
+	asked  time.Time
+	missed map[string]bool
 }
 
 // Exact finds a kind at the version that an owner reference gives.
@@ -95,15 +98,29 @@ func (c *Catalog) known() []Resource {
 	return nil
 }
 
+// renewAfterMiss waits for discovery only the first time that something is missing.
+// Without Knative every pass misses its kinds, and must not queue behind a renewal.
 func (c *Catalog) renewAfterMiss(what string) error {
-	c.renewing.Lock()
-	defer c.renewing.Unlock()
-	if age := time.Since(c.renewed); age < renewForNewMiss || (c.missed[what] && age < renewForOldMiss) {
+	c.mu.Lock()
+	old, age := c.missed[what], time.Since(c.asked)
+	ask := age >= renewForOldMiss || (!old && age >= renewForNewMiss) || c.known() == nil
+	if ask {
+		c.asked = time.Now()
+	}
+	c.mu.Unlock()
+	switch {
+	case !ask:
+		return nil
+	case old:
+		// If this fails, what is known stays, and a later miss asks again.
+		go func() { _ = c.Renew() }()
 		return nil
 	}
-	if err := c.renew(); err != nil {
+	if err := c.Renew(); err != nil {
 		return err
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.missed == nil || len(c.missed) >= maxMisses {
 		c.missed = map[string]bool{}
 	}
@@ -111,11 +128,10 @@ func (c *Catalog) renewAfterMiss(what string) error {
 	return nil
 }
 
-// Renew asks discovery again.
+// Renew asks discovery again. Callers that arrive together share one answer.
 func (c *Catalog) Renew() error {
-	c.renewing.Lock()
-	defer c.renewing.Unlock()
-	return c.renew()
+	_, err, _ := c.renewals.Do("", func() (any, error) { return nil, c.renew() }) //nolint:nilnil // There is no value to share.
+	return err
 }
 
 func (c *Catalog) renew() error {
@@ -147,6 +163,5 @@ func (c *Catalog) renew() error {
 		}
 	}
 	c.resources.Store(&resources)
-	c.renewed = time.Now()
 	return nil
 }

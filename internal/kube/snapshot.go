@@ -133,10 +133,10 @@ func (s *snapshot) unresolved(references map[doom.Ref]*doom.Object) []doom.Ref {
 		o := s.objects[ref.UID]
 		switch {
 		case s.absent[ref] != 0:
-		case !served[kind] || !addressable(ref):
-			s.absent[ref] = doom.Unreadable
 		case s.gone[ref]:
 			s.absent[ref] = doom.Gone
+		case !served[kind] || !addressable(ref):
+			s.absent[ref] = doom.Unreadable
 		case o != nil && o.SameName(ref):
 		case time.Since(s.ungettable[kind.GroupKind()]) < retryUnreadableAfter:
 			s.absent[ref] = doom.Unreadable

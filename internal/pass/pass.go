@@ -123,9 +123,13 @@ func (r *Runner) Run(ctx context.Context, request Request) (Result, error) {
 		r.Reporter.Holding(r.name, nil)
 	}
 	result.Watch = result.Watch || len(d.graph.Objects()) >= largeNamespace
-	result.Busy = result.Busy || len(d.Open) > 0
+	result.Busy = result.Busy || len(d.Open) > 0 || d.storeErr != nil
 	result.Cost = d.cost
-	return result, d.storeErr
+	if d.storeErr != nil && ctx.Err() == nil {
+		logging.FromContext(ctx).Errorw("Could not store the state; going on from memory, which a restart would lose", "error", d.storeErr)
+		r.Reporter.PassFailed()
+	}
+	return result, nil
 }
 
 // decision is a plan together with what it was made from.
@@ -133,8 +137,7 @@ type decision struct {
 	plan.Plan
 	graph *doom.Graph
 	cost  time.Duration
-	// storeErr fails the pass only after it has acted: a full or forbidden store
-	// costs the memory of a restart, which is better than stranding pods.
+	// storeErr does not stop the pass: a full store must not strand pods.
 	storeErr error
 }
 
@@ -146,8 +149,9 @@ func (r *Runner) decideAndStore(ctx context.Context, request Request) (decision,
 		}
 	}
 	d, err := r.decide(ctx, request.Namespace)
-	if err == nil && r.beginsTeardown(d) {
-		// The policy is about to be pinned, and may have been written a moment before the delete.
+	// A policy that is about to be pinned may have been written a moment before the
+	// delete, and a pod that seems to have been missed may be another replica's work.
+	if err == nil && (r.beginsTeardown(d) || missesPod(d)) {
 		d, err = r.reconsider(ctx, request.Namespace, began)
 	}
 	if err != nil {
@@ -203,4 +207,8 @@ func (r *Runner) beginsTeardown(d decision) bool {
 		known[r.records[i].Key] = r.records[i].Started
 	}
 	return slices.ContainsFunc(d.Open, func(s plan.Status) bool { return !known[s.Key].Equal(s.Started) })
+}
+
+func missesPod(d decision) bool {
+	return slices.ContainsFunc(d.Notices, func(n plan.Notice) bool { return n.Reason == plan.AlreadyTerminating })
 }

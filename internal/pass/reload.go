@@ -58,15 +58,17 @@ func (r *Runner) reload(ctx context.Context, namespace *doom.Object, defaultsNot
 	return nil
 }
 
-// adopt takes over what an earlier process or another replica stored. What this one
-// has in memory is at least as new.
+// adopt takes over what an earlier process or another replica stored.
 func (r *Runner) adopt(state store.State) {
 	if !r.loaded {
 		r.own.Kept = state.Policies
 	}
 	for _, stored := range state.Teardowns {
-		if !slices.ContainsFunc(r.records, func(own plan.Record) bool { return own.Key == stored.Key }) {
+		switch i := slices.IndexFunc(r.records, func(own plan.Record) bool { return own.Key == stored.Key }); {
+		case i < 0:
 			r.records = append(r.records, stored)
+		case r.records[i].Started.Equal(stored.Started):
+			r.records[i] = r.records[i].Merge(&stored)
 		}
 	}
 	for _, kind := range state.Finalized {

@@ -11,6 +11,11 @@ import (
 // advance takes one teardown a step further.
 func (p *pass) advance(t *teardown) {
 	p.enrol(t)
+	if t.unsure && p.Now.Before(t.Deadline()) {
+		// Such an owner counts as alive, but that is no reason to lose the order and the budget.
+		p.carryOn(t, "its owners to be readable again")
+		return
+	}
 	if t.fresh && !t.worthStarting() {
 		t.pods = nil
 		return
@@ -39,6 +44,10 @@ func (p *pass) advance(t *teardown) {
 			p.recheckAt(pod.Pod.Deletion.Add(overdueAfter))
 		}
 	}
+	p.carryOn(t, waitsFor)
+}
+
+func (p *pass) carryOn(t *teardown, waitsFor string) {
 	p.Plan.Records = append(p.Plan.Records, t.Record)
 	p.Open = append(p.Open, t.status(waitsFor))
 }
@@ -62,8 +71,7 @@ func (p *pass) observe(t *teardown) {
 		p.notice(&t.Record, WouldTearDown, t.Subject, fmt.Sprintf("Would tear down %s: %s. Nothing is held or deleted in observe mode.", t.Title(), t.describe()))
 	}
 	t.Revision = 0
-	p.Plan.Records = append(p.Plan.Records, t.Record)
-	p.Open = append(p.Open, t.status("nothing: the namespace is only observed"))
+	p.carryOn(t, "nothing: the namespace is only observed")
 }
 
 // descend deletes the doomed owners above the teardown's pods. Each level that goes

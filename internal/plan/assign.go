@@ -23,7 +23,11 @@ type teardown struct {
 	Record
 	// fresh is set in the pass that begins the teardown.
 	fresh bool
-	pods  []*pod
+	// spent is set once a rule's teardown takes no more pods.
+	spent bool
+	// unsure is set while the owner of a member cannot be read.
+	unsure bool
+	pods   []*pod
 	// service is set for a Knative Service's own teardown.
 	service *service
 }
@@ -74,14 +78,19 @@ func (p *pass) resume() *roster {
 			continue
 		}
 		t := &teardown{Record: p.Input.Records[i].clone()}
-		present := 0
+		present, untold := 0, 0
 		for uid := range t.Pods {
-			if p.Graph.Object(uid) == nil {
+			o := p.Graph.Object(uid)
+			if o == nil {
 				continue
 			}
 			present++
+			if !o.Terminating() {
+				untold++
+			}
 			if t.Stored() {
 				r.byPod[uid] = t
+				t.unsure = t.unsure || (!p.forecast.Fated(o) && p.hasUnreadableOwner(o))
 			}
 		}
 		if t.Key.isRule() {
@@ -90,11 +99,20 @@ func (p *pass) resume() *roster {
 				p.finish(t)
 				continue
 			}
-			r.rules = append(r.rules, t)
+			if t.spent = t.Cut != "" || (untold == 0 && len(t.Pods) > 0 && !p.Now.Before(t.Deadline())); !t.spent {
+				r.rules = append(r.rules, t)
+			}
 		}
 		r.byKey[t.Key] = t
 	}
 	return r
+}
+
+func (p *pass) hasUnreadableOwner(o *doom.Object) bool {
+	return slices.ContainsFunc(o.Owners, func(ref doom.Ref) bool {
+		_, absence := p.Graph.Owner(ref)
+		return absence == doom.Unreadable
+	})
 }
 
 // spare sets aside the pods that no teardown touches or waits for.
@@ -143,7 +161,11 @@ func (p *pass) teardownOf(r *roster, o *doom.Object) *teardown {
 	}
 	if rule := p.ruleFor(o); rule != nil {
 		group := o.Labels[rule.GroupBy]
-		t := p.open(r, ruleKey(rule, group), p.forecast.Root(o), func() config.Rule { return *rule })
+		key := ruleKey(rule, group)
+		for r.byKey[key] != nil && r.byKey[key].spent {
+			key += "+"
+		}
+		t := p.open(r, key, p.forecast.Root(o), func() config.Rule { return *rule })
 		t.Group = group
 		return t
 	}

@@ -48,8 +48,11 @@ func (p *pass) enrol(t *teardown) {
 		t.numberTurns(stage)
 	}
 	slices.SortStableFunc(t.pods, func(a, b *pod) int { return cmp.Or(a.stage-b.stage, a.Turn-b.Turn) })
-	if len(grown) > 0 && (t.Stored() || mustStore || t.pods[len(t.pods)-1].Turn > 0) {
-		t.Revision++
+	if len(grown) > 0 {
+		t.changed()
+	}
+	if !t.Stored() && len(t.pods) > 0 && (mustStore || t.pods[len(t.pods)-1].Turn > 0) {
+		t.Revision = 1
 	}
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -111,6 +112,19 @@ func (r *Record) Title() string {
 	default:
 		return "rule " + r.Rule.Name + " (" + r.Rule.GroupBy + "=" + r.Group + ")"
 	}
+}
+
+// Merge returns the record with the progress that another replica has made in the same teardown.
+func (r *Record) Merge(other *Record) Record {
+	merged := r.clone()
+	merged.Cut = cmp.Or(r.Cut, other.Cut)
+	for uid, theirs := range other.Pods {
+		if ours, ok := merged.Pods[uid]; ok && theirs.Drained {
+			ours.Drained = true
+			merged.Pods[uid] = ours
+		}
+	}
+	return merged
 }
 
 // covers reports whether labels put a pod in this teardown of a rule.
