@@ -25,7 +25,7 @@ func TestForegroundMakesKubectlDeleteWait(t *testing.T) {
 	webPods, dbPods, stray := ns.WaitPods("app=web,!stray", 1), ns.WaitPods("app=db", 2), ns.WaitPods("stray", 1)
 	awaitFinalizer(t, ns, config.ForegroundFinalizer, web, db)
 
-	ns.Kubectl("delete", "deployment/web", "statefulset/db", "--timeout="+harness.Patience.String())
+	ns.Kubectl("delete", "deployment/web", "statefulset/db", "--timeout="+patienceFor(3).String())
 	mustBeGoneNow(t, ns, slices.Concat(webPods, dbPods)...)
 	ns.MustGoInOrder(dbPods[1:], dbPods[:1])
 	ns.WaitEvent("WaitingForDescendants", "Deployment/web", "Pod/"+webPods[0].Name)

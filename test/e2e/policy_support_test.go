@@ -114,9 +114,12 @@ func mustNeverNote(t *testing.T, what string, pods ...*harness.Pod) {
 // Call it while they are still there.
 func mustOutlive(t *testing.T, ns *harness.Namespace, object *harness.Object, pods ...*harness.Pod) {
 	t.Helper()
-	ns.WaitGone(object)
+	harness.EventuallyWithin(t, patienceFor(len(pods)), object.GetName()+" to go", func() bool { return !ns.Exists(object) })
 	mustBeGoneNow(t, ns, pods...)
 }
+
+// patienceFor allows for pods that go one after another.
+func patienceFor(pods int) time.Duration { return time.Duration(pods) * harness.Patience }
 
 // mustBeGoneNow asks the API as well, since the watch on processes may lag.
 func mustBeGoneNow(t *testing.T, ns *harness.Namespace, pods ...*harness.Pod) {

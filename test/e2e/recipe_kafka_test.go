@@ -58,7 +58,7 @@ func TestKafkaGoesBeforeZooKeeperOnHelmUninstall(t *testing.T) {
 	otherRelease := ns.WaitPods("app=other", 1)
 	awaitFinalizer(t, ns, config.KeepFinalizer, ns.List(corev1.SchemeGroupVersion.WithKind("Service"), "")...)
 
-	helmIn(t, ns, "uninstall", "bus", "--wait", "--timeout="+harness.Patience.String())
+	helmIn(t, ns, "uninstall", "bus", "--wait", "--timeout="+patienceFor(3).String())
 	mustBeGoneNow(t, ns, slices.Concat(brokers, zookeeper)...)
 	ns.MustGoInOrder(brokers[1:], brokers[:1], zookeeper)
 	ns.MustSurvive(otherRelease...)
