@@ -16,7 +16,7 @@ apply_upstream() {
 }
 
 apply_serving_crds() {
-  apply_upstream "$(module_config serving)"/core/300-resources/*.yaml "$(module_config networking)"/*.yaml "$(module_config caching)"/*.yaml
+  apply_upstream "$(module_config serving)"/core/{100-namespace.yaml,300-resources/*.yaml} "$(module_config networking)"/*.yaml "$(module_config caching)"/*.yaml
   await "Knative's kinds" inside kubectl wait --for condition=Established crd --all
 }
 
@@ -26,8 +26,8 @@ start_serving() {
   for program in activator autoscaler controller queue webhook; do
     "$here/cluster" image "dev.local/$program:local" "$CLUSTER_CACHE/serving/$program"
   done
-  apply_upstream "$core"/100-namespace.yaml "$core"/200-*.yaml "$core"/200-roles/*.yaml
   apply_serving_crds
+  apply_upstream "$core"/200-*.yaml "$core"/200-roles/*.yaml
   apply_upstream "$core"/configmaps/*.yaml "$core"/webhooks/secret.yaml "$core"/300-knativecertificate.yaml
   sed "s|@NODE_IP@|$node_ip|" "$here/config/serving.yaml" | inside kubectl apply --server-side --force-conflicts --filename - >/dev/null
   apply_upstream "$core"/deployments/{activator,autoscaler,controller,webhook}.yaml
