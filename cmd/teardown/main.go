@@ -2,23 +2,86 @@
 package main
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
-	"knative.dev/pkg/signals"
+
+	"teardown/internal/term"
 )
 
+// The exit codes.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// usageError is a mistake in the command line itself.
+type usageError struct{ error }
+
 func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the program at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args))
+}
+
+func run(ctx context.Context, args []string) int {
+	root := newRootCommand()
+	root.SetArgs(args[1:])
+	switch program := strings.TrimSuffix(filepath.Base(args[0]), ".exe"); program {
+	case "kubectl-teardown", "kn-teardown":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: strings.Replace(program, "-", " ", 1)}
+	case "kubectl_complete-teardown":
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
+	}
+	// Whatever fails before a command's own code begins is a mistake of usage.
+	parsed := false
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+		parsed = err == nil
+		return err
+	}
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	stderr := term.New(root.ErrOrStderr())
+	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
+	stderr.Labelled(term.Red, "error:", lines[0])
+	stderr.Lines(lines[1:])
+	if !parsed || errors.As(err, new(usageError)) {
+		stderr.Linef("See '%s --help'.", command.CommandPath())
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "teardown",
-		Short:         "Take a deleted resource's pods down the way their namespace asks",
+		Use:   "teardown",
+		Short: "Take a deleted resource's pods down the way their namespace asks",
+		Long: `Take a deleted resource's pods down the way their namespace asks.
+
+The commands act with your own rights, and find the cluster as kubectl does.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newServeCommand(), newPrestopCommand(), newVersionCommand())
-	if err := root.ExecuteContext(signals.NewContext()); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
+	c := newConnection(root)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
 	}
+	group("During a teardown:", newDeleteCommand(c), newStatusCommand(c), newWaitCommand(c), newReleaseCommand(c))
+	group("Inside the cluster:", newServeCommand(), newPrestopCommand())
+	root.AddCommand(newVersionCommand())
+	return root
 }

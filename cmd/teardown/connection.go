@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/inspect"
+	"teardown/internal/version"
+)
+
+// connection is kubectl's global flags. They come from clientcmd rather than
+// cli-runtime, which would link kustomize into the function.
+type connection struct {
+	rules           *clientcmd.ClientConfigLoadingRules
+	overrides       clientcmd.ConfigOverrides
+	systemNamespace string
+	allNamespaces   bool
+}
+
+func newConnection(root *cobra.Command) *connection {
+	c := &connection{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+	flags := root.PersistentFlags()
+	flags.StringVar(&c.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "the kubeconfig `file` to use")
+	flags.StringVar(&c.overrides.CurrentContext, clientcmd.FlagContext, "", "the kubeconfig `context` to use")
+	flags.StringVarP(&c.overrides.Context.Namespace, clientcmd.FlagNamespace, "n", "", "the `namespace` (default: the context's)")
+	flags.StringVar(&c.overrides.AuthInfo.Impersonate, clientcmd.FlagImpersonate, "", "the `user` to impersonate")
+	flags.StringArrayVar(&c.overrides.AuthInfo.ImpersonateGroups, clientcmd.FlagImpersonateGroup, nil, "a `group` to impersonate; can be repeated")
+	flags.StringVar(&c.systemNamespace, "system-namespace", cmp.Or(os.Getenv("SYSTEM_NAMESPACE"), config.DefaultSystemNamespace), "the `namespace` in which the function is installed")
+	completeFlag(root, clientcmd.FlagContext, c.completeContexts)
+	completeFlag(root, clientcmd.FlagNamespace, c.completeNamespaces)
+	return c
+}
+
+func (c *connection) offerAllNamespaces(command *cobra.Command) {
+	command.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "every namespace that has opted in")
+}
+
+func (c *connection) kubeconfig() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
+}
+
+// settings are the function's defaults, with the kinds and ceilings of the caller's environment.
+func (c *connection) settings() (config.Settings, error) {
+	for _, name := range []string{c.systemNamespace, cmp.Or(c.overrides.Context.Namespace, c.systemNamespace)} {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return config.Settings{}, usageError{fmt.Errorf("%q is not a namespace's name", name)}
+		}
+	}
+	settings := config.DefaultSettings()
+	settings.SystemNamespace = c.systemNamespace
+	return inspect.Settings(settings, os.Getenv)
+}
+
+func (c *connection) connect(ctx context.Context) (*inspect.Cluster, error) {
+	settings, err := c.settings()
+	if err != nil {
+		return nil, err
+	}
+	server, err := c.kubeconfig().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; set KUBECONFIG or pass --kubeconfig")
+	} else if err != nil {
+		return nil, err
+	}
+	server.UserAgent = "teardown-cli/" + version.Get().Version
+	// client-go logs what it retries. What matters comes back as an error.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	return inspect.Connect(ctx, server, settings)
+}
+
+// scope connects, and reads -n, -A and the optional KIND/NAME.
+func (c *connection) scope(ctx context.Context, args []string) (*inspect.Cluster, inspect.Scope, error) {
+	names, err := parseNames(args)
+	switch {
+	case err != nil:
+		return nil, inspect.Scope{}, err
+	case len(names) > 1:
+		return nil, inspect.Scope{}, usageError{errors.New("name one object")}
+	case len(names) > 0 && c.allNamespaces:
+		return nil, inspect.Scope{}, usageError{errors.New("a named object is in one namespace; leave out --all-namespaces")}
+	}
+	cluster, err := c.connect(ctx)
+	if err != nil || c.allNamespaces {
+		return cluster, inspect.Scope{}, err
+	}
+	namespace, refs, err := c.resolve(cluster, names)
+	scope := inspect.Scope{Namespace: namespace}
+	if len(refs) > 0 {
+		scope.Owner = refs[0]
+	}
+	return cluster, scope, err
+}
+
+// resolve looks the kinds up, and says which namespace the objects are in, or are.
+func (c *connection) resolve(cluster *inspect.Cluster, names []objectName) (namespace string, refs []doom.Ref, err error) {
+	if namespace, _, err = c.kubeconfig().Namespace(); err != nil {
+		return "", nil, err
+	}
+	for _, name := range names {
+		ref, err := cluster.Resolve(name.kind, name.name)
+		if err != nil {
+			return "", nil, err
+		}
+		if ref.GroupKind() == doom.Namespace {
+			if namespace = ref.Name; len(names) > 1 {
+				return "", nil, usageError{errors.New("name a namespace alone")}
+			}
+		}
+		refs = append(refs, ref)
+	}
+	return namespace, refs, nil
+}
+
+// objectName is an object as the user typed it.
+type objectName struct{ kind, name string }
+
+// parseNames reads kubectl's two forms: KIND/NAME..., and KIND NAME....
+func parseNames(args []string) ([]objectName, error) {
+	prefix := ""
+	if len(args) > 1 && !strings.Contains(args[0], "/") {
+		prefix, args = args[0]+"/", args[1:]
+	}
+	var names []objectName
+	for _, arg := range args {
+		kind, name, _ := strings.Cut(prefix+arg, "/")
+		if kind == "" || name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
+			return nil, usageError{fmt.Errorf("%q names no object; write KIND/NAME, such as statefulset/db", prefix+arg)}
+		}
+		names = append(names, objectName{kind, name})
+	}
+	return names, nil
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"teardown/config"
+	"teardown/internal/steer"
+	"teardown/internal/term"
+)
+
+func newDeleteCommand(c *connection) *cobra.Command {
+	var (
+		graceText string
+		now       bool
+		timeout   time.Duration
+	)
+	command := &cobra.Command{
+		Use:   "delete KIND/NAME",
+		Short: "Delete an object, and follow its teardown until the last pod is gone",
+		Long: `Delete an object, and follow its teardown until the last pod is gone.
+
+--now stops all its pods at once with a grace of one second, whatever the policy
+says, and needs neither the function nor the gate.`,
+		Example: `  teardown delete statefulset/db
+  teardown delete statefulset/db --grace 5m
+  teardown delete ksvc/runaway --now`,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: c.completeObjects,
+		RunE: func(command *cobra.Command, args []string) error {
+			cluster, scope, err := c.scope(command.Context(), args)
+			if err != nil {
+				return err
+			}
+			withGrace := command.Flags().Changed("grace")
+			grace, err := config.ParseGrace(graceText, cluster.Settings.Limits)
+			if withGrace && err != nil {
+				return usageError{fmt.Errorf("--grace: %w", err)}
+			}
+			ctx, cancel := within(command.Context(), timeout)
+			defer cancel()
+			out := term.New(command.OutOrStdout())
+			deletion, err := steer.NewDeletion(ctx, cluster.In(scope.Namespace), scope.Owner, func(change steer.Change) { printChange(out, change, false) })
+			if err != nil {
+				return err
+			}
+			switch {
+			case now:
+				err = deletion.Stop(ctx, config.GraceOf(0))
+			case withGrace:
+				err = deletion.DeleteWithGrace(ctx, grace)
+			default:
+				err = deletion.Delete(ctx)
+			}
+			if newWarner(command).warn(deletion.Warnings...); err != nil {
+				return err
+			}
+			return follow(ctx, command, cluster, deletion.Scope())
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&graceText, "grace", "", "the pods' grace for this one stop: a `duration`, or \"pod\" for their own")
+	flags.BoolVar(&now, "now", false, "stop the pods at once, even with the function down or not installed")
+	flags.DurationVar(&timeout, "timeout", 0, "stop following after this long (default: never)")
+	command.MarkFlagsMutuallyExclusive("grace", "now")
+	return command
+}

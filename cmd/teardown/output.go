@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"teardown/internal/term"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	forPeople format = ""
+	asJSON    format = "json"
+	asYAML    format = "yaml"
+)
+
+func (f *format) offer(command *cobra.Command) {
+	command.Flags().VarP(f, "output", "o", "print json or yaml")
+	completeFlag(command, "output", cobra.FixedCompletions([]string{string(asJSON), string(asYAML)}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (f *format) String() string { return string(*f) }
+func (*format) Type() string     { return "format" }
+
+func (f *format) Set(text string) error {
+	if *f = format(strings.ToLower(text)); *f != asJSON && *f != asYAML {
+		return errors.New("use json or yaml")
+	}
+	return nil
+}
+
+// write prints a value in the format, or has forPeople print it.
+func write[T any](out io.Writer, f format, value T, text func(*term.Printer)) error {
+	switch f {
+	case asJSON:
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	case asYAML:
+		document, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = out.Write(document)
+		}
+		return err
+	default:
+		printer := term.New(out)
+		text(printer)
+		return printer.Err()
+	}
+}
+
+// warner writes each warning once, to standard error.
+type warner struct {
+	printer *term.Printer
+	told    map[string]bool
+}
+
+func newWarner(command *cobra.Command) *warner {
+	return &warner{printer: term.New(command.ErrOrStderr()), told: map[string]bool{}}
+}
+
+func (w *warner) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !w.told[warning] {
+			w.told[warning] = true
+			w.printer.Labelled(term.Yellow, "Warning:", warning)
+		}
+	}
+}
+
+// within bounds a command by its --timeout, unless that is zero.
+func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %v", timeout))
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"teardown/internal/steer"
+	"teardown/internal/term"
+)
+
+func newReleaseCommand(c *connection) *cobra.Command {
+	var (
+		yes     bool
+		timeout time.Duration
+	)
+	command := &cobra.Command{
+		Use:   "release [KIND/NAME]",
+		Short: "Let held pods go now, and take teardown's finalizers off",
+		Long: `Let held pods go now, and take teardown's finalizers off.
+
+The pods go all at once, with their own grace and without their drain hooks. Only
+those that Kubernetes was already going to delete are touched. It needs no function,
+and asks first.`,
+		Example: `  teardown release statefulset/db
+  teardown release -n shop
+  teardown release --all-namespaces --yes`,
+		Args:              cobra.MaximumNArgs(2),
+		ValidArgsFunction: c.completeObjects,
+		RunE: func(command *cobra.Command, args []string) error {
+			cluster, scope, err := c.scope(command.Context(), args)
+			if err != nil {
+				return err
+			}
+			release, err := steer.NewRelease(command.Context(), cluster, scope)
+			if err != nil {
+				return err
+			}
+			if !yes {
+				if err := confirmRelease(command, release); err != nil {
+					return err
+				}
+			}
+			ctx, cancel := within(command.Context(), timeout)
+			defer cancel()
+			out, changed := term.New(command.OutOrStdout()), false
+			err = release.Run(ctx, func(change steer.Change) {
+				changed = true
+				printChange(out, change, c.allNamespaces)
+			})
+			if err == nil && !changed {
+				out.Linef("Nothing is held.")
+			}
+			return errors.Join(err, release.Unsearched, out.Err())
+		},
+	}
+	c.offerAllNamespaces(command)
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	command.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "give up after this long; 0 for never")
+	return command
+}
+
+// confirmRelease returns nil if the user agrees, or if there is nothing to agree to.
+func confirmRelease(command *cobra.Command, release *steer.Release) error {
+	pending, err := release.Pending(command.Context())
+	if err != nil || len(pending) == 0 {
+		return err
+	}
+	prompt := term.New(command.ErrOrStderr())
+	for _, namespace := range pending {
+		prompt.Linef("In namespace %s:", namespace.Namespace)
+		for i := range namespace.Teardowns {
+			t := &namespace.Teardowns[i]
+			prompt.Linef("  end the teardown of %s, which holds %s", t.Title, term.Count(steer.HeldPods(t), "pod"))
+		}
+		for _, change := range namespace.Finalizers {
+			prompt.Linef("  take the finalizer %s off %s", change.Finalizer, change.Object)
+		}
+	}
+	command.PrintErr("The pods go at once, in no order and undrained. Release? [y/N] ")
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n') // no answer is a no
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-command.Context().Done():
+		return context.Cause(command.Context())
+	case text := <-answer:
+		if !term.IsTerminal(command.InOrStdin()) {
+			command.PrintErrln()
+		}
+		if text != "y" && text != "yes" {
+			return errors.New("nothing was released; answer y, or pass --yes")
+		}
+		return nil
+	}
+}
+
+func printChange(out *term.Printer, change steer.Change, withNamespace bool) {
+	text := fmt.Sprintf("%s deleted", change.Object)
+	if seconds, set := change.Grace.Seconds(); set {
+		text += fmt.Sprintf(", with a grace of %ds", seconds)
+	} else if change.Finalizer != "" {
+		text = fmt.Sprintf("%s freed of the finalizer %s", change.Object, change.Finalizer)
+	}
+	if withNamespace {
+		text = change.Namespace + ": " + text
+	}
+	out.Linef("%s", text)
+}

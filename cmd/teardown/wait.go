@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/internal/inspect"
+	"teardown/internal/plan"
+	"teardown/internal/term"
+)
+
+func newWaitCommand(c *connection) *cobra.Command {
+	var timeout time.Duration
+	command := &cobra.Command{
+		Use:   "wait [KIND/NAME]",
+		Short: "Wait until the open teardowns are over",
+		Long: `Wait until the open teardowns are over: those of one deleted object, of a
+namespace or of the cluster. It fails if a pod has outstayed its grace.`,
+		Example: `  helm uninstall shop && teardown wait --timeout 10m
+  teardown wait statefulset/db`,
+		Args:              cobra.MaximumNArgs(2),
+		ValidArgsFunction: c.completeObjects,
+		RunE: func(command *cobra.Command, args []string) error {
+			cluster, scope, err := c.scope(command.Context(), args)
+			if err != nil {
+				return err
+			}
+			ctx, cancel := within(command.Context(), timeout)
+			defer cancel()
+			return follow(ctx, command, cluster, scope)
+		},
+	}
+	c.offerAllNamespaces(command)
+	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default: never)")
+	return command
+}
+
+// follow prints what becomes of each pod, until none is left.
+func follow(ctx context.Context, command *cobra.Command, cluster *inspect.Cluster, scope inspect.Scope) error {
+	out, warner := term.New(command.OutOrStdout()), newWarner(command)
+	var last inspect.Report
+	err := cluster.Watch(ctx, scope, func(report inspect.Report) (bool, error) {
+		// Only a delete gives the scope a UID.
+		if o := report.Owner; last.Teardowns == nil && scope.Owner.UID == "" && o != nil && !o.Terminating() && report.Awaited() == "" {
+			return false, fmt.Errorf("%s has not been deleted", o)
+		}
+		out.Live(nil)
+		out.Lines(progress(last, report))
+		warner.warn(append(warnings(report), report.Notes...)...)
+		if last = report; report.Awaited() == "" {
+			return true, nil
+		}
+		if len(report.Teardowns) > 0 {
+			out.Live(statusLines(report, scope.Namespace == ""))
+		} else {
+			out.Live([]string{report.Awaited()})
+		}
+		return false, out.Err()
+	})
+	switch {
+	case err != nil && last.Awaited() != "":
+		return fmt.Errorf("%w; %s", err, last.Awaited())
+	case err != nil:
+		return err
+	case len(last.Spared) > 0:
+		return errors.New(term.Count(len(last.Spared), "pod") + " outstayed the grace and may still be running")
+	}
+	out.Linef("No pod is left to tear down.")
+	return out.Err()
+}
+
+// progress tells how the pods have fared between two reports.
+func progress(before, after inspect.Report) (lines []string) {
+	was, is := podsOf(before), podsOf(after)
+	for _, t := range before.Teardowns {
+		for _, pod := range t.Pods {
+			if _, left := is[pod.UID]; !left && !slices.ContainsFunc(after.Spared, func(s inspect.Spared) bool { return s.UID == pod.UID }) {
+				lines = append(lines, fmt.Sprintf("Pod %s gone", pod.Name))
+			}
+		}
+	}
+	for _, t := range after.Teardowns {
+		for _, pod := range t.Pods {
+			switch {
+			case was[pod.UID] == pod.State:
+			case pod.State == plan.PodTerminating:
+				lines = append(lines, fmt.Sprintf("Pod %s terminating, with a grace of %ds", pod.Name, pod.GraceSeconds))
+			case pod.State == plan.PodDraining:
+				lines = append(lines, fmt.Sprintf("Pod %s draining", pod.Name))
+			}
+		}
+	}
+	return lines
+}
+
+func podsOf(report inspect.Report) map[types.UID]plan.PodState {
+	states := map[types.UID]plan.PodState{}
+	for _, t := range report.Teardowns {
+		for _, pod := range t.Pods {
+			states[pod.UID] = pod.State
+		}
+	}
+	return states
+}

@@ -1,0 +1,43 @@
+package doom
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Without returns the graph as it will be once some of its objects have gone.
+func (g *Graph) Without(gone func(*Object) bool) *Graph {
+	absent := map[Ref]Absence{}
+	maps.Copy(absent, g.absent)
+	for _, o := range g.objects {
+		if !gone(o) {
+			continue
+		}
+		absent[o.Ref] = Gone
+		for _, dependent := range g.dependents[o.UID] {
+			for _, ref := range dependent.Owners {
+				if owner, _ := g.Owner(ref); owner == o {
+					absent[ref] = Gone
+				}
+			}
+		}
+	}
+	return NewGraph(g.Namespace, slices.DeleteFunc(slices.Clone(g.objects), gone), absent)
+}
+
+// Descendants returns all that names one of the roots as an owner, at any depth,
+// whatever other owners it has.
+func (g *Graph) Descendants(roots ...types.UID) map[types.UID]bool {
+	found := map[types.UID]bool{}
+	for queue := slices.Clone(roots); len(queue) > 0; queue = queue[1:] {
+		for _, o := range g.dependents[queue[0]] {
+			if !found[o.UID] {
+				found[o.UID] = true
+				queue = append(queue, o.UID)
+			}
+		}
+	}
+	return found
+}

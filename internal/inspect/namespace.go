@@ -1,0 +1,160 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/kube"
+	"teardown/internal/plan"
+	"teardown/internal/policy"
+	"teardown/internal/store"
+)
+
+const (
+	policyMaxAge = 10 * time.Second
+	// pollEvery covers what cannot be watched, or not with the caller's rights.
+	pollEvery = time.Second
+)
+
+// ErrNoNamespace means that the namespace does not exist, or no longer does.
+var ErrNoNamespace = errors.New("not found")
+
+// Namespace reads one namespace, again and again. One goroutine may use it at a time.
+type Namespace struct {
+	*Cluster
+	Name string
+	View *kube.View
+	// Book and Stored are the function's state. Book is nil if the caller may not read it.
+	Book   *store.Book
+	Stored store.State
+	// Notes say what the readings had to go without.
+	Notes []string
+
+	changed    chan struct{}
+	policyRead time.Time
+	policy     config.Policy
+	foreground []schema.GroupKind
+}
+
+// In returns a reader that has read nothing yet.
+func (c *Cluster) In(namespace string) *Namespace {
+	return &Namespace{Cluster: c, Name: namespace, View: c.NewView(namespace, c.Settings.Kinds), changed: make(chan struct{}, 1)}
+}
+
+// Read returns what the function would plan from, with the extra kinds in the graph.
+func (n *Namespace) Read(ctx context.Context, extra ...schema.GroupKind) (plan.Input, error) {
+	self, err := n.readSelf(ctx)
+	if err != nil {
+		return plan.Input{}, err
+	}
+	n.Book = n.book(self.Ref)
+	if n.Stored, err = n.Book.Load(ctx); apierrors.IsForbidden(err) {
+		n.Book = nil
+	} else if err != nil {
+		return plan.Input{}, err
+	}
+	if time.Since(n.policyRead) > policyMaxAge {
+		if err := n.readPolicy(ctx, self); err != nil {
+			return plan.Input{}, err
+		}
+	}
+	graph, err := n.View.Snapshot(ctx, self, slices.Concat(extra, plan.FinalizerKinds(n.policy, n.foreground), n.Stored.Finalized, plan.KindsToRead(n.Stored.Teardowns)))
+	return plan.Input{
+		Now: time.Now(), Graph: graph, Mode: config.ModeOf(self.Labels),
+		Policy: n.policy, Foreground: n.foreground, Kinds: n.Settings.Kinds, Records: n.Stored.Teardowns,
+	}, err
+}
+
+// Await returns when a new Read may differ from the last.
+func (n *Namespace) Await(ctx context.Context) error {
+	n.follow(ctx)
+	return await(ctx, n.changed, pollEvery)
+}
+
+func (n *Namespace) follow(ctx context.Context) {
+	n.View.Follow(ctx, func() {
+		select {
+		case n.changed <- struct{}{}:
+		default:
+		}
+	})
+}
+
+func await(ctx context.Context, changed <-chan struct{}, most time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-changed:
+	case <-time.After(most):
+	}
+	return nil
+}
+
+func (n *Namespace) readSelf(ctx context.Context) (*doom.Object, error) {
+	self, err := n.Namespace(ctx, n.Name)
+	switch {
+	case apierrors.IsForbidden(err):
+		n.note("You may not read the namespace %s itself, so its mode is taken to be enforce.", n.Name)
+		return &doom.Object{
+			Ref:    doom.Ref{APIVersion: "v1", Kind: doom.Namespace.Kind, Name: n.Name},
+			Labels: map[string]string{config.ModeLabel: string(config.Enforce)},
+		}, nil
+	case err == nil && self == nil:
+		return nil, fmt.Errorf("namespace %q %w", n.Name, ErrNoNamespace)
+	default:
+		return self, err
+	}
+}
+
+func (n *Namespace) readPolicy(ctx context.Context, self *doom.Object) error {
+	defaults, err := n.defaults()
+	if apierrors.IsForbidden(err) {
+		n.note("You may not read the cluster's default policy in %s, so the built-in defaults stand in for it.", n.Settings.SystemNamespace)
+	} else if err != nil {
+		return err
+	}
+	configMaps, err := policy.Read(ctx, n.Client, n.Name)
+	if apierrors.IsForbidden(err) {
+		n.note("You may not list the ConfigMaps of %s, so its own policy is left out.", n.Name)
+	} else if err != nil {
+		return err
+	}
+	own := policy.Merge(configMaps, n.Stored.Policies, n.Settings.Limits, time.Now())
+	n.policy = policy.Resolve(defaults, own, n.Settings.Limits)
+	foreground, notices, err := policy.ForegroundKinds(n.Catalog, n.policy, self.Ref)
+	if err != nil {
+		return err
+	}
+	for _, notice := range slices.Concat(defaults.Refusals, own.Refusals, notices) {
+		n.note("%s", notice.Message)
+	}
+	n.foreground, n.policyRead = foreground, time.Now()
+	return nil
+}
+
+func (n *Namespace) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(n.Notes, text) {
+		n.Notes = append(n.Notes, text)
+	}
+}
+
+// Get reads the object that a user has named, and fails if there is none.
+func (n *Namespace) Get(ctx context.Context, ref doom.Ref) (*doom.Object, error) {
+	o, err := n.Find(ctx, n.Name, ref)
+	switch {
+	case err != nil || o != nil:
+		return o, err
+	case ref.GroupKind() == doom.Namespace:
+		return nil, fmt.Errorf("namespace %q %w", ref.Name, ErrNoNamespace)
+	default:
+		return nil, fmt.Errorf("%s not found in namespace %s", ref, n.Name)
+	}
+}

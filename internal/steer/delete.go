@@ -1,0 +1,159 @@
+package steer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/inspect"
+	"teardown/internal/plan"
+	"teardown/internal/preview"
+)
+
+// Deletion is a user's delete of one object.
+type Deletion struct {
+	*writer
+	// Warnings say where the pods may not go as the user asked.
+	Warnings []string
+
+	target *doom.Object
+	before plan.Input
+	// going is all that the delete will take with it.
+	going []*doom.Object
+}
+
+// NewDeletion reads the target and what will go with it, and checks with a dry run
+// that the delete will be accepted, so that nothing is prepared in vain.
+func NewDeletion(ctx context.Context, namespace *inspect.Namespace, ref doom.Ref, tell func(Change)) (*Deletion, error) {
+	if ref.GroupKind() == doom.Pod {
+		return nil, errors.New("a pod's own delete is no teardown; use kubectl delete, or name the pod's owner")
+	}
+	target, err := namespace.Get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	if target.HasFinalizer(metav1.FinalizerOrphanDependents) {
+		return nil, fmt.Errorf("%s has the orphan finalizer, which asks that its pods stay; use kubectl delete --cascade to say whether they should", target)
+	}
+	d := &Deletion{writer: newWriter(namespace, tell), target: target}
+	if d.before, err = d.Read(ctx, target.GroupKind()); err != nil {
+		return nil, err
+	}
+	d.going = preview.Going(d.before.Graph, target)
+	return d, d.deleteTarget(ctx, metav1.DryRunAll)
+}
+
+// Scope is what to follow after the delete.
+func (d *Deletion) Scope() inspect.Scope {
+	scope := inspect.Scope{Namespace: d.Name, Owner: d.target.Ref, Pods: map[types.UID]bool{}}
+	for _, o := range d.going {
+		if o.IsPod() {
+			scope.Pods[o.UID] = true
+		}
+	}
+	return scope
+}
+
+// Delete deletes the target, and leaves the rest to the function or to Kubernetes.
+func (d *Deletion) Delete(ctx context.Context) error {
+	if err := d.deleteTarget(ctx); err != nil {
+		return err
+	}
+	d.tell(Change{Namespace: d.Name, Object: d.target})
+	return nil
+}
+
+func (d *Deletion) deleteTarget(ctx context.Context, dryRun ...string) error {
+	if d.target.Terminating() {
+		return nil
+	}
+	resource, err := d.Catalog.Exact(d.target.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	namespace := ""
+	if resource.Namespaced {
+		namespace = d.Name
+	}
+	ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+	defer cancel()
+	return d.Metadata.Resource(resource.Path).Namespace(namespace).Delete(ctx, d.target.Name, metav1.DeleteOptions{
+		Preconditions: &metav1.Preconditions{UID: &d.target.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground), DryRun: dryRun,
+	})
+}
+
+// DeleteWithGrace is Delete with another grace for these pods alone. The function
+// reads it from an annotation on each, which dies with them. Where no function will
+// act and nothing will be held, Stop gives the grace instead.
+func (d *Deletion) DeleteWithGrace(ctx context.Context, grace config.Grace) error {
+	function, err := d.Function(ctx)
+	if err != nil {
+		return err
+	}
+	if mode := d.before.Mode; !mode.Acts() || (mode == config.Enforce && function.Down()) {
+		return d.Stop(ctx, grace)
+	}
+	d.warnOfUnreachablePods(grace)
+	var annotated []*doom.Object
+	for _, o := range d.going {
+		if o.IsPod() && !o.Terminating() && err == nil {
+			if err = d.annotate(ctx, o, new(grace.String())); err == nil {
+				annotated = append(annotated, o)
+			}
+		}
+	}
+	if err == nil {
+		err = d.Delete(ctx)
+	}
+	if err != nil {
+		for _, pod := range annotated {
+			err = errors.Join(err, d.annotate(context.WithoutCancel(ctx), pod, pod.GraceOverride))
+		}
+	}
+	return err
+}
+
+// warnOfUnreachablePods names the pods that will not get the grace.
+func (d *Deletion) warnOfUnreachablePods(grace config.Grace) {
+	seconds, set := grace.Seconds()
+	for _, o := range d.going {
+		switch {
+		case !o.IsPod():
+		case o.Terminating() && set && seconds < o.Grace:
+			d.Warnings = append(d.Warnings, fmt.Sprintf("Pod %s was already terminating, with a grace of %ds that no API call can shorten.", o.Name, o.Grace))
+		case config.Skipped(o.Labels):
+			d.Warnings = append(d.Warnings, fmt.Sprintf("Pod %s has the label %s, so Kubernetes stops it, with its own grace.", o.Name, config.SkipLabel))
+		}
+	}
+}
+
+// annotationPatch names the UID, so that it cannot land on a namesake.
+type annotationPatch struct {
+	Metadata struct {
+		UID         types.UID          `json:"uid"`
+		Annotations map[string]*string `json:"annotations"`
+	} `json:"metadata"`
+}
+
+// annotate sets a pod's grace annotation, or with nil removes it.
+func (d *Deletion) annotate(ctx context.Context, pod *doom.Object, value *string) error {
+	var patch annotationPatch
+	patch.Metadata.UID, patch.Metadata.Annotations = pod.UID, map[string]*string{config.GraceAnnotation: value}
+	body, err := json.Marshal(patch)
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+		defer cancel()
+		_, err = d.Core.Pods(d.Name).Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("setting the grace of pod %s: %w", pod.Name, err)
+	}
+	return nil
+}

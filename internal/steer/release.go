@@ -1,0 +1,261 @@
+package steer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/inspect"
+	"teardown/internal/kube"
+	"teardown/internal/plan"
+	"teardown/internal/store"
+)
+
+// Release lets held pods go at once, with their own grace, and takes our finalizers off.
+type Release struct {
+	cluster *inspect.Cluster
+	scope   inspect.Scope
+	// kinds has each namespace to visit, and the kinds in it that carry our finalizers.
+	kinds map[string][]schema.GroupKind
+	// Unsearched is why some kind could not be searched for finalizers, if so.
+	Unsearched error
+}
+
+// Pending is what a release would do in one namespace.
+type Pending struct {
+	Namespace  string
+	Teardowns  []plan.Status
+	Finalizers []plan.FinalizerChange
+}
+
+// NewRelease finds where there may be anything to release. It trusts neither the
+// label nor the stored state, since an uninstall may have removed both.
+func NewRelease(ctx context.Context, cluster *inspect.Cluster, scope inspect.Scope) (*Release, error) {
+	r := &Release{cluster: cluster, scope: scope, kinds: map[string][]schema.GroupKind{}}
+	found, err := cluster.FindFinalizers(ctx, scope.Namespace, []string{config.KeepFinalizer, config.ForegroundFinalizer, stopFinalizer})
+	r.Unsearched = err
+	maps.Copy(r.kinds, found)
+	names := []string{scope.Namespace}
+	if scope.Namespace == "" {
+		labelled, err := cluster.Labelled(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if names, err = store.Namespaces(ctx, cluster.Core.ConfigMaps(cluster.Settings.SystemNamespace)); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		for _, namespace := range labelled {
+			names = append(names, namespace.Name)
+		}
+	}
+	for _, name := range names {
+		r.kinds[name] = append(r.kinds[name], scope.Kinds()...)
+	}
+	return r, nil
+}
+
+// Pending says what Run would do, for the namespaces in which that is anything.
+func (r *Release) Pending(ctx context.Context) ([]Pending, error) {
+	var all []Pending
+	err := r.visit(nil, func(n *releasing) error {
+		step, err := n.plan(ctx)
+		if len(step.teardowns)+len(step.finalizers) > 0 {
+			all = append(all, Pending{Namespace: n.Name, Teardowns: step.teardowns, Finalizers: step.finalizers})
+		}
+		return err
+	})
+	return all, err
+}
+
+// Run releases, and returns once every held pod has had its delete. A namespace
+// that fails does not keep the others from being released.
+func (r *Release) Run(ctx context.Context, tell func(Change)) error {
+	return r.visit(tell, func(n *releasing) error {
+		defer n.View.Reset()
+		err := n.run(ctx)
+		if err != nil && !errors.Is(err, inspect.ErrNoNamespace) {
+			return err
+		}
+		return errors.Join(err, n.forget(ctx))
+	})
+}
+
+func (r *Release) visit(tell func(Change), do func(*releasing) error) error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(r.kinds)) {
+		err := do(newReleasing(r.cluster.In(name), r.scope, r.kinds[name], tell))
+		if r.scope.Namespace != "" || !errors.Is(err, inspect.ErrNoNamespace) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// releasing is a release at work in one namespace.
+type releasing struct {
+	*writer
+	scope inspect.Scope
+	kinds []schema.GroupKind
+	// keys are the teardowns that the scope has been seen to cover.
+	keys []plan.Key
+	// freed keeps the release from a tug of war with a function that puts a finalizer back.
+	freed map[finalizerOn]bool
+}
+
+type finalizerOn struct {
+	uid  types.UID
+	name string
+}
+
+func newReleasing(namespace *inspect.Namespace, scope inspect.Scope, kinds []schema.GroupKind, tell func(Change)) *releasing {
+	return &releasing{writer: newWriter(namespace, tell), scope: scope, kinds: kinds, freed: map[finalizerOn]bool{}}
+}
+
+// step is the part of one plan that the release is about.
+type step struct {
+	graph *doom.Graph
+	// teardowns are those that still hold something.
+	teardowns  []plan.Status
+	deletes    []plan.Delete
+	finalizers []plan.FinalizerChange
+}
+
+func (n *releasing) run(ctx context.Context) error {
+	for {
+		step, err := n.plan(ctx)
+		if err != nil {
+			return err
+		}
+		if len(step.teardowns)+len(step.deletes)+len(step.finalizers) == 0 || (len(n.refusals) > 0 && len(step.deletes)+len(step.finalizers) == 0) {
+			return errors.Join(n.refusals...)
+		}
+		if err := n.markReleased(ctx); err != nil {
+			return err
+		}
+		deleted, deleteErr := n.delete(ctx, step.graph, step.deletes)
+		freed, freeErr := n.free(ctx, step.finalizers)
+		if err := errors.Join(deleteErr, freeErr); err != nil {
+			return err
+		}
+		if !deleted && !freed {
+			if err := n.Await(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (n *releasing) plan(ctx context.Context) (step, error) {
+	in, err := n.Read(ctx, n.kinds...)
+	if err != nil {
+		return step{}, err
+	}
+	// What the gate held stays held for a while after the label has gone.
+	in.Mode, in.Refused = config.Enforce, n.refused
+	if in, _, err = n.Resume(ctx, in); err != nil {
+		return step{}, err
+	}
+	s := step{graph: in.Graph}
+	unreleased := plan.Next(in)
+	for _, status := range unreleased.Open {
+		if !n.scope.Covers(&status) {
+			continue
+		}
+		if !slices.Contains(n.keys, status.Key) {
+			n.keys = append(n.keys, status.Key)
+		}
+		if len(status.Remaining) == 0 || HeldPods(&status) > 0 {
+			s.teardowns = append(s.teardowns, status)
+		}
+	}
+	in.Release = plan.Release{All: n.scope.Whole(), Teardowns: n.keys}
+	released := plan.Next(in)
+	s.deletes = slices.DeleteFunc(released.Deletes, func(d plan.Delete) bool { return n.refused[d.Object.UID] || !slices.Contains(n.keys, d.Teardown) })
+	s.finalizers = n.removals(in.Graph, released.Finalizers, unreleased.Finalizers)
+	return s, nil
+}
+
+// removals picks the finalizers to take off. For one owner they are its own, and
+// those that come off only because of the release.
+func (n *releasing) removals(graph *doom.Graph, released, unreleased []plan.FinalizerChange) []plan.FinalizerChange {
+	for _, o := range graph.Objects() {
+		if o.HasFinalizer(stopFinalizer) {
+			released = append(released, plan.FinalizerChange{Object: o, Finalizer: stopFinalizer})
+		}
+	}
+	return slices.DeleteFunc(released, func(change plan.FinalizerChange) bool {
+		o := change.Object
+		ours := n.scope.Whole() || (o.Terminating() && (n.scope.Owner.SameName(o.Ref) || !slices.Contains(unreleased, change)))
+		return change.Add || !ours || n.refused[o.UID] || n.freed[finalizerOn{o.UID, change.Finalizer}]
+	})
+}
+
+func (n *releasing) free(ctx context.Context, changes []plan.FinalizerChange) (progress bool, _ error) {
+	for _, change := range changes {
+		if err := n.View.Finalize(ctx, change); err == nil {
+			progress, n.freed[finalizerOn{change.Object.UID, change.Finalizer}] = true, true
+			n.tell(Change{Namespace: n.Name, Object: change.Object, Finalizer: change.Finalizer})
+		} else if err := n.failed("taking the finalizer off", change.Object, err); err != nil {
+			return progress, err
+		}
+	}
+	return progress, nil
+}
+
+// markReleased tells the function, through its records, that the pods go on purpose.
+// A caller who may not write them releases all the same.
+func (n *releasing) markReleased(ctx context.Context) error {
+	if n.Book == nil {
+		return nil
+	}
+	for i := range n.Stored.Teardowns {
+		if record := &n.Stored.Teardowns[i]; record.Cut == "" && slices.Contains(n.keys, record.Key) {
+			record.Cut = plan.ReleasedOutcome
+			record.Revision++
+		}
+	}
+	return unlessRefused(n.Book.SaveTeardowns(ctx, n.Stored.Teardowns))
+}
+
+// forget removes the stored state, unless the function is running and will see to that.
+func (n *releasing) forget(ctx context.Context) error {
+	function, err := n.Function(ctx)
+	if err != nil || !function.Down() {
+		return err
+	}
+	if n.scope.Whole() {
+		book := store.NewBook(n.Core.ConfigMaps(n.Settings.SystemNamespace), n.Name, "")
+		if _, err := book.Load(ctx); err != nil {
+			return unlessRefused(err)
+		}
+		return unlessRefused(book.Clear(ctx))
+	}
+	if n.Book == nil {
+		return nil
+	}
+	return unlessRefused(n.Book.SaveTeardowns(ctx, slices.DeleteFunc(n.Stored.Teardowns, func(r plan.Record) bool { return slices.Contains(n.keys, r.Key) })))
+}
+
+func unlessRefused(err error) error {
+	if kube.IsRefusal(err) {
+		return nil
+	}
+	return err
+}
+
+// HeldPods counts the pods of a teardown that have not had their delete.
+func HeldPods(status *plan.Status) (held int) {
+	for _, pod := range status.Remaining {
+		if !pod.Pod.Terminating() {
+			held++
+		}
+	}
+	return held
+}

@@ -1,0 +1,70 @@
+// Package steer is what an operator does by hand, with their own rights: release
+// held pods, and delete with a grace of their choosing. The planner decides each
+// step, and kube.View.Delete takes it, so the one rule holds here too.
+package steer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/inspect"
+	"teardown/internal/kube"
+	"teardown/internal/plan"
+)
+
+// Change is a write that has been made.
+type Change struct {
+	Namespace string
+	Object    *doom.Object
+	// Finalizer is the one that was taken off. It is empty for a delete.
+	Finalizer string
+	Grace     config.Grace
+}
+
+// writer carries out plans in one namespace, and remembers what it was refused.
+type writer struct {
+	*inspect.Namespace
+	tell     func(Change)
+	refused  map[types.UID]bool
+	refusals []error
+}
+
+func newWriter(namespace *inspect.Namespace, tell func(Change)) *writer {
+	return &writer{Namespace: namespace, tell: tell, refused: map[types.UID]bool{}}
+}
+
+// delete reports whether any of the deletes went through.
+func (w *writer) delete(ctx context.Context, graph *doom.Graph, deletes []plan.Delete) (progress bool, _ error) {
+	var failures error
+	for i, err := range w.View.Delete(ctx, graph, deletes, func() bool { return ctx.Err() == nil }) {
+		if err == nil {
+			progress = true
+			w.tell(Change{Namespace: w.Name, Object: deletes[i].Object, Grace: deletes[i].Grace})
+		} else if err = w.failed("deleting", deletes[i].Object, err); failures == nil {
+			failures = err
+		}
+	}
+	return progress, failures
+}
+
+// failed sorts an error. A stale write is for the next plan, and a refusal stops
+// only what depends on that object.
+func (w *writer) failed(doing string, o *doom.Object, err error) error {
+	if errors.Is(err, kube.ErrStale) {
+		return nil
+	}
+	err = fmt.Errorf("%s %s in %s: %w", doing, o, w.Name, err)
+	if !kube.IsRefusal(err) {
+		return err
+	}
+	const maxRefusals = 10
+	if w.refused[o.UID] = true; len(w.refusals) < maxRefusals {
+		w.refusals = append(w.refusals, err)
+	}
+	return nil
+}
