@@ -49,7 +49,7 @@ func run(command []string) error {
 	server := httptest.NewServer(newRegistry(layer))
 	defer server.Close()
 
-	cmd := exec.CommandContext(context.Background(), command[0], command[1:]...) //nolint:gosec // running the caller's command is the job
+	cmd := exec.CommandContext(context.Background(), command[0], command[1:]...)
 	cmd.Env = append(os.Environ(), "KO_DEFAULTBASEIMAGE="+server.Listener.Addr().String()+"/base")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
