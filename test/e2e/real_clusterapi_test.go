@@ -90,8 +90,8 @@ func createRealMachines(t *testing.T, ns *harness.Namespace) (deployment *harnes
 	for _, kind := range []string{"TestMachine", "TestMachineTemplate"} {
 		installCRD(t, ns, "infrastructure.cluster.x-k8s.io", "v1beta1", kind)
 	}
-	ns.Kubectl("label", "--overwrite", "crd", "cluster.x-k8s.io/v1beta1=v1beta1",
-		"testmachines.infrastructure.cluster.x-k8s.io", "testmachinetemplates.infrastructure.cluster.x-k8s.io")
+	ns.Kubectl("label", "--overwrite", "crd", "testmachines.infrastructure.cluster.x-k8s.io",
+		"testmachinetemplates.infrastructure.cluster.x-k8s.io", "cluster.x-k8s.io/v1beta1=v1beta1")
 	startClusterAPI(t, ns)
 	createCustom(t, ns, `{apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, metadata: {name: c}, spec: {}}`)
 	createCustom(t, ns, `{apiVersion: infrastructure.cluster.x-k8s.io/v1beta1, kind: TestMachineTemplate, metadata: {name: t}, spec: {template: {spec: {}}}}`)
