@@ -10,16 +10,19 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 )
 
 const (
 	// A kind that is missing may have just been installed, so a miss renews the
-	// catalog: soon for a new miss, and seldom for one that has been seen before.
-	renewForNewMiss = time.Second
-	renewForOldMiss = 15 * time.Second
-	maxMisses       = 1000
+	// catalog: at once for a new miss, within a rate that made-up kinds cannot
+	// exceed, and seldom for one that has been seen before.
+	newMissesASecond = 1
+	newMissBurst     = 20
+	renewForOldMiss  = 15 * time.Second
+	maxMisses        = 1000
 )
 
 // ErrNotServed means that the cluster has no such kind, or not at that version.
@@ -43,11 +46,16 @@ type Catalog struct {
 	// resources are in the server's order of priority. Readers never wait for a renewal.
 	resources atomic.Pointer[[]Resource]
 
-	renewals singleflight.Group
+	renewals  singleflight.Group
+	newMisses *rate.Limiter
 
 	mu     sync.Mutex
 	asked  time.Time
 	missed map[string]bool
+}
+
+func newCatalog(discovery discovery.DiscoveryInterface) *Catalog {
+	return &Catalog{discovery: discovery, newMisses: rate.NewLimiter(newMissesASecond, newMissBurst)}
 }
 
 // Exact finds a kind at the version that an owner reference gives.
@@ -103,7 +111,7 @@ func (c *Catalog) known() []Resource {
 func (c *Catalog) renewAfterMiss(what string) error {
 	c.mu.Lock()
 	old, age := c.missed[what], time.Since(c.asked)
-	ask := age >= renewForOldMiss || (!old && age >= renewForNewMiss) || c.known() == nil
+	ask := age >= renewForOldMiss || (!old && c.newMisses.Allow()) || c.known() == nil
 	if ask {
 		c.asked = time.Now()
 	}

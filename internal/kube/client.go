@@ -58,5 +58,5 @@ func NewClient(base *rest.Config, qps int) (*Client, error) {
 	if err := errors.Join(coreErr, authorizationErr, metaErr, wholeErr, groupsErr); err != nil {
 		return nil, fmt.Errorf("configuring the API client: %w", err)
 	}
-	return &Client{Host: config.Host, Core: core, Metadata: meta, Catalog: &Catalog{discovery: groups}, dynamic: whole, authorization: authorization}, nil
+	return &Client{Host: config.Host, Core: core, Metadata: meta, Catalog: newCatalog(groups), dynamic: whole, authorization: authorization}, nil
 }

@@ -1,0 +1,118 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"teardown/config"
+	"teardown/internal/doom"
+	"teardown/internal/plan"
+)
+
+type reply struct {
+	status int
+	body   string
+}
+
+func object(uid, extra string) reply {
+	return reply{200, fmt.Sprintf(`{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":{"name":"db","uid":%q%s}}`, uid, extra)}
+}
+
+func failure(code int, reason metav1.StatusReason, details string) reply {
+	return reply{code, fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"details":{%s}}`, code, reason, details)}
+}
+
+// stubClient answers every read with one reply, and passes on the body of each delete.
+func stubClient(t *testing.T, read reply, deleted func(string)) *Client {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer := read
+		if r.Method == http.MethodDelete {
+			body, _ := io.ReadAll(r.Body)
+			deleted(string(body))
+			answer = reply{200, `{"apiVersion":"v1","kind":"Status","status":"Success"}`}
+		}
+		if strings.HasPrefix(answer.body, "{") {
+			w.Header().Set("Content-Type", "application/json")
+		}
+		w.WriteHeader(answer.status)
+		_, _ = io.WriteString(w, answer.body)
+	}))
+	t.Cleanup(server.Close)
+	c, err := NewClient(&rest.Config{Host: server.URL}, 100)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pods, sets := doom.Pod.WithVersion("v1"), doom.StatefulSet.WithVersion("v1")
+	c.Catalog.resources.Store(&[]Resource{
+		{Kind: pods, Path: pods.GroupVersion().WithResource("pods"), Namespaced: true},
+		{Kind: sets, Path: sets.GroupVersion().WithResource("statefulsets"), Namespaced: true},
+	})
+	return c
+}
+
+// The snapshot shows the owner in foreground deletion. What counts is what the API server says now.
+func TestDeleteJudgesAgain(t *testing.T) {
+	const terminating = `,"deletionTimestamp":"2026-01-01T00:00:00Z"`
+	for name, tt := range map[string]struct {
+		owner reply
+		want  bool
+	}{
+		"still in the foreground":     {object("old", terminating+`,"finalizers":["foregroundDeletion"]`), true},
+		"gone":                        {failure(404, metav1.StatusReasonNotFound, `"name":"db"`), true},
+		"replaced by a namesake":      {object("new", ""), true},
+		"orphaning after all":         {object("old", terminating+`,"finalizers":["orphan"]`), false},
+		"404 for a path":              {failure(404, metav1.StatusReasonNotFound, ``), false},
+		"404 for its namespace":       {failure(404, metav1.StatusReasonNotFound, `"name":"shop"`), false},
+		"404 from a proxy in between": {reply{404, "page not found"}, false},
+		"forbidden":                   {failure(403, metav1.StatusReasonForbidden, `"name":"db"`), false},
+		"server error":                {failure(500, metav1.StatusReasonInternalError, ``), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sent := make(chan string, 1)
+			client := stubClient(t, tt.owner, func(body string) { sent <- body })
+			owner := &doom.Object{
+				Ref:      doom.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "old"},
+				Deletion: time.Now(), Finalizers: []string{metav1.FinalizerDeleteDependents},
+			}
+			pod := &doom.Object{Ref: doom.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0", UID: "pod"}, ResourceVersion: "7", Owners: []doom.Ref{owner.Ref}}
+			graph := doom.NewGraph(&doom.Object{}, []*doom.Object{owner, pod}, nil)
+			d := plan.Delete{Object: pod, Grace: config.GraceOf(0), Propagation: metav1.DeletePropagationBackground}
+
+			err := client.NewView("shop", nil).Delete(t.Context(), graph, []plan.Delete{d}, func() bool { return true })[0]
+			if !tt.want {
+				if !errors.Is(err, ErrStale) || len(sent) > 0 {
+					t.Fatalf("error %v with %d deletes sent, want ErrStale and none", err, len(sent))
+				}
+				return
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			if body := <-sent; !strings.Contains(body, `"gracePeriodSeconds":1,"preconditions":{"uid":"pod","resourceVersion":"7"},"propagationPolicy":"Background"`) {
+				t.Errorf("sent %s", body)
+			}
+		})
+	}
+}
+
+func TestDeleteTakesNoPlansWord(t *testing.T) {
+	client := stubClient(t, object("shop", ""), func(body string) { t.Errorf("deleted: %s", body) })
+	bare := &doom.Object{Ref: doom.Ref{APIVersion: "v1", Kind: "Pod", Name: "bare", UID: "bare"}}
+	for _, namespace := range []*doom.Object{{}, {Deletion: time.Now()}} {
+		graph := doom.NewGraph(namespace, []*doom.Object{bare}, nil)
+		errs := client.NewView("shop", nil).Delete(t.Context(), graph, []plan.Delete{{Object: bare}}, func() bool { return true })
+		if !errors.Is(errs[0], ErrStale) {
+			t.Errorf("error %v, want ErrStale", errs[0])
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package report
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"teardown/internal/doom"
+	"teardown/internal/plan"
+)
+
+func TestNoticesBecomeEventsMetricsAndResultsOnce(t *testing.T) {
+	cluster, registry := fake.NewSimpleClientset(), prometheus.NewRegistry()
+	var results []plan.Outcome
+	r := New(cluster.CoreV1(), "system", registry, func(result Result) { results = append(results, result.Outcome) })
+	shop := &doom.Object{Ref: doom.Ref{Name: "shop"}}
+	dying := &doom.Object{Ref: doom.Ref{Name: "dying"}, Deletion: time.Now()}
+	open := plan.Summary{Key: "owner/1", Started: time.Now().Add(-time.Hour)}
+	over := open
+	over.Outcome = plan.TimedOutOutcome
+	for range 3 {
+		r.Report(t.Context(), shop, []plan.Notice{
+			{Reason: plan.TeardownStarted, Teardown: &open}, {Reason: plan.LostRace, Teardown: &open}, {Reason: plan.TeardownFinished, Teardown: &over},
+		})
+		r.Report(t.Context(), dying, []plan.Notice{{Reason: plan.PolicyRefused}})
+	}
+	r.Holding("shop", []plan.Status{{Summary: open, Remaining: []plan.PodStatus{{State: plan.PodTerminating}, {State: plan.PodHeld}, {State: plan.PodDraining}}}})
+	r.Holding("blog", []plan.Status{{Remaining: []plan.PodStatus{{State: plan.PodHeld}}}})
+	r.Holding("blog", nil)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	r.Run(stopped)
+
+	list, err := cluster.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	events := map[string]string{}
+	for _, e := range list.Items {
+		events[e.Reason] += e.Type + " in " + e.Namespace + " about " + e.InvolvedObject.Namespace
+	}
+	wantEvents := map[string]string{
+		"TeardownStarted": "Normal in shop about shop", "LostRace": "Warning in shop about shop",
+		"TeardownFinished": "Warning in shop about shop", "PolicyRefused": "Warning in system about dying",
+	}
+	if diff := cmp.Diff(wantEvents, events); diff != "" {
+		t.Errorf("Events (-want +got):\n%s", diff)
+	}
+	if diff := cmp.Diff([]plan.Outcome{"", plan.TimedOutOutcome}, results); diff != "" {
+		t.Errorf("results (-want +got):\n%s", diff)
+	}
+	got := totals(t, registry)
+	if age := got["teardown_oldest_held_pod_seconds"]; age < time.Hour.Seconds() || age > 2*time.Hour.Seconds() {
+		t.Errorf("the oldest hold is %v s old, want about an hour", age)
+	}
+	for name, want := range map[string]float64{
+		"teardown_teardowns_total": 1, "teardown_duration_seconds": 1, "teardown_lost_races_total": 1,
+		"teardown_policies_refused_total": 1, "teardown_held_pods": 2,
+	} {
+		if got[name] != want {
+			t.Errorf("%s = %v, want %v", name, got[name], want)
+		}
+	}
+}
+
+func totals(t *testing.T, registry prometheus.Gatherer) map[string]float64 {
+	t.Helper()
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	sums := map[string]float64{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			sums[family.GetName()] += m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
+		}
+	}
+	return sums
+}
+
+func TestAnyTextFitsAnEvent(t *testing.T) {
+	got := printable("a\x1b[2Jb\n" + strings.Repeat("é", maxMessageBytes))
+	if !strings.HasPrefix(got, "a [2Jb é") || len(got) > maxMessageBytes || !utf8.ValidString(got) {
+		t.Errorf("printable gave %d bytes: %q", len(got), got)
+	}
+}
