@@ -1,0 +1,104 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"syscall"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"teardown/config"
+	"teardown/test/harness"
+)
+
+func TestUpgradeAndAPIServerRestartInMidDrain(t *testing.T) {
+	function := harness.Disrupt(t)
+	enforce, strict := harness.NewNamespace(t, config.Enforce, nil), harness.NewNamespace(t, config.Strict, nil)
+	startBystander(t, strict)
+	short, long := createPausedDatabase(t, enforce, 3), createPausedDatabase(t, strict, 4)
+	for _, db := range []*pausedSet{short, long} {
+		db.begin()
+		db.ns.SetPolicy(laterPolicy)
+	}
+
+	// The new pod is Ready before the old one stops, so even enforce keeps its order.
+	function.Restart()
+
+	long.end(long.pods[0])
+	short.mustFinishInOrder()
+	mustHaveCompleted(t, enforce, "db")
+	mustHaveOneBudget(t, enforce)
+	strict.WaitTerminating(long.pods[1])
+
+	function.RestartAPIServer()
+
+	long.mustFinishInOrder()
+	mustHaveCompleted(t, strict, "db")
+	mustHaveOneBudget(t, strict)
+	function.WaitReady()
+}
+
+// Whatever ails the function, an enforce namespace is left to Kubernetes, and a strict
+// one waits for it to recover.
+func TestEnforceOpens(t *testing.T) {
+	harness.Need(t, harness.Kubelet)
+	function := harness.Disrupt(t)
+	ns, strict := harness.NewNamespace(t, config.Enforce, nil), harness.NewNamespace(t, config.Strict, nil)
+	owners := map[string]*harness.Object{}
+	for _, name := range []string{"probe", "wedged", "forbidden", "crashing"} {
+		owners[name] = ns.Create(harness.Workload{Name: name}.StatefulSet())
+	}
+	set := strict.Create(slowDatabase("db", 2).StatefulSet())
+	db := createPausedDatabase(t, ns, 2)
+	probe, held := ns.WaitPods("app=probe", 1)[0], harness.Reversed(strict.WaitPods("app=db", 2))
+	mustOpen := func(name string) {
+		t.Helper()
+		pods := ns.WaitPods("app="+name, 1)
+		waitForGate(t, ns, probe, false)
+		ns.Delete(owners[name])
+		ns.MustBeDeletedBy(harness.CollectorUser, ownGrace, pods...)
+	}
+	inSystem := func(args ...string) {
+		t.Helper()
+		harness.Kubectl(t, append([]string{"--namespace", harness.SystemNamespace}, args...)...)
+	}
+
+	t.Log("wedged")
+	waitForGate(t, ns, probe, true)
+	function.Signal(syscall.SIGSTOP)
+	mustOpen("wedged")
+	function.Signal(syscall.SIGCONT)
+	waitForGate(t, ns, probe, true)
+
+	t.Log("absent, in mid-drain")
+	db.begin()
+	ns.WaitRefused(harness.CollectorUser, db.pods[1])
+	function.Scale(0)
+	strict.Delete(set)
+	ns.MustBeDeletedBy(harness.CollectorUser, pausedGrace, db.pods[1])
+	db.end(db.pods...)
+
+	t.Log("there, but never Ready")
+	inSystem("set", "env", "deployment/teardown", "KUBE_API_QPS=many")
+	inSystem("scale", "deployment/teardown", "--replicas=1")
+	harness.Eventually(t, "a pod of the function", func() bool {
+		pods, err := ns.Client.CoreV1().Pods(harness.SystemNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: harness.FunctionSelector})
+		return err == nil && len(pods.Items) > 0
+	})
+	mustOpen("crashing")
+	strict.WaitRefused(harness.CollectorUser, held...)
+	strict.MustSurvive(held...)
+	function.Install()
+	strict.MustGoInOrder(harness.OneByOne(held...)...)
+	waitNoRecord(t, ns)
+	waitNoRecord(t, strict)
+	waitForGate(t, ns, probe, true)
+
+	t.Log("without its RBAC")
+	inSystem("delete", "clusterrolebinding", "teardown")
+	mustOpen("forbidden")
+	function.Install()
+	waitForGate(t, ns, probe, true)
+	ns.MustSurvive(probe)
+}
