@@ -64,7 +64,7 @@ func (p *pass) deletedServiceOf(o *doom.Object) (doom.Ref, bool) {
 	if ok && (p.Graph.NamespaceTerminating() || p.forecast.Going(ref)) {
 		return ref, true
 	}
-	if !ok && len(o.Owners) > 0 && (kind == doom.Route || kind == doom.Configuration) {
+	if len(o.Owners) > 0 && (kind == doom.Route || kind == doom.Configuration) {
 		// The gate holds these under any workload, and so someone has to delete them.
 		return o.Owners[0], true
 	}
