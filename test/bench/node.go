@@ -18,12 +18,20 @@ import (
 
 // timeToDeath runs act once the node is quiet, and times it until the last process has ended.
 func timeToDeath(ns *harness.Namespace, pods []*harness.Pod, act func()) time.Duration {
+	return startTiming(ns, pods, act)()
+}
+
+// startTiming is timeToDeath for pods that will sit out a long grace, while other
+// samples are taken.
+func startTiming(ns *harness.Namespace, pods []*harness.Pod, act func()) (result func() time.Duration) {
 	// The kubelet works in ticks of a second. Each sample meets them at another point.
 	time.Sleep(wait.Jitter(2*time.Second, 0.5))
 	start := time.Now()
 	act()
-	ns.WaitDead(pods...)
-	return latest(pods, (*harness.Pod).Died).Sub(start)
+	return func() time.Duration {
+		ns.WaitDead(pods...)
+		return latest(pods, (*harness.Pod).Died).Sub(start)
+	}
 }
 
 // busyService is a Knative Service with a request in flight in each pod.
@@ -44,8 +52,8 @@ func startBusyService(t *trial, mode config.Mode, replicas int32) busyService {
 	return b
 }
 
-func (b busyService) timeServiceDeletion() time.Duration {
-	return timeToDeath(b.ns, b.pods, func() { b.ns.Delete(b.service) })
+func (b busyService) deleteService() (timeToDeath func() time.Duration) {
+	return startTiming(b.ns, b.pods, func() { b.ns.Delete(b.service) })
 }
 
 // deletePods deletes the pods themselves, all at once.
@@ -67,17 +75,19 @@ func (b busyService) forbidReplacements() {
 	})
 }
 
-func (t *trial) recordFloor(replicas int32) {
-	b := startBusyService(t, config.Off, replicas)
+func (t *trial) recordFloor(b busyService) {
 	b.forbidReplacements()
 	t.recordTime("the floor", timeToDeath(b.ns, b.pods, func() { b.deletePods(t, 1) }))
 }
 
 func knativeInFlight(replicas int32) func(*trial) {
 	return func(t *trial) {
-		t.recordTime(withFunction, startBusyService(t, config.Enforce, replicas).timeServiceDeletion())
-		t.recordFloor(replicas)
-		t.recordTime("stock", startBusyService(t, config.Off, replicas).timeServiceDeletion())
+		ours, stock := startBusyService(t, config.Enforce, replicas), startBusyService(t, config.Off, replicas)
+		floor := startBusyService(t, config.Off, replicas)
+		stockTime := stock.deleteService()
+		t.recordTime(withFunction, ours.deleteService()())
+		t.recordFloor(floor)
+		t.recordTime("stock", stockTime())
 	}
 }
 
@@ -100,15 +110,16 @@ func orderedDrain(t *trial) {
 }
 
 func reaper(t *trial) {
-	alreadyTerminating := func() time.Duration {
-		b := startBusyService(t, config.Enforce, 1)
+	alreadyTerminating := func(mode config.Mode) func() time.Duration {
+		b := startBusyService(t, mode, 1)
 		b.forbidReplacements()
 		b.deletePods(t, 30)
-		return b.timeServiceDeletion()
+		return b.deleteService()
 	}
-	t.recordFloor(1)
-	t.recordTime("no reaper, pod already terminating", alreadyTerminating())
 	t.function.InstallWith("--set", "reaper.enabled=true")
-	t.recordTime("teardown with the reaper", startBusyService(t, config.Enforce, 1).timeServiceDeletion())
-	t.recordTime("teardown with the reaper, pod already terminating", alreadyTerminating())
+	stockTime := alreadyTerminating(config.Off)
+	t.recordTime("teardown with the reaper", startBusyService(t, config.Enforce, 1).deleteService()())
+	t.recordTime("teardown with the reaper, pod already terminating", alreadyTerminating(config.Enforce)())
+	t.recordFloor(startBusyService(t, config.Off, 1))
+	t.recordTime("stock, pod already terminating", stockTime())
 }
