@@ -80,7 +80,9 @@ The commands act with your own rights, and find the cluster as kubectl does.`,
 			root.AddCommand(command)
 		}
 	}
+	group("Before a delete:", newPlanCommand(c), newValidateCommand(c), newDoctorCommand(c))
 	group("During a teardown:", newDeleteCommand(c), newStatusCommand(c), newWaitCommand(c), newReleaseCommand(c))
+	group("Recordings:", newRecordCommand(c), newReplayCommand(c))
 	group("Inside the cluster:", newServeCommand(), newPrestopCommand())
 	root.AddCommand(newVersionCommand())
 	return root

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 
 	"teardown/config"
 	"teardown/internal/doom"
@@ -146,15 +148,28 @@ func (n *Namespace) note(format string, args ...any) {
 	}
 }
 
-// Get reads the object that a user has named, and fails if there is none.
+// Get reads the whole of an object that a user has named, and fails if there is none.
 func (n *Namespace) Get(ctx context.Context, ref doom.Ref) (*doom.Object, error) {
-	o, err := n.Find(ctx, n.Name, ref)
-	switch {
-	case err != nil || o != nil:
-		return o, err
-	case ref.GroupKind() == doom.Namespace:
-		return nil, fmt.Errorf("namespace %q %w", ref.Name, ErrNoNamespace)
-	default:
-		return nil, fmt.Errorf("%s not found in namespace %s", ref, n.Name)
+	objects, err := n.Objects(ref)
+	if err != nil {
+		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	u, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) && ref.GroupKind() != doom.Namespace {
+		return nil, fmt.Errorf("%s not found in namespace %s", ref, n.Name)
+	} else if err != nil {
+		return nil, err
+	}
+	return doom.FromUnstructured(u)
+}
+
+// Objects is the API of a reference's kind, here or, for a Namespace, in the cluster.
+func (n *Namespace) Objects(ref doom.Ref) (dynamic.ResourceInterface, error) {
+	resource, err := n.Catalog.Exact(ref.GroupVersionKind())
+	if resource.Namespaced {
+		return n.Dynamic.Resource(resource.Path).Namespace(n.Name), err
+	}
+	return n.Dynamic.Resource(resource.Path), err
 }

@@ -53,6 +53,8 @@ func (n *Namespace) Resume(ctx context.Context, in plan.Input) (plan.Input, Hist
 				record.Subject = run.Subject
 			}
 		}
+		// As if stored, so that its pods stay with it.
+		record.Revision = 1
 		in.Records = append(in.Records, record)
 	}
 	return in, history, nil

@@ -82,6 +82,10 @@ type previewer struct {
 func Of(in plan.Input, targets []*doom.Object) Preview {
 	p := &previewer{in: in, targets: targets, owned: family(in.Graph, targets)}
 	p.Preview = Preview{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []Teardown{}, Spared: []Spared{}}
+	if in.Now.IsZero() {
+		// Files have no clock. Any time will do at which no pod of theirs is overdue.
+		p.in.Now = longAgo
+	}
 	if !in.Mode.Acts() {
 		p.note("The namespace is not labelled %s=enforce or strict, so Kubernetes would stop these pods all at once. This is what enforce would do.", config.ModeLabel)
 		p.in.Mode = config.Enforce
@@ -90,7 +94,7 @@ func Of(in plan.Input, targets []*doom.Object) Preview {
 		p.Targets = append(p.Targets, target.Ref)
 		p.noteTarget(target)
 	}
-	p.in.Graph = after(in.Graph, in.Now, targets)
+	p.in.Graph = after(in.Graph, targets)
 	p.forecast = doom.NewForecast(p.in.Graph, nil)
 	next := plan.Next(p.in)
 	open := slices.DeleteFunc(next.Open, func(s plan.Status) bool { return !p.concerns(&s) })

@@ -9,8 +9,10 @@ import (
 	"teardown/internal/doom"
 )
 
+var longAgo = time.Unix(1, 0)
+
 // after returns the graph as it is once the targets have been deleted.
-func after(graph *doom.Graph, now time.Time, targets []*doom.Object) *doom.Graph {
+func after(graph *doom.Graph, targets []*doom.Object) *doom.Graph {
 	gone := map[types.UID]bool{}
 	for _, target := range targets {
 		gone[target.UID] = true
@@ -18,7 +20,7 @@ func after(graph *doom.Graph, now time.Time, targets []*doom.Object) *doom.Graph
 	result := graph.Without(func(o *doom.Object) bool { return gone[o.UID] })
 	if slices.ContainsFunc(targets, isNamespace) {
 		namespace := *graph.Namespace
-		namespace.Deletion, result.Namespace = now, &namespace
+		namespace.Deletion, result.Namespace = longAgo, &namespace
 	}
 	return result
 }
@@ -43,8 +45,7 @@ func isNamespace(o *doom.Object) bool { return o.GroupKind() == doom.Namespace }
 // Going returns what a delete of the target would take with it.
 func Going(graph *doom.Graph, target *doom.Object) []*doom.Object {
 	targets := []*doom.Object{target}
-	// Any time will do that is not zero.
-	deleted := after(graph, time.Unix(1, 0), targets)
+	deleted := after(graph, targets)
 	forecast, owned := doom.NewForecast(deleted, nil), family(graph, targets)
 	return slices.DeleteFunc(slices.Clone(deleted.Objects()), func(o *doom.Object) bool { return !owned[o.UID] || !forecast.Fated(o) })
 }

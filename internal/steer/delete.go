@@ -74,17 +74,13 @@ func (d *Deletion) deleteTarget(ctx context.Context, dryRun ...string) error {
 	if d.target.Terminating() {
 		return nil
 	}
-	resource, err := d.Catalog.Exact(d.target.GroupVersionKind())
+	objects, err := d.Objects(d.target.Ref)
 	if err != nil {
 		return err
 	}
-	namespace := ""
-	if resource.Namespaced {
-		namespace = d.Name
-	}
 	ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
 	defer cancel()
-	return d.Metadata.Resource(resource.Path).Namespace(namespace).Delete(ctx, d.target.Name, metav1.DeleteOptions{
+	return objects.Delete(ctx, d.target.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &d.target.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground), DryRun: dryRun,
 	})
 }

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"teardown/internal/doctor"
+	"teardown/internal/term"
+)
+
+func newDoctorCommand(c *connection) *cobra.Command {
+	var output format
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the install, and say how to mend what is wrong",
+		Long: `Check the install, and say how to mend what is wrong.
+
+It looks at the function, the gate, the fence, RBAC, the events and the policies of
+every namespace that has opted in, or with --namespace of one. It changes nothing.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			cluster, err := c.connect(command.Context())
+			if err != nil {
+				return err
+			}
+			namespace := c.overrides.Context.Namespace
+			if c.allNamespaces {
+				namespace = ""
+			}
+			findings := doctor.Check(command.Context(), cluster, namespace)
+			err = write(command.OutOrStdout(), output, findings, func(p *term.Printer) { printFindings(p, findings) })
+			failed := 0
+			for _, finding := range findings {
+				if finding.Verdict == doctor.Failed {
+					failed++
+				}
+			}
+			if failed > 0 {
+				return errors.Join(err, errors.New(term.Count(failed, "check")+" failed"))
+			}
+			return err
+		},
+	}
+	c.offerAllNamespaces(command)
+	output.offer(command)
+	return command
+}
+
+func printFindings(p *term.Printer, findings []doctor.Finding) {
+	colours := map[doctor.Verdict]term.Colour{doctor.OK: term.Green, doctor.Failed: term.Red, doctor.Unknown: term.Yellow}
+	for _, finding := range findings {
+		p.Labelled(colours[finding.Verdict], fmt.Sprintf("%-7s", finding.Verdict), finding.Check+": "+finding.Message)
+		if finding.Fix != "" {
+			p.Linef("%7s fix: %s", "", finding.Fix)
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"teardown/internal/manifest"
+)
+
+// files describe a namespace to the commands that need no cluster.
+type files struct {
+	state, policy []string
+}
+
+func (f *files) offerConfig(command *cobra.Command) {
+	command.Flags().StringArrayVar(&f.policy, "config", nil, "a `file` of policy ConfigMaps, to use in place of the namespace's own; can be repeated")
+}
+
+// read takes the namespace from --namespace, from the files, or else from fallback.
+func (f *files) read(command *cobra.Command, c *connection, fallback string) (*manifest.State, error) {
+	settings, err := c.settings()
+	if err != nil {
+		return nil, err
+	}
+	objects, err := manifest.Read(f.state, command.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	warnOfNearMisses(command, objects)
+	policy, err := f.readPolicy(command)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.NewState(objects, manifest.Options{Namespace: c.overrides.Context.Namespace, Fallback: fallback, Settings: settings, Policy: policy})
+}
+
+func (f *files) readPolicy(command *cobra.Command) ([]manifest.Object, error) {
+	objects, err := manifest.Read(f.policy, command.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	if objects = slices.DeleteFunc(objects, func(o manifest.Object) bool { return !o.IsPolicy() }); len(objects) == 0 && len(f.policy) > 0 {
+		return nil, fmt.Errorf("--config: %w", manifest.ErrNoPolicy)
+	}
+	return objects, nil
+}

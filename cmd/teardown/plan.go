@@ -1,0 +1,105 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"teardown/internal/doom"
+	"teardown/internal/preview"
+	"teardown/internal/term"
+)
+
+func newPlanCommand(c *connection) *cobra.Command {
+	var (
+		output format
+		f      files
+	)
+	command := &cobra.Command{
+		Use:   "plan KIND/NAME...",
+		Short: "Show what a delete would do to the pods, and change nothing",
+		Long: `Show what a delete would do to the pods, and change nothing: the stages, order,
+grace and hooks, the place in the policy that decided each, and what is spared.
+
+With --filename it needs no cluster, and with no name it deletes every workload of
+the files, as an uninstall would.`,
+		Example: `  teardown plan statefulset/db
+  teardown plan sts/kafka sts/zookeeper -o yaml
+  helm template ./chart | teardown plan -f - --config policy.yaml`,
+		ValidArgsFunction: c.completeObjects,
+		RunE: func(command *cobra.Command, args []string) error {
+			names, err := parseNames(args)
+			var result preview.Preview
+			switch {
+			case err != nil:
+			case len(f.state) > 0:
+				result, err = previewFiles(command, c, &f, names)
+			case len(names) == 0:
+				err = usageError{errors.New("name what to delete as KIND/NAME, or pass --filename")}
+			case len(f.policy) > 0:
+				err = usageError{errors.New("--config goes with --filename; to try a policy on live pods, pipe kubectl get -o json into -f -")}
+			default:
+				result, err = previewCluster(command, c, names)
+			}
+			if err != nil {
+				return err
+			}
+			return write(command.OutOrStdout(), output, result, func(p *term.Printer) { p.Lines(result.Text()) })
+		},
+	}
+	command.Flags().StringArrayVarP(&f.state, "filename", "f", nil, "a `file` or directory of manifests to use in place of a cluster, or -; can be repeated")
+	f.offerConfig(command)
+	output.offer(command)
+	return command
+}
+
+func previewFiles(command *cobra.Command, c *connection, f *files, names []objectName) (preview.Preview, error) {
+	state, err := f.read(command, c, "")
+	if err != nil {
+		return preview.Preview{}, err
+	}
+	var targets []*doom.Object
+	for _, name := range names {
+		target, err := state.Find(name.kind, name.name)
+		if err != nil {
+			return preview.Preview{}, err
+		}
+		targets = append(targets, target)
+	}
+	if len(names) == 0 {
+		if targets = state.Roots(); len(targets) == 0 {
+			return preview.Preview{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
+		}
+	}
+	result := preview.Of(state.Input, targets)
+	result.Notes = append(result.Notes, state.Notes...)
+	return result, nil
+}
+
+func previewCluster(command *cobra.Command, c *connection, names []objectName) (preview.Preview, error) {
+	ctx := command.Context()
+	cluster, err := c.connect(ctx)
+	if err != nil {
+		return preview.Preview{}, err
+	}
+	name, refs, err := c.resolve(cluster, names)
+	if err != nil {
+		return preview.Preview{}, err
+	}
+	namespace := cluster.In(name)
+	targets, kinds := make([]*doom.Object, len(refs)), make([]schema.GroupKind, len(refs))
+	for i, ref := range refs {
+		if targets[i], err = namespace.Get(ctx, ref); err != nil {
+			return preview.Preview{}, err
+		}
+		kinds[i] = ref.GroupKind()
+	}
+	in, err := namespace.Read(ctx, kinds...)
+	if err != nil {
+		return preview.Preview{}, err
+	}
+	result := preview.Of(in, targets)
+	result.Notes = append(result.Notes, namespace.Notes...)
+	return result, nil
+}

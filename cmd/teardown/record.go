@@ -1,0 +1,79 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"teardown/eventing"
+	"teardown/internal/recording"
+	"teardown/internal/term"
+)
+
+// recordedSource stands where an ApiServerSource puts the API server's address.
+const recordedSource = "teardown/record"
+
+func newRecordCommand(c *connection) *cobra.Command {
+	var (
+		statePath string
+		duration  time.Duration
+	)
+	command := &cobra.Command{
+		Use:   "record --state FILE",
+		Short: "Write a namespace's state and then its events, for a replay",
+		Long: `Write a namespace's state to a file, and then its changes to standard output as
+CloudEvents, one JSON object a line, until it is interrupted.
+
+A recording has names, labels, owners and the policy. It has no container, and so
+no environment value, and no annotation but teardown's own.`,
+		Example: `  teardown record -n shop --state state.json > events.jsonl`,
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			cluster, scope, err := c.scope(command.Context(), nil)
+			if err != nil {
+				return err
+			}
+			recorder, err := recording.Start(command.Context(), cluster.In(scope.Namespace))
+			if err != nil {
+				return err
+			}
+			state, err := json.MarshalIndent(recorder.State, "", "  ")
+			if err == nil {
+				err = os.WriteFile(statePath, append(state, '\n'), 0o600)
+			}
+			if err != nil {
+				return err
+			}
+			warner := newWarner(command)
+			warner.warn(recorder.Warnings...)
+			warner.printer.Linef("Wrote the state to %s. Recording namespace %s; Ctrl-C ends it.", statePath, scope.Namespace)
+			ctx, cancel := within(command.Context(), duration)
+			defer cancel()
+			count := 0
+			err = recorder.Follow(ctx, func(change watch.EventType, object runtime.Object) error {
+				count++
+				return writeEvent(command.OutOrStdout(), change, object)
+			})
+			warner.printer.Linef("Recorded %s.", term.Count(count, "event"))
+			return errors.Join(err, warner.printer.Err())
+		},
+	}
+	command.Flags().StringVar(&statePath, "state", "", "the `file` to write the state to")
+	command.Flags().DurationVar(&duration, "duration", 0, "end after this long (default: when interrupted)")
+	_ = command.MarkFlagRequired("state") // the flag exists
+	return command
+}
+
+func writeEvent(out io.Writer, change watch.EventType, object runtime.Object) error {
+	e, err := eventing.NewEvent(recordedSource, change, object, time.Now())
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(out).Encode(e)
+}

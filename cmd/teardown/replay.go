@@ -1,0 +1,159 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/spf13/cobra"
+
+	"teardown/eventing"
+	"teardown/internal/inspect"
+	"teardown/internal/manifest"
+	"teardown/internal/simulate"
+	"teardown/internal/term"
+)
+
+type replayOptions struct {
+	files
+	output              format
+	expect, to          string
+	stopTime, drainTime time.Duration
+}
+
+func newReplayCommand(c *connection) *cobra.Command {
+	var o replayOptions
+	command := &cobra.Command{
+		Use:   "replay EVENTS --state FILE",
+		Short: "Run a recording through the planner, without a cluster, and print the timeline",
+		Long: `Run a recording through the function's decoder and planner on a virtual clock,
+without a cluster, and print the timeline. It is the same every time.
+
+With no Namespace in the state, the mode is enforce.`,
+		Example: `  teardown replay events.jsonl --state state.json
+  teardown replay events.jsonl --state state.json --config policy.yaml --expect timeline.txt
+  teardown replay events.jsonl --to http://localhost:8080`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if o.stopTime < 0 || o.drainTime < 0 {
+				return usageError{errors.New("--stop-time and --drain-time cannot be negative")}
+			}
+			if command.Flags().Changed("to") {
+				return o.send(command, args[0])
+			}
+			return o.replay(command, c, args[0])
+		},
+	}
+	flags := command.Flags()
+	flags.StringArrayVar(&o.state, "state", nil, "a `file` with the namespace's objects as they were before the events; can be repeated")
+	flags.StringVar(&o.expect, "expect", "", "fail with a diff unless the timeline is the one in this `file`")
+	flags.DurationVar(&o.stopTime, "stop-time", 0, "how long each pod takes to exit, within its grace (default: as recorded, else all its grace)")
+	flags.DurationVar(&o.drainTime, "drain-time", 0, "how long each drain hook takes to succeed")
+	flags.StringVar(&o.to, "to", "", "send the events to the function at this `URL` instead")
+	o.offerConfig(command)
+	o.output.offer(command)
+	command.MarkFlagsOneRequired("state", "to")
+	for _, flag := range []string{"config", "expect", "stop-time", "drain-time", "output"} {
+		command.MarkFlagsMutuallyExclusive("to", flag)
+	}
+	return command
+}
+
+func readRecording(command *cobra.Command, path string, do func(event.Event) error) error {
+	text, err := manifest.ReadText(path, command.InOrStdin())
+	if err != nil {
+		return err
+	}
+	if err := eventing.ReadRecording(command.Context(), text, do); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (o *replayOptions) replay(command *cobra.Command, c *connection, path string) error {
+	var events []simulate.Event
+	namespace := ""
+	err := readRecording(command, path, func(e event.Event) error {
+		told, err := eventing.Simulated(e)
+		if events = append(events, told); namespace == "" {
+			namespace = told.Namespace
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	state, err := o.read(command, c, namespace)
+	if err != nil {
+		return err
+	}
+	options := simulate.Options{DrainTime: o.drainTime}
+	if command.Flags().Changed("stop-time") {
+		options.StopTime = &o.stopTime
+	}
+	result, err := simulate.Run(command.Context(), state.Input, events, options)
+	if err != nil {
+		return err
+	}
+	warner := newWarner(command)
+	warner.warn(append(state.Notes, result.Notes...)...)
+	if command.Flags().Changed("expect") {
+		return o.compare(command, result.Timeline)
+	}
+	if len(result.Timeline) == 0 {
+		warner.printer.Linef("Nothing happens: %s, and none deletes an object of the state.", term.Count(len(events), "event"))
+	}
+	if o.output == asJSON {
+		_, err = command.OutOrStdout().Write(result.Timeline.JSONLines())
+		return err
+	}
+	return write(command.OutOrStdout(), o.output, result.Timeline, func(p *term.Printer) { p.Lines(lines(result.Timeline.Text())) })
+}
+
+func (o *replayOptions) compare(command *cobra.Command, timeline simulate.Timeline) error {
+	saved, err := manifest.ReadText(o.expect, command.InOrStdin())
+	if err != nil {
+		return err
+	}
+	diff, err := timeline.Diff(o.expect, saved)
+	if err != nil {
+		return err
+	}
+	out := term.New(command.OutOrStdout())
+	if out.Lines(lines(diff)); len(diff) > 0 {
+		return errors.New("the timeline differs from " + o.expect)
+	}
+	out.Linef("The timeline matches %s.", o.expect)
+	return out.Err()
+}
+
+// send checks the whole recording first, so that a bad one is not half sent.
+func (o *replayOptions) send(command *cobra.Command, path string) error {
+	if address, err := url.Parse(o.to); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+		return usageError{errors.New("--to takes an http or https URL, such as http://localhost:8080")}
+	}
+	var events []event.Event
+	if err := readRecording(command, path, func(e event.Event) error { events = append(events, e); return nil }); err != nil {
+		return err
+	}
+	client := &http.Client{
+		Timeout:       inspect.RequestTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	for i, e := range events {
+		if err := eventing.Send(command.Context(), client, o.to, e); err != nil {
+			return fmt.Errorf("event %d of %d: %w", i+1, len(events), err)
+		}
+	}
+	out := term.New(command.OutOrStdout())
+	out.Linef("Sent %s.", term.Count(len(events), "event"))
+	return out.Err()
+}
+
+func lines(text []byte) []string {
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"teardown/config"
+	"teardown/internal/manifest"
+	"teardown/internal/term"
+)
+
+// verdict is what validate says of one policy.
+type verdict struct {
+	File     string            `json:"file"`
+	Object   string            `json:"object"`
+	Valid    bool              `json:"valid"`
+	Mistakes manifest.Mistakes `json:"mistakes,omitempty"`
+}
+
+func newValidateCommand(c *connection) *cobra.Command {
+	var output format
+	command := &cobra.Command{
+		Use:   "validate FILE...",
+		Short: "Check policy ConfigMaps as the function would, without a cluster",
+		Long: `Check policy ConfigMaps as the function would, without a cluster.
+
+A file is YAML or JSON, and may hold other objects too. A directory stands for such
+files in it, and - for standard input. It fails if the files hold no policy at all.`,
+		Example: `  teardown validate policy.yaml
+  helm template ./chart | teardown validate -`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, files []string) error {
+			settings, err := c.settings()
+			if err != nil {
+				return err
+			}
+			objects, unread := manifest.Read(files, command.InOrStdin())
+			warnOfNearMisses(command, objects)
+			verdicts, refused := []verdict{}, 0
+			for _, o := range objects {
+				if !o.IsPolicy() {
+					continue
+				}
+				_, mistakes := o.Policy(settings.Limits)
+				verdicts = append(verdicts, verdict{File: o.File, Object: o.Title(), Valid: len(mistakes) == 0, Mistakes: mistakes})
+				refused += min(len(mistakes), 1)
+			}
+			err = errors.Join(unread, write(command.OutOrStdout(), output, verdicts, func(p *term.Printer) { printVerdicts(p, verdicts) }))
+			switch {
+			case refused > 0:
+				return errors.Join(err, fmt.Errorf("%d of %s would be refused", refused, term.Count(len(verdicts), "policy ConfigMap")))
+			case err == nil && len(verdicts) == 0:
+				return manifest.ErrNoPolicy
+			default:
+				return err
+			}
+		},
+	}
+	output.offer(command)
+	return command
+}
+
+func printVerdicts(p *term.Printer, verdicts []verdict) {
+	for _, v := range verdicts {
+		if v.Valid {
+			p.Linef("%s: %s is valid", v.File, v.Object)
+		}
+		for _, mistake := range v.Mistakes {
+			p.Linef("%s", mistake)
+		}
+	}
+}
+
+func warnOfNearMisses(command *cobra.Command, objects []manifest.Object) {
+	for _, o := range objects {
+		if o.LooksLikePolicy() {
+			newWarner(command).warn(fmt.Sprintf("%s: %s is no policy; did you mean to name it %s?", o.File, o.Title(), config.PolicyName))
+		}
+	}
+}
