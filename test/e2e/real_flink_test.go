@@ -25,6 +25,7 @@ jobmanager.rpc.address: wc.NAMESPACE
 jobmanager.memory.process.size: 1g
 taskmanager.memory.process.size: 1200m
 blob.server.port: 6124
+taskmanager.rpc.port: 6122
 parallelism.default: 2
 restart-strategy.type: fixed-delay
 restart-strategy.fixed-delay.attempts: 1000
@@ -44,11 +45,11 @@ rootLogger.appenderRef.console.ref = console
 appender.console.name = console
 appender.console.type = CONSOLE
 appender.console.layout.type = PatternLayout
-appender.console.layout.pattern = %d{HH:mm:ss.SSS} %p %m%ex{0}%n
+appender.console.layout.pattern = %d{HH:mm:ss.SSS} %p %m%n%ex{4}
 `
 
 // flinkTrouble is what a JobManager logs when it takes a teardown for a failure.
-var flinkTrouble = regexp.MustCompile(`to FAILED|to RESTARTING|Requesting new worker|Worker \S+ is terminated|Could not create pod`)
+var flinkTrouble = regexp.MustCompile(`The TaskExecutor is shutting down|to FAILED|to RESTARTING|Requesting new worker|Worker \S+ is terminated|Could not create pod`)
 
 // TestRealFlink deletes a running Flink job's cluster, and reports what its JobManager makes of it.
 func TestRealFlink(t *testing.T) {
@@ -82,8 +83,12 @@ func deleteRealFlink(t *testing.T, ns *harness.Namespace, mode string) (jobManag
 			t.Logf("the JobManager's whole log:\n%s", jobManager[0].Log())
 		}
 	})
-	harness.EventuallyWithin(t, 10*time.Minute, "both tasks to run", func() bool {
-		return !jobManager[0].Alive() || strings.Count(jobManager[0].Log(), "from INITIALIZING to RUNNING") >= 2
+	harness.EventuallyWithin(t, 4*time.Minute, "both tasks to run", func() bool {
+		log := jobManager[0].Log()
+		if !jobManager[0].Alive() || strings.Contains(log, " ERROR ") {
+			t.Fatal("the JobManager failed to start the job")
+		}
+		return strings.Count(log, "from INITIALIZING to RUNNING") >= 2
 	})
 	taskManagers = ns.WaitPods("component=taskmanager", 2)
 
@@ -110,7 +115,7 @@ func createRealFlink(t *testing.T, ns *harness.Namespace, mode string) (root *ha
 	taskManagerTemplate, err := yaml.Marshal(corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, Spec: flinkPod(t)})
 	harness.Check(t, err)
 	ns.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "flink-config-wc"}, Data: map[string]string{
-		"config.yaml":                   strings.NewReplacer("NAMESPACE", ns.Name, "IMAGE", harness.WorkloadImage).Replace(flinkConfig),
+		"config.yaml":                   strings.NewReplacer("NAMESPACE", ns.Name, "IMAGE", standInImage).Replace(flinkConfig),
 		"log4j-console.properties":      flinkLogConfig,
 		"taskmanager-pod-template.yaml": string(taskManagerTemplate),
 	}})
@@ -151,7 +156,7 @@ func flinkPod(t *testing.T) corev1.PodSpec {
 	harness.Check(t, err)
 	javaHome := filepath.Dir(filepath.Dir(java))
 	container := corev1.Container{
-		Name: "flink-main-container", Image: harness.WorkloadImage,
+		Name: "flink-main-container", Image: standInImage,
 		Env: []corev1.EnvVar{
 			{Name: "PATH", Value: "/opt/flink/bin:/usr/bin:/bin"}, {Name: "JAVA_HOME", Value: javaHome}, {Name: "FLINK_LOG_DIR", Value: "/tmp"},
 		},
