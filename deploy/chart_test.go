@@ -206,6 +206,7 @@ func TestEveryCeilingReachesTheFunction(t *testing.T) {
 	got := env(t, render(t, values), "Deployment/teardown")
 	maps.DeleteFunc(got, func(name, _ string) bool { return want[name] == "" })
 	equal(t, "ceilings", want, got)
+	equal(t, "a quoted number", "5", env(t, render(t, `ceilings: {MAX_BATCH: "5"}`), "Deployment/teardown")["MAX_BATCH"])
 }
 
 func TestEveryPolicyKeyReachesTheConfigMap(t *testing.T) {

@@ -67,8 +67,9 @@ spec:
           annotations:
             summary: Kubernetes deleted a pod before teardown reached it
             description: The gate was open or does not hold this cluster's collector. Run `teardown doctor`.
+        # A refusal is counted again every 20 minutes.
         - alert: TeardownPolicyRefused
-          expr: sum(increase(teardown_policies_refused_total[15m])) > 0
+          expr: sum(increase(teardown_policies_refused_total[25m])) > 0
           labels: {severity: info}
           annotations:
             summary: A namespace's policy was refused
