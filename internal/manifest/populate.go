@@ -127,7 +127,7 @@ func (p *population) expand(o *doom.Object, source Object) error {
 		count, template.Spec.TerminationGracePeriodSeconds = max(scale, 1), cmp.Or(spec.Template.Spec.TimeoutSeconds, new(int64(knativeTimeout)))
 	}
 	if count > 0 && o.GroupKind() != doom.StatefulSet {
-		p.notes = append(p.notes, fmt.Sprintf("The files have no pod of %s, so it is given %d under made-up names.", o, count))
+		p.notes = []string{"The pods named NAME-x1, NAME-x2 and so on are made up from their workloads' manifests."}
 	}
 	if p.pods += max(count, 0); p.pods > maxMadeUpPods {
 		return fmt.Errorf("the manifests may ask for %d pods in all", maxMadeUpPods)
