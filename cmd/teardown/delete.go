@@ -42,7 +42,8 @@ says, and needs neither the function nor the gate.`,
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
 			out := term.New(command.OutOrStdout())
-			deletion, err := steer.NewDeletion(ctx, cluster.In(scope.Namespace), scope.Owner, func(change steer.Change) { printChange(out, change, false) })
+			deletion, err := steer.NewDeletion(ctx, cluster.In(scope.Namespace), scope.Owner,
+				func(change steer.Change) { printChange(out, change, false) }, newWarner(command).warn)
 			if err != nil {
 				return err
 			}
@@ -54,7 +55,7 @@ says, and needs neither the function nor the gate.`,
 			default:
 				err = deletion.Delete(ctx)
 			}
-			if newWarner(command).warn(deletion.Warnings...); err != nil {
+			if err != nil {
 				return err
 			}
 			return follow(ctx, command, cluster, deletion.Scope())

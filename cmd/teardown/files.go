@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,9 @@ func (f *files) read(command *cobra.Command, c *connection, fallback string) (*m
 	objects, err := manifest.Read(f.state, command.InOrStdin())
 	if err != nil {
 		return nil, err
+	}
+	if len(objects) == 0 {
+		return nil, fmt.Errorf("%s: there is no object in it", strings.Join(f.state, ", "))
 	}
 	warnOfNearMisses(command, objects)
 	policy, err := f.readPolicy(command)

@@ -41,18 +41,20 @@ and asks first.`,
 			if err != nil {
 				return err
 			}
+			out, changed := term.New(command.OutOrStdout()), false
 			if !yes {
-				if err := confirmRelease(command, release); err != nil {
+				if yes, err = confirmRelease(command, release); err != nil {
 					return err
 				}
 			}
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
-			out, changed := term.New(command.OutOrStdout()), false
-			err = release.Run(ctx, func(change steer.Change) {
-				changed = true
-				printChange(out, change, c.allNamespaces)
-			})
+			if yes {
+				err = release.Run(ctx, func(change steer.Change) {
+					changed = true
+					printChange(out, change, c.allNamespaces)
+				})
+			}
 			if err == nil && !changed {
 				out.Linef("Nothing is held.")
 			}
@@ -65,11 +67,11 @@ and asks first.`,
 	return command
 }
 
-// confirmRelease returns nil if the user agrees, or if there is nothing to agree to.
-func confirmRelease(command *cobra.Command, release *steer.Release) error {
+// confirmRelease returns false if there is nothing to ask about, and an error for a no.
+func confirmRelease(command *cobra.Command, release *steer.Release) (bool, error) {
 	pending, err := release.Pending(command.Context())
 	if err != nil || len(pending) == 0 {
-		return err
+		return false, err
 	}
 	prompt := term.New(command.ErrOrStderr())
 	for _, namespace := range pending {
@@ -90,15 +92,15 @@ func confirmRelease(command *cobra.Command, release *steer.Release) error {
 	}()
 	select {
 	case <-command.Context().Done():
-		return context.Cause(command.Context())
+		return false, context.Cause(command.Context())
 	case text := <-answer:
 		if !term.IsTerminal(command.InOrStdin()) {
 			command.PrintErrln()
 		}
 		if text != "y" && text != "yes" {
-			return errors.New("nothing was released; answer y, or pass --yes")
+			return false, errors.New("nothing was released; answer y, or pass --yes")
 		}
-		return nil
+		return true, nil
 	}
 }
 

@@ -7,12 +7,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Without returns the graph as it will be once some of its objects have gone.
-func (g *Graph) Without(gone func(*Object) bool) *Graph {
+// Suppose returns the graph as it would be if each object were what change makes
+// of it. An object that it makes nil is gone.
+func (g *Graph) Suppose(change func(*Object) *Object) *Graph {
+	objects := make([]*Object, 0, len(g.objects))
 	absent := map[Ref]Absence{}
 	maps.Copy(absent, g.absent)
 	for _, o := range g.objects {
-		if !gone(o) {
+		if changed := change(o); changed != nil {
+			objects = append(objects, changed)
 			continue
 		}
 		absent[o.Ref] = Gone
@@ -24,7 +27,7 @@ func (g *Graph) Without(gone func(*Object) bool) *Graph {
 			}
 		}
 	}
-	return NewGraph(g.Namespace, slices.DeleteFunc(slices.Clone(g.objects), gone), absent)
+	return NewGraph(g.Namespace, objects, absent)
 }
 
 // Descendants returns all that names one of the roots as an owner, at any depth,

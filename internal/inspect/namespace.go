@@ -69,10 +69,25 @@ func (n *Namespace) Read(ctx context.Context, extra ...schema.GroupKind) (plan.I
 		}
 	}
 	graph, err := n.View.Snapshot(ctx, self, slices.Concat(extra, plan.FinalizerKinds(n.policy, n.foreground), n.Stored.Finalized, plan.KindsToRead(n.Stored.Teardowns)))
+	if err != nil {
+		return plan.Input{}, err
+	}
+	n.noteUnreadableOwners(graph)
 	return plan.Input{
 		Now: time.Now(), Graph: graph, Mode: config.ModeOf(self.Labels),
 		Policy: n.policy, Foreground: n.foreground, Kinds: n.Settings.Kinds, Records: n.Stored.Teardowns,
-	}, err
+	}, nil
+}
+
+// noteUnreadableOwners keeps a lack of rights from passing for a lack of teardowns.
+func (n *Namespace) noteUnreadableOwners(graph *doom.Graph) {
+	for _, o := range graph.Objects() {
+		for _, ref := range o.Owners {
+			if _, absence := graph.Owner(ref); absence == doom.Unreadable {
+				n.note("Owners of the kind %s cannot be read in %s, so they count as alive, and any teardown of theirs is missed.", ref.GroupKind(), n.Name)
+			}
+		}
+	}
 }
 
 // Await returns when a new Read may differ from the last.

@@ -2,6 +2,8 @@ package manifest
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +13,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -75,7 +76,7 @@ func populate(members []Object) (*population, error) {
 	for _, member := range members {
 		o, err := doom.FromUnstructured(member.Unstructured)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", member.File, err)
+			return nil, fmt.Errorf("%s: %s: %w", member.File, member.Title(), cmp.Or(decode(member, &corev1.Pod{}), err))
 		}
 		// A pod that was written by hand has no node yet, and is meant to be running.
 		o.MayRun = o.MayRun || (o.IsPod() && member.Object["status"] == nil)
@@ -102,8 +103,8 @@ func populate(members []Object) (*population, error) {
 
 func (p *population) expand(o *doom.Object, source Object) error {
 	var w workload
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(source.Object, &w); err != nil {
-		return fmt.Errorf("its spec has a value of the wrong type: %w", err)
+	if err := decode(source, &w); err != nil {
+		return err
 	}
 	spec := w.Spec
 	if spec.JobTemplate != nil {
@@ -144,6 +145,18 @@ func (p *population) expand(o *doom.Object, source Object) error {
 		p.adopt(owner, doom.NewPod(&pod))
 	}
 	return nil
+}
+
+// decode goes by way of JSON, whose errors name the field.
+func decode[T any](o Object, into *T) error {
+	encoded, err := json.Marshal(o.Object)
+	if err == nil {
+		err = json.Unmarshal(encoded, into)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s takes %s, and is given a %s", wrong.Field, wrong.Type.Kind(), wrong.Value)
+	}
+	return err
 }
 
 // addKnativeTree returns the ReplicaSet at the bottom.

@@ -9,13 +9,21 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"teardown/internal/doom"
 )
+
+var errNotYAML = errors.New("not YAML")
+
+var apiVersionPattern = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z][a-z0-9-]*$`)
 
 // Object is an object, and where it was read.
 type Object struct {
@@ -68,8 +76,10 @@ func readFile(path string, stdin io.Reader) ([]Object, error) {
 	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
 		err = EachJSON(text, func(value json.RawMessage, _ int) error { return f.addJSON(value, nil) })
 		// YAML can start with a brace too.
-		if asYAML := (&file{name: path}); err != nil && asYAML.addYAML(text) == nil {
-			f, err = asYAML, nil
+		if asYAML := (&file{name: path}); errors.As(err, new(*json.SyntaxError)) {
+			if yamlErr := asYAML.addYAML(text); !errors.Is(yamlErr, errNotYAML) {
+				f, err = asYAML, yamlErr
+			}
 		}
 	} else {
 		err = f.addYAML(text)
@@ -87,7 +97,8 @@ func (f *file) addYAML(text []byte) error {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return errors.New("not YAML: " + strings.TrimPrefix(err.Error(), "yaml: "))
+			cause := strings.Replace(strings.TrimPrefix(err.Error(), "yaml: "), "cannot start any token", "cannot start any token, such as a tab or a backtick", 1)
+			return fmt.Errorf("%w: %s", errNotYAML, cause)
 		}
 		root := document.Content[0]
 		likeKubectl(root)
@@ -167,14 +178,30 @@ func (f *file) add(value any, node *yaml.Node, list *unstructured.Unstructured) 
 		if items, has := value["items"]; has && strings.HasSuffix(u.GetKind(), "List") {
 			return f.add(items, child(node, "items"), u)
 		}
-		if u.GetKind() == "" || u.GetAPIVersion() == "" {
-			return errors.New("not a Kubernetes object: it needs an apiVersion and a kind")
+		if err := checkType(u); err != nil {
+			return err
 		}
 		f.objects = append(f.objects, Object{Unstructured: u, File: f.name, node: node})
 		return nil
 	default:
 		return errors.New("not a Kubernetes object")
 	}
+}
+
+// checkType keeps an object whose type is misspelled from passing for one of no interest.
+func checkType(u *unstructured.Unstructured) error {
+	if u.GetKind() == "" || u.GetAPIVersion() == "" {
+		return errors.New("not a Kubernetes object: it needs an apiVersion and a kind")
+	}
+	if !apiVersionPattern.MatchString(u.GetAPIVersion()) {
+		return fmt.Errorf("%.60q is not an apiVersion; write it like apps/v1", u.GetAPIVersion())
+	}
+	for _, known := range append([]schema.GroupKind{{Kind: "ConfigMap"}, doom.Pod, doom.Namespace}, workloads...) {
+		if u.GetKind() != known.Kind && strings.EqualFold(u.GetKind(), known.Kind) {
+			return fmt.Errorf("the kind %q is written %s", u.GetKind(), known.Kind)
+		}
+	}
+	return nil
 }
 
 // child returns the value of a mapping's key, or nil.

@@ -17,7 +17,12 @@ func after(graph *doom.Graph, targets []*doom.Object) *doom.Graph {
 	for _, target := range targets {
 		gone[target.UID] = true
 	}
-	result := graph.Without(func(o *doom.Object) bool { return gone[o.UID] })
+	result := graph.Suppose(func(o *doom.Object) *doom.Object {
+		if gone[o.UID] {
+			return nil
+		}
+		return o
+	})
 	if slices.ContainsFunc(targets, isNamespace) {
 		namespace := *graph.Namespace
 		namespace.Deletion, result.Namespace = longAgo, &namespace

@@ -4,7 +4,6 @@
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -167,8 +166,9 @@ func (c *cluster) remove(o *doom.Object) {
 }
 
 func (c *cluster) log(action Action, about doom.Ref) {
-	action.At, action.Kind, action.Name = c.in.Now.Sub(c.start).Round(time.Millisecond).Seconds(), about.Kind, about.Name
-	action.APIVersion = cmp.Or(about.APIVersion, "v1")
+	// Duration.Seconds adds two floats, and can give 1.9489999999999998.
+	action.At = float64(c.in.Now.Sub(c.start).Round(time.Millisecond).Milliseconds()) / 1000
+	action.APIVersion, action.Kind, action.Name = about.APIVersion, about.Kind, about.Name
 	c.Timeline = append(c.Timeline, action)
 }
 

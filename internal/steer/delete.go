@@ -20,9 +20,8 @@ import (
 // Deletion is a user's delete of one object.
 type Deletion struct {
 	*writer
-	// Warnings say where the pods may not go as the user asked.
-	Warnings []string
-
+	// warn tells where the pods may not go as the user asked.
+	warn   func(...string)
 	target *doom.Object
 	before plan.Input
 	// going is all that the delete will take with it.
@@ -31,7 +30,7 @@ type Deletion struct {
 
 // NewDeletion reads the target and what will go with it, and checks with a dry run
 // that the delete will be accepted, so that nothing is prepared in vain.
-func NewDeletion(ctx context.Context, namespace *inspect.Namespace, ref doom.Ref, tell func(Change)) (*Deletion, error) {
+func NewDeletion(ctx context.Context, namespace *inspect.Namespace, ref doom.Ref, tell func(Change), warn func(...string)) (*Deletion, error) {
 	if ref.GroupKind() == doom.Pod {
 		return nil, errors.New("a pod's own delete is no teardown; use kubectl delete, or name the pod's owner")
 	}
@@ -42,7 +41,7 @@ func NewDeletion(ctx context.Context, namespace *inspect.Namespace, ref doom.Ref
 	if target.HasFinalizer(metav1.FinalizerOrphanDependents) {
 		return nil, fmt.Errorf("%s has the orphan finalizer, which asks that its pods stay; use kubectl delete --cascade to say whether they should", target)
 	}
-	d := &Deletion{writer: newWriter(namespace, tell), target: target}
+	d := &Deletion{writer: newWriter(namespace, tell), target: target, warn: warn}
 	if d.before, err = d.Read(ctx, target.GroupKind()); err != nil {
 		return nil, err
 	}
@@ -97,6 +96,11 @@ func (d *Deletion) DeleteWithGrace(ctx context.Context, grace config.Grace) erro
 		return d.Stop(ctx, grace)
 	}
 	d.warnOfUnreachablePods(grace)
+	return d.deleteAnnotated(ctx, grace)
+}
+
+// deleteAnnotated takes the annotations off again if the delete does not happen.
+func (d *Deletion) deleteAnnotated(ctx context.Context, grace config.Grace) (err error) {
 	var annotated []*doom.Object
 	for _, o := range d.going {
 		if o.IsPod() && !o.Terminating() && err == nil {
@@ -123,9 +127,9 @@ func (d *Deletion) warnOfUnreachablePods(grace config.Grace) {
 		switch {
 		case !o.IsPod():
 		case o.Terminating() && set && seconds < o.Grace:
-			d.Warnings = append(d.Warnings, fmt.Sprintf("Pod %s was already terminating, with a grace of %ds that no API call can shorten.", o.Name, o.Grace))
+			d.warn(fmt.Sprintf("Pod %s was already terminating, with a grace of %ds that no API call can shorten.", o.Name, o.Grace))
 		case config.Skipped(o.Labels):
-			d.Warnings = append(d.Warnings, fmt.Sprintf("Pod %s has the label %s, so Kubernetes stops it, with its own grace.", o.Name, config.SkipLabel))
+			d.warn(fmt.Sprintf("Pod %s has the label %s, so Kubernetes stops it, with its own grace.", o.Name, config.SkipLabel))
 		}
 	}
 }

@@ -133,7 +133,9 @@ func (n *releasing) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(step.teardowns)+len(step.deletes)+len(step.finalizers) == 0 || (len(n.refusals) > 0 && len(step.deletes)+len(step.finalizers) == 0) {
+		// A held pod that has no delete yet waits for the collector to reach its owner.
+		holds := slices.ContainsFunc(step.teardowns, func(status plan.Status) bool { return HeldPods(&status) > 0 })
+		if len(step.deletes)+len(step.finalizers) == 0 && (!holds || len(n.refusals) > 0) {
 			return errors.Join(n.refusals...)
 		}
 		if err := n.markReleased(ctx); err != nil {

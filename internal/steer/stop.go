@@ -13,6 +13,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/doom"
+	"teardown/internal/inspect"
 	"teardown/internal/kube"
 	"teardown/internal/plan"
 )
@@ -39,17 +40,29 @@ func (d *Deletion) Stop(ctx context.Context, grace config.Grace) (err error) {
 		}
 	}()
 	for _, o := range owners {
+		if i := slices.IndexFunc(o.Finalizers, foreign); i >= 0 && !o.DeletingDependents() {
+			d.warn(fmt.Sprintf("%s has the finalizer %s, and its pods stay until that comes off.", o, o.Finalizers[i]))
+		}
 		if err := d.setStopFinalizer(ctx, o, true); ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {
-			d.Warnings = append(d.Warnings, fmt.Sprintf("%s could not be made to wait, so the garbage collector may reach its pods first: %v", o, err))
+			d.warn(fmt.Sprintf("%s could not be made to wait, so the garbage collector may reach its pods first: %v", o, err))
 		}
 	}
 	d.warnOfUnreachablePods(grace)
-	if err := d.Delete(ctx); err != nil {
-		return err
+	if d.target.GroupKind() == doom.Namespace && d.before.Mode.Acts() {
+		// Nothing makes the function wait here, so it has to give the same grace.
+		err = d.deleteAnnotated(ctx, grace)
+	} else {
+		err = d.Delete(ctx)
 	}
-	return d.takeDown(ctx, grace)
+	if err == nil {
+		err = d.takeDown(ctx, grace)
+	}
+	if errors.Is(err, inspect.ErrNoNamespace) {
+		return nil
+	}
+	return err
 }
 
 // owners returns the target and the levels between it and its pods.
@@ -99,9 +112,24 @@ func (d *Deletion) setStopFinalizer(ctx context.Context, o *doom.Object, want bo
 
 // waitsOnlyForUs reports whether a deleted object is as good as gone.
 func waitsOnlyForUs(o *doom.Object) bool {
-	return o.Terminating() && o.HasFinalizer(stopFinalizer) && !slices.ContainsFunc(o.Finalizers, func(name string) bool {
-		return name != stopFinalizer && name != config.ForegroundFinalizer
-	})
+	return o.Terminating() && o.HasFinalizer(stopFinalizer) && !slices.ContainsFunc(o.Finalizers, foreign)
+}
+
+// unheld returns the object as it would be without stopFinalizer, or nil if it would be gone.
+func unheld(o *doom.Object) *doom.Object {
+	if waitsOnlyForUs(o) {
+		return nil
+	}
+	if !o.HasFinalizer(stopFinalizer) {
+		return o
+	}
+	without := *o
+	without.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == stopFinalizer })
+	return &without
+}
+
+func foreign(finalizer string) bool {
+	return finalizer != stopFinalizer && finalizer != config.ForegroundFinalizer
 }
 
 // takeDown follows the planner under a policy that has no order and no hook.
@@ -109,6 +137,11 @@ func (d *Deletion) takeDown(ctx context.Context, grace config.Grace) error {
 	scope := d.Scope()
 	atOnce := config.Resolve(nil, nil, d.Settings.Limits)
 	atOnce.StatefulSetOrder, atOnce.StatefulSetBatch = config.Parallel, 0
+	// The collector cannot get past our finalizer, so every level is ours to delete.
+	kinds := slices.Clone(d.Settings.Kinds)
+	for _, o := range d.owners() {
+		kinds = append(kinds, o.GroupKind())
+	}
 	// The view was read before the delete, and would show nothing to do.
 	d.View.Reset()
 	for {
@@ -116,7 +149,7 @@ func (d *Deletion) takeDown(ctx context.Context, grace config.Grace) error {
 		if err != nil {
 			return err
 		}
-		in.Graph = in.Graph.Without(waitsOnlyForUs)
+		in.Graph, in.Kinds = in.Graph.Suppose(unheld), kinds
 		in.Mode, in.Policy, in.Foreground, in.Records, in.Refused = config.Enforce, atOnce, nil, nil, d.refused
 		next := plan.Next(in)
 		var keys []plan.Key
