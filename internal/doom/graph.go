@@ -22,7 +22,7 @@ type Graph struct {
 type Absence int
 
 const (
-	// Gone means that an uncached read found no object of the reference's UID.
+	// Gone means that the API server itself, and no cache, said that the reference's UID is no more.
 	Gone Absence = iota + 1
 	// Unreadable means that the kind is unknown at the reference's version, forbidden
 	// or unreachable. The collector keeps such an owner's dependents, and so do we.

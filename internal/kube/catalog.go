@@ -40,6 +40,13 @@ type Resource struct {
 	names []string
 }
 
+func (r Resource) apiPath() string {
+	if r.Path.Group == "" {
+		return "/api/" + r.Path.Version
+	}
+	return "/apis/" + r.Path.GroupVersion().String()
+}
+
 // Catalog remembers what discovery said.
 type Catalog struct {
 	discovery discovery.DiscoveryInterface

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/internal/doom"
 	"teardown/internal/plan"
@@ -17,6 +20,8 @@ import (
 
 // promptDeletes is how many deletes of one call skip the bulk lane.
 const promptDeletes = 2 * parallelRequests
+
+const acceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 // ErrStale means that the cluster has moved on since the snapshot, and nothing was changed.
 var ErrStale = errors.New("the object changed since it was read")
@@ -39,8 +44,9 @@ func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Del
 			lane = Bulk(ctx)
 		}
 		group.Go(func() error {
-			if errs[i] = v.client.delete(lane, facts, d); errs[i] == nil {
-				v.noteDeleted(d)
+			var removed bool
+			if removed, errs[i] = v.client.delete(lane, facts, d); errs[i] == nil {
+				v.noteDeleted(d, removed)
 			}
 			return nil
 		})
@@ -51,17 +57,18 @@ func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Del
 
 // delete is the only place where a tenant's object is deleted. It takes no plan's
 // word: it applies the rule again, and its preconditions make the API server refuse
-// if the object is not exactly the one that was judged.
-func (c *Client) delete(ctx context.Context, facts *witness, d plan.Delete) error {
+// if the object is not exactly the one that was judged. It reports whether the
+// server answered that it has removed that object.
+func (c *Client) delete(ctx context.Context, facts *witness, d plan.Delete) (removed bool, err error) {
 	o := d.Object
 	// The one exception: its user has deleted it, and only our finalizer keeps it.
 	again := o.WaitsOnlyForUs() && d.Propagation == metav1.DeletePropagationForeground
 	if !again && !doom.Doomed(facts, o) {
-		return fmt.Errorf("%s is no longer known to be doomed: %w", o, ErrStale)
+		return false, fmt.Errorf("%s is no longer known to be doomed: %w", o, ErrStale)
 	}
 	resource, err := c.Catalog.Exact(o.GroupVersionKind())
 	if err != nil {
-		return err
+		return false, err
 	}
 	options := metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion},
@@ -70,9 +77,28 @@ func (c *Client) delete(ctx context.Context, facts *witness, d plan.Delete) erro
 	if seconds, set := d.Grace.Seconds(); set {
 		options.GracePeriodSeconds = &seconds
 	}
+	body, err := json.Marshal(options)
+	if err != nil {
+		return false, fmt.Errorf("deleting %s: %w", o, err)
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return writeError(c.metadataOf(resource, facts.namespace).Delete(ctx, o.Name, options))
+	// The generic clients drop the answer, which saves a read at each level of a tree.
+	result := c.Core.RESTClient().Delete().AbsPath(resource.apiPath()).Namespace(facts.namespace).Resource(resource.Path.Resource).Name(o.Name).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", acceptMetadata).Body(body).Do(ctx)
+	if err := result.Error(); err != nil {
+		return false, writeError(err)
+	}
+	answer, _ := result.Raw()
+	return saysRemoved(answer, o.UID), nil
+}
+
+// saysRemoved reads the answer to a delete. An object that lingers comes back as
+// itself, and one that has left the store as a Status with its UID.
+func saysRemoved(answer []byte, uid types.UID) bool {
+	var status metav1.Status
+	return json.Unmarshal(answer, &status) == nil && status.Kind == "Status" && status.Status == metav1.StatusSuccess &&
+		status.Details != nil && status.Details.UID == uid
 }
 
 func writeError(err error) error {
@@ -95,14 +121,13 @@ func IsRefusal(err error) bool {
 
 // noteDeleted puts a delete's effect in the view ahead of the watch, so that the
 // next plan can go a level further down, and does not delete the object twice.
-func (v *View) noteDeleted(d plan.Delete) {
-	after := d.Object.AfterDelete(time.Now(), d.Grace, d.Propagation)
-	if after == nil {
+func (v *View) noteDeleted(d plan.Delete, removed bool) {
+	if removed {
 		v.mu.Lock()
-		v.deleted[d.Object.UID] = true
+		v.gone[d.Object.Ref] = true
 		v.mu.Unlock()
 	}
-	v.noteWrite(d.Object, after)
+	v.noteWrite(d.Object, d.Object.AfterDelete(time.Now(), d.Grace, d.Propagation))
 }
 
 func (v *View) noteWrite(before, after *doom.Object) {

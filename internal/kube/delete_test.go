@@ -116,3 +116,17 @@ func TestDeleteTakesNoPlansWord(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAStatusWithTheUIDProvesRemoval(t *testing.T) {
+	for answer, want := range map[string]bool{
+		`{"kind":"Status","status":"Success","details":{"uid":"db"}}`:    true,
+		`{"kind":"Status","status":"Success","details":{"uid":"other"}}`: false,
+		`{"kind":"Status","status":"Success"}`:                           false,
+		object("db", "").body:                                            false,
+		"ok":                                                             false,
+	} {
+		if got := saysRemoved([]byte(answer), "db"); got != want {
+			t.Errorf("saysRemoved(%s) = %v", answer, got)
+		}
+	}
+}

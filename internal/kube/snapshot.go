@@ -156,7 +156,8 @@ func addressable(ref doom.Ref) bool {
 // resolve asks the API server about an owner that the lists lack. Only this proves it gone.
 func (s *snapshot) resolve(ctx context.Context, ref doom.Ref, dependent *doom.Object) error {
 	owner, err := s.client.lookUp(ctx, s.namespace, ref)
-	if err == nil && owner == nil && dependent != nil && !s.deleted[ref.UID] {
+	// Serving's webhook lets no Knative Service be orphaned.
+	if err == nil && owner == nil && dependent != nil && ref.GroupKind() != doom.KnativeService {
 		if err := s.checkNotOrphaned(ctx, ref, dependent); err != nil {
 			return err
 		}
@@ -237,5 +238,4 @@ func (s *snapshot) prune() {
 	maps.DeleteFunc(s.selectors, func(uid types.UID, _ labels.Selector) bool { return s.objects[uid] == nil })
 	maps.DeleteFunc(s.unlistable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
 	maps.DeleteFunc(s.ungettable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
-	clear(s.deleted)
 }

@@ -28,10 +28,8 @@ type View struct {
 	workloads config.Kinds
 
 	feeds map[schema.GroupKind]*feed
-	// gone holds what uncached reads have proved. It stays true, since no UID returns.
-	gone map[doom.Ref]bool
-	// deleted are the owners that we removed ourselves, and so did not orphan anything.
-	deleted   map[types.UID]bool
+	// gone holds what the API server itself has proved, to a read or to our delete. It stays true, since no UID returns.
+	gone      map[doom.Ref]bool
 	selectors map[types.UID]labels.Selector
 	// listable are the kinds in which descendants are sought, while an owner waits for them.
 	listable []schema.GroupKind
@@ -66,7 +64,7 @@ func (v *View) Reset() {
 		f.close()
 	}
 	v.feeds, v.listable = map[schema.GroupKind]*feed{}, nil
-	v.gone, v.deleted, v.selectors = map[doom.Ref]bool{}, map[types.UID]bool{}, map[types.UID]labels.Selector{}
+	v.gone, v.selectors = map[doom.Ref]bool{}, map[types.UID]labels.Selector{}
 	v.unlistable, v.ungettable = map[schema.GroupKind]time.Time{}, map[schema.GroupKind]time.Time{}
 }
 
