@@ -18,20 +18,20 @@ import (
 	"teardown/handlers"
 )
 
-type recordedRequest struct {
+type sentRequest struct {
 	Headers map[string]string
 	Body    json.RawMessage
 }
 
-func recordedRequests(tb testing.TB, name string) []recordedRequest {
+func recordedRequests(tb testing.TB, name string) []sentRequest {
 	tb.Helper()
 	data, err := os.ReadFile(filepath.Join("testdata", "recorded", name+".events.jsonl"))
 	if err != nil {
 		tb.Fatal(err)
 	}
-	var requests []recordedRequest
+	var requests []sentRequest
 	for line := range bytes.Lines(data) {
-		var r recordedRequest
+		var r sentRequest
 		if err := json.Unmarshal(line, &r); err != nil {
 			tb.Fatal(err)
 		}

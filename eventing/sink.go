@@ -79,12 +79,19 @@ func (s *Sink) Add(result report.Result) bool {
 
 // Run sends results until ctx ends, and then for a moment more to empty the queue.
 func (s *Sink) Run(ctx context.Context) {
-	report.Drain(ctx, s.queue, flushTimeout, func(ctx context.Context, result report.Result) {
-		retriable := func(err error) bool { return ctx.Err() == nil && !errors.Is(err, errRejected) }
-		if err := retry.OnError(sendRetries, retriable, func() error { return s.send(ctx, result) }); err != nil {
-			logging.FromContext(ctx).Warnw("Could not send a result to K_SINK", "namespace", result.Namespace, "teardown", result.Key, "error", err)
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(flushTimeout, cancel) })()
+	retriable := func(err error) bool { return sending.Err() == nil && !errors.Is(err, errRejected) }
+	for sending.Err() == nil && (ctx.Err() == nil || len(s.queue) > 0) {
+		select {
+		case result := <-s.queue:
+			if err := retry.OnError(sendRetries, retriable, func() error { return s.send(sending, result) }); err != nil {
+				logging.FromContext(ctx).Warnw("Could not send a result to K_SINK", "namespace", result.Namespace, "teardown", result.Key, "error", err)
+			}
+		case <-ctx.Done():
 		}
-	})
+	}
 }
 
 var errRejected = errors.New("the sink rejected it")

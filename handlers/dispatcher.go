@@ -75,9 +75,7 @@ func (d *Dispatcher) Look(hint Hint) bool {
 
 // Run works until ctx ends, and returns when the last pass and Event are done.
 func (d *Dispatcher) Run(ctx context.Context) {
-	reporting, stopReporting := context.WithCancel(context.WithoutCancel(ctx))
-	var reporter, loops sync.WaitGroup
-	reporter.Go(func() { d.shared.Reporter.Run(reporting) })
+	var loops sync.WaitGroup
 	loops.Go(func() { d.watchNamespaces(ctx) })
 	for _, selection := range policy.Selections {
 		loops.Go(func() { d.watchPolicies(ctx, selection) })
@@ -86,8 +84,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	loops.Go(func() { d.sweep(ctx) })
 	loops.Wait()
 	d.running.Wait()
-	stopReporting()
-	reporter.Wait()
+	d.shared.Reporter.Close()
 }
 
 // Busy reports whether any namespace has a teardown open, or has yet to be looked at.

@@ -35,8 +35,7 @@ const (
 )
 
 const (
-	maxQueuedEvents = 4096
-	eventWriters    = 4
+	maxQueuedEvents = 2048
 	eventTimeout    = 10 * time.Second
 	flushTimeout    = 3 * time.Second
 	// maxMessageBytes is the API's limit.
@@ -57,8 +56,14 @@ type eventWriter struct {
 	client          typedcorev1.EventsGetter
 	systemNamespace string
 	instance        string
-	queue           chan pendingEvent
 	failed          func(pendingEvent)
+
+	lifetime context.Context
+	stop     context.CancelFunc
+	writers  sync.WaitGroup
+
+	mu    sync.Mutex
+	lines map[string][]pendingEvent
 }
 
 func newEventWriter(client typedcorev1.EventsGetter, systemNamespace string, failed func(pendingEvent)) *eventWriter {
@@ -66,23 +71,49 @@ func newEventWriter(client typedcorev1.EventsGetter, systemNamespace string, fai
 	if err != nil {
 		instance = Component
 	}
-	return &eventWriter{client: client, systemNamespace: systemNamespace, instance: instance, queue: make(chan pendingEvent, maxQueuedEvents), failed: failed}
+	w := &eventWriter{client: client, systemNamespace: systemNamespace, instance: instance, failed: failed, lines: map[string][]pendingEvent{}}
+	w.lifetime, w.stop = context.WithCancel(context.Background())
+	return w
 }
 
+// add queues an Event. Each namespace has a line of its own, so that its Events keep
+// their order, and a webhook that hangs on them delays no other's.
 func (w *eventWriter) add(ctx context.Context, e pendingEvent) {
-	select {
-	case w.queue <- e:
-	default:
+	namespace := e.namespace.Name
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	line, served := w.lines[namespace]
+	if len(line) >= maxQueuedEvents {
 		logging.FromContext(ctx).Warnw("Dropped an Event: too many are queued", "reason", e.Reason, "name", e.Object.Name)
+		return
+	}
+	w.lines[namespace] = append(line, e)
+	if !served {
+		ctx := kube.Bulk(logging.WithLogger(w.lifetime, logging.FromContext(ctx)))
+		w.writers.Go(func() {
+			for e, ok := w.next(namespace); ok && ctx.Err() == nil; e, ok = w.next(namespace) {
+				w.deliver(ctx, e)
+			}
+		})
 	}
 }
 
-func (w *eventWriter) run(ctx context.Context) {
-	var writers sync.WaitGroup
-	for range eventWriters {
-		writers.Go(func() { Drain(kube.Bulk(ctx), w.queue, flushTimeout, w.deliver) })
+func (w *eventWriter) next(namespace string) (pendingEvent, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	line := w.lines[namespace]
+	if len(line) == 0 {
+		delete(w.lines, namespace)
+		return pendingEvent{}, false
 	}
-	writers.Wait()
+	w.lines[namespace] = line[1:]
+	return line[0], true
+}
+
+func (w *eventWriter) close() {
+	defer time.AfterFunc(flushTimeout, w.stop).Stop()
+	w.writers.Wait()
+	w.stop()
 }
 
 func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
@@ -99,7 +130,7 @@ func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
 		return w.write(ctx, e, w.systemNamespace)
 	})
 	if err != nil {
-		logging.FromContext(ctx).Warnw("Could not write an Event", "namespace", e.namespace.Name, "reason", e.Reason, "name", e.Object.Name, "error", err)
+		logging.FromContext(ctx).Warnw("Could not write an Event", "reason", e.Reason, "name", e.Object.Name, "error", err)
 		if transient(err) {
 			w.failed(e)
 		}

@@ -33,15 +33,15 @@ type Reporter struct {
 	repeats plan.Repeats
 }
 
-// New returns a Reporter that writes Events once Run is called. results must not block.
+// New returns a Reporter that has to be closed. results must not block.
 func New(events corev1.EventsGetter, systemNamespace string, registry prometheus.Registerer, results func(Result)) *Reporter {
 	r := &Reporter{metrics: newMetrics(registry), results: results}
 	r.events = newEventWriter(events, systemNamespace, r.forget)
 	return r
 }
 
-// Run writes Events until ctx ends, and then for a moment more to empty the queue.
-func (r *Reporter) Run(ctx context.Context) { r.events.run(ctx) }
+// Close gives the queued Events a moment to be written. No Report may follow it.
+func (r *Reporter) Close() { r.events.close() }
 
 // Report tells of the notices that are news.
 func (r *Reporter) Report(ctx context.Context, namespace *doom.Object, notices []plan.Notice) {

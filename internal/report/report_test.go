@@ -1,7 +1,6 @@
 package report
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
@@ -34,9 +33,7 @@ func TestNoticesBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	r.Holding("shop", []plan.Status{{Summary: open, Remaining: []plan.PodStatus{{State: plan.PodTerminating}, {State: plan.PodHeld}, {State: plan.PodDraining}}}})
 	r.Holding("blog", []plan.Status{{Remaining: []plan.PodStatus{{State: plan.PodHeld}}}})
 	r.Holding("blog", nil)
-	stopped, stop := context.WithCancel(t.Context())
-	stop()
-	r.Run(stopped)
+	r.Close()
 
 	list, err := cluster.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})
 	if err != nil {
