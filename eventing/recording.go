@@ -104,7 +104,7 @@ func Send(ctx context.Context, client *http.Client, url string, e event.Event) e
 	if err != nil {
 		return err
 	}
-	response, err := client.Do(request) //nolint:gosec // The user names the address.
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}

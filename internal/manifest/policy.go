@@ -70,7 +70,7 @@ func (o Object) Policy(limits config.Limits) (*config.Document, Mistakes) {
 	source, mistakes := o.source()
 	document, err := config.Parse(source, limits)
 	causes := []error{err}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only Parse's own join is meant.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		causes = joined.Unwrap()
 	}
 	for _, cause := range causes {

@@ -96,11 +96,14 @@ func stopTimes(events []Event) map[types.UID]time.Duration {
 // hear applies what someone outside did. A recording also holds what the collector
 // and the function made of that, which the simulation works out for itself, perhaps
 // under another policy. So an event about what is fated anyway changes nothing.
-func (c *cluster) hear(e Event) {
+func (c *cluster) hear(e Event) (news bool) {
+	woken := e.Wakes && !c.awake
 	c.awake = c.awake || e.Wakes
+	if e.Object == nil || c.isGone(e.Object.UID) {
+		return woken
+	}
 	before := c.graph()
-	switch known := c.known(e); {
-	case e.Object == nil || c.isGone(e.Object.UID):
+	switch known := c.known(e.Object.Ref); {
 	case e.Object.GroupKind() == doom.Namespace:
 		c.hearOfNamespace(e)
 	case known == nil:
@@ -118,20 +121,18 @@ func (c *cluster) hear(e Event) {
 	if c.in.Graph != before && !c.awake && c.due.IsZero() {
 		c.due = c.in.Now.Add(sweepEvery)
 	}
+	return woken || c.in.Graph != before
 }
 
 // known finds the object that an event is about: by UID, or by name where either has none.
-func (c *cluster) known(e Event) *doom.Object {
-	if e.Object == nil {
-		return nil
-	}
-	if o := c.objects[e.Object.UID]; o != nil {
+func (c *cluster) known(ref doom.Ref) *doom.Object {
+	if o := c.objects[ref.UID]; o != nil {
 		return o
 	}
 	for _, o := range c.graph().Objects() {
-		if o.SameName(e.Object.Ref) && (e.Object.UID == "" || manifest.MadeUp(o.UID)) {
+		if o.SameName(ref) && (ref.UID == "" || manifest.MadeUp(o.UID)) {
 			// Later events about it carry the same UID, and must not pass for a newcomer's.
-			c.aliases[e.Object.UID] = o.UID
+			c.aliases[ref.UID] = o.UID
 			return o
 		}
 	}
@@ -161,7 +162,7 @@ func (c *cluster) hearOfStranger(e Event) {
 	if !e.Gone && !o.Terminating() {
 		// What has an owner that is gone here, or a namesake that was made up, belongs to the recorded run alone.
 		elsewhere := func(ref doom.Ref) bool {
-			owner := c.known(Event{Object: &doom.Object{Ref: ref}})
+			owner := c.known(ref)
 			return c.isGone(ref.UID) || (owner != nil && owner.UID != ref.UID)
 		}
 		if !e.NameOnly && o.UID != "" && !slices.ContainsFunc(o.Owners, elsewhere) {

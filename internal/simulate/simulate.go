@@ -88,11 +88,14 @@ func Run(ctx context.Context, state plan.Input, events []Event, options Options)
 			return c.Result, err
 		}
 		next := c.nextMoment()
-		switch {
-		case len(events) > 0 && (next.IsZero() || !events[0].At.After(next)):
+		// Most events change nothing, and need no new plan.
+		news := false
+		for !news && len(events) > 0 && (next.IsZero() || events[0].At.Before(next)) {
 			c.in.Now = events[0].At
-			c.hear(events[0])
-			events = events[1:]
+			news, events = c.hear(events[0]), events[1:]
+		}
+		switch {
+		case news:
 		case next.IsZero():
 			return c.Result, nil
 		default:

@@ -48,7 +48,7 @@ func New(out io.Writer) *Printer {
 // IsTerminal reports whether a reader or a writer is a terminal.
 func IsTerminal[Stream any](stream Stream) bool {
 	file, ok := any(stream).(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // A descriptor fits an int.
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // Interactive reports whether Live shows anything.
@@ -83,7 +83,7 @@ func (p *Printer) Live(lines []string) {
 	if p.terminal == nil {
 		return
 	}
-	width, height, err := term.GetSize(int(p.terminal.Fd())) //nolint:gosec // A descriptor fits an int.
+	width, height, err := term.GetSize(int(p.terminal.Fd()))
 	if err != nil || width < 2 || height < 2 {
 		width, height = 80, 24
 	}
