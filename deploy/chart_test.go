@@ -109,12 +109,9 @@ extraKinds:
 	equal(t, "the sources' rights", map[string][]string{"packs": {"get", "list", "watch"}},
 		grants(t, m, "ClusterRole/teardown-source", "example.com"))
 
-	for _, name := range []string{"teardown-gate", "teardown-pods-first"} {
-		policy := field[admissionv1.ValidatingAdmissionPolicySpec](t, m, "ValidatingAdmissionPolicy/"+name, "spec")
-		text := policy.String()
-		for kind, held := range map[string]bool{"example.com/v1/Pack": true, "Herd": false, "Cub": false, "StatefulSet": false, "routes": false} {
-			equal(t, name+" mentions "+kind, held, strings.Contains(text, kind))
-		}
+	gate := field[admissionv1.ValidatingAdmissionPolicySpec](t, m, "ValidatingAdmissionPolicy/teardown-gate", "spec")
+	for kind, held := range map[string]bool{"example.com/v1/Pack": true, "Herd": false, "Cub": false, "StatefulSet": false, "routes": false} {
+		equal(t, "the gate mentions "+kind, held, strings.Contains(gate.String(), kind))
 	}
 
 	pack, herd := metav1.TypeMeta{APIVersion: "example.com/v1", Kind: "Pack"}, metav1.TypeMeta{APIVersion: "example.com/v2", Kind: "Herd"}

@@ -578,9 +578,10 @@ spec:
         !params.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
 ---
 # Refused a pod, the namespace controller goes on to delete the NetworkPolicies,
-# Secrets and Services under it. This makes it wait while a pod that the gate
-# may hold has not been told to stop. Where the gate is open, that controller
-# deletes those pods itself, which opens this policy too.
+# Secrets and Services under it. This makes it wait until it has been through a
+# round in which the gate refused it nothing: by then every pod has been told to
+# stop. It reports each round's refusals in the namespace's status. Looking at the
+# pods themselves, as parameters, would make everyone's deletes cost O(pods).
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -589,7 +590,6 @@ metadata:
     app.kubernetes.io/part-of: teardown
 spec:
   failurePolicy: Ignore
-  paramKind: {apiVersion: v1, kind: Pod}
   matchConstraints:
     namespaceSelector:
       matchExpressions:
@@ -604,25 +604,11 @@ spec:
     - name: namespace-controller
       expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
   validations:
-    # params is each pod of the namespace in turn.
     - message: held until teardown has reached this namespace's pods
       expression: |-
-        has(params.metadata.deletionTimestamp) || !(
-          has(params.spec.nodeName) &&
-          !(params.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
-          params.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true' &&
-          has(params.metadata.ownerReferences) &&
-          params.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
-            'apps/v1/StatefulSet',
-            'apps/v1/ReplicaSet',
-            'apps/v1/Deployment',
-            'apps/v1/DaemonSet',
-            'batch/v1/Job',
-            'batch/v1/CronJob',
-            'serving.knative.dev/v1/Service',
-            'serving.knative.dev/v1/Configuration',
-            'serving.knative.dev/v1/Revision',
-            'serving.knative.dev/v1/Route']))
+        has(namespaceObject.status.conditions) &&
+        namespaceObject.status.conditions.exists(c, c.type == 'NamespaceDeletionContentFailure' &&
+          !(has(c.message) && c.message.contains("'teardown-gate'")))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -676,9 +662,6 @@ metadata:
 spec:
   policyName: teardown-pods-first
   validationActions: [Deny]
-  paramRef:
-    selector: {}
-    parameterNotFoundAction: Allow
   matchResources:
     namespaceSelector:
       matchExpressions:

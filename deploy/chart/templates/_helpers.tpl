@@ -82,23 +82,6 @@ subjects:
     namespace: {{ (first .).Release.Namespace }}
 {{- end }}
 
-{{/* A CEL test of whether the gate may hold an object. Takes (list $ CEL_VARIABLE). */}}
-{{- define "teardown.ownedByWorkloads" -}}
-{{- $object := index . 1 -}}
-has({{ $object }}.metadata.ownerReferences) &&
-{{ $object }}.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
-{{- range $i, $kind := include "teardown.kinds" (list (first .) "workload") | fromJsonArray }}{{ if $i }},{{ end }}
-  '{{ $kind.apiVersion }}/{{ $kind.kind }}'
-{{- end }}])
-{{- end }}
-
-{{/* A CEL test of whether a pod may be running and has not opted out. Takes the CEL variable. */}}
-{{- define "teardown.worthHolding" -}}
-has({{ . }}.spec.nodeName) &&
-!({{ . }}.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
-{{ . }}.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true'
-{{- end }}
-
 {{/* Were the function's own namespace held, the function would wait for itself. */}}
 {{- define "teardown.neverHeld" -}}
 namespaceSelector:

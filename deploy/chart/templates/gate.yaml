@@ -1,5 +1,6 @@
+{{- $workloads := include "teardown.kinds" (list . "workload") | fromJsonArray }}
 {{- $knativeServices := false }}
-{{- range include "teardown.kinds" (list . "workload") | fromJsonArray }}
+{{- range $workloads }}
   {{- if and (eq .group "serving.knative.dev") (eq .kind "Service") }}{{ $knativeServices = true }}{{ end }}
 {{- end -}}
 # Only a pod's first delete sets its grace, so the garbage collector and the
@@ -32,10 +33,16 @@ spec:
     - name: may-be-running-and-not-skipped
       expression: |-
         request.resource.resource != 'pods' || (
-          {{- include "teardown.worthHolding" "oldObject" | nindent 10 }})
+          has(oldObject.spec.nodeName) &&
+          !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+          oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true')
     - name: owned-only-by-workloads
       expression: |-
-        {{- include "teardown.ownedByWorkloads" (list . "oldObject") | nindent 8 }}
+        has(oldObject.metadata.ownerReferences) &&
+        oldObject.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
+        {{- range $i, $kind := $workloads }}{{ if $i }},{{ end }}
+          '{{ $kind.apiVersion }}/{{ $kind.kind }}'
+        {{- end }}])
   validations:
     # params is each of the function's pods in turn, or null under the strict binding.
     - message: held until teardown reaches this object
@@ -75,9 +82,10 @@ spec:
       matchLabels: {teardown.dev/mode: strict}
 ---
 # Refused a pod, the namespace controller goes on to delete the NetworkPolicies,
-# Secrets and Services under it. This makes it wait while a pod that the gate
-# may hold has not been told to stop. Where the gate is open, that controller
-# deletes those pods itself, which opens this policy too.
+# Secrets and Services under it. This makes it wait until it has been through a
+# round in which the gate refused it nothing: by then every pod has been told to
+# stop. It reports each round's refusals in the namespace's status. Looking at the
+# pods themselves, as parameters, would make everyone's deletes cost O(pods).
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -85,7 +93,6 @@ metadata:
   labels: {{- include "teardown.labels" . | nindent 4 }}
 spec:
   failurePolicy: Ignore
-  paramKind: {apiVersion: v1, kind: Pod}
   matchConstraints:
     {{- include "teardown.neverHeld" . | nindent 4 }}
     resourceRules:
@@ -96,12 +103,11 @@ spec:
     - name: namespace-controller
       expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
   validations:
-    # params is each pod of the namespace in turn.
     - message: held until teardown has reached this namespace's pods
       expression: |-
-        has(params.metadata.deletionTimestamp) || !(
-          {{- include "teardown.worthHolding" "params" | nindent 10 }} &&
-          {{- include "teardown.ownedByWorkloads" (list . "params") | nindent 10 }})
+        has(namespaceObject.status.conditions) &&
+        namespaceObject.status.conditions.exists(c, c.type == 'NamespaceDeletionContentFailure' &&
+          !(has(c.message) && c.message.contains("'teardown-gate'")))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -111,9 +117,6 @@ metadata:
 spec:
   policyName: teardown-pods-first
   validationActions: [Deny]
-  paramRef:
-    selector: {}
-    parameterNotFoundAction: Allow
   matchResources:
     namespaceSelector:
       matchExpressions:
