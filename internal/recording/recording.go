@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,14 +53,17 @@ func Start(ctx context.Context, namespace *inspect.Namespace) (*Recorder, error)
 	if err != nil {
 		return nil, err
 	}
+	var forbidden []string
 	for _, resource := range append([]kube.Resource{self}, resources...) {
 		if err := r.list(ctx, resource); apierrors.IsForbidden(err) {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("You may not list %s, so their changes are not recorded.", resource.Path.GroupResource()))
+			forbidden = append(forbidden, resource.Path.GroupResource().String())
 		} else if err != nil {
 			return nil, fmt.Errorf("listing %s: %w", resource.Path.GroupResource(), err)
 		}
 	}
-	r.Warnings = append(r.Warnings, r.Notes...)
+	if r.Warnings = slices.Clone(r.Notes); len(forbidden) > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("You may not list %s, so their changes are not recorded.", strings.Join(forbidden, ", ")))
+	}
 	r.addSelf(in.Graph.Namespace)
 	return r, r.addPolicies(ctx)
 }
