@@ -83,7 +83,6 @@ func (tr *podTracker) close() {
 	}
 }
 
-// matching sorts by name, with db-9 before db-10.
 func (tr *podTracker) matching(selector string, keep func(*Pod) bool) []*Pod {
 	tr.ns.t.Helper()
 	parsed, err := labels.Parse(selector)
@@ -96,6 +95,11 @@ func (tr *podTracker) matching(selector string, keep func(*Pod) bool) []*Pod {
 			pods = append(pods, pod)
 		}
 	}
+	return pods
+}
+
+// sortByName puts db-9 before db-10.
+func sortByName(pods []*Pod) []*Pod {
 	stem := func(p *Pod) string { return strings.TrimRight(p.Name, "0123456789") }
 	slices.SortFunc(pods, func(a, b *Pod) int {
 		return cmp.Or(cmp.Compare(stem(a), stem(b)), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
@@ -116,13 +120,13 @@ func (ns *Namespace) WaitPods(selector string, count int) []*Pod {
 	for _, pod := range pods {
 		pod.follow()
 	}
-	return pods
+	return sortByName(pods)
 }
 
 // PodsSeen names every pod that has ever matched, once for each UID.
 func (ns *Namespace) PodsSeen(selector string) []string {
 	ns.t.Helper()
-	return Names(ns.pods.matching(selector, func(*Pod) bool { return true }))
+	return Names(sortByName(ns.pods.matching(selector, func(*Pod) bool { return true })))
 }
 
 // Names names the pods.
