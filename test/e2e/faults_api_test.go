@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -65,7 +66,7 @@ func mustRideOut(t *testing.T, function *harness.Function, failure *apierrors.St
 	proxy.mend()
 
 	db.mustFinishInOrder()
-	mustHaveCompleted(t, ns, "db")
+	mustHaveCompleted(t, ns)
 }
 
 // mustBackOff requires that a request is tried again, and after the first few tries no
@@ -98,7 +99,7 @@ func testLostReplies(t *testing.T, function *harness.Function) {
 	db.begin()
 
 	db.mustFinishInOrder()
-	mustHaveCompleted(t, ns, "db")
+	mustHaveCompleted(t, ns)
 	if lost.Load() < int64(len(db.pods)) {
 		t.Errorf("only %d replies were lost", lost.Load())
 	}
@@ -124,7 +125,7 @@ func testExpiredWatches(t *testing.T, function *harness.Function) {
 	close(expire)
 
 	db.mustFinishInOrder()
-	mustHaveCompleted(t, ns, "db")
+	mustHaveCompleted(t, ns)
 }
 
 // A quota on the function's own namespace would do this.
@@ -143,7 +144,7 @@ func testStoreThatRefuses(t *testing.T, function *harness.Function) {
 		t.Errorf("the store was to refuse, but has %v", records)
 	}
 	db.mustFinishInOrder()
-	mustHaveCompleted(t, ns, "db")
+	mustHaveCompleted(t, ns)
 	if log := ns.FunctionLog(); !strings.Contains(log, errInjected.Error()) {
 		t.Errorf("the log must say that the record could not be stored:\n%s", log)
 	}
@@ -176,9 +177,36 @@ func testSlowNamespace(t *testing.T, function *harness.Function) {
 		t.Error("the healthy namespace was served only once a request about the slow one had timed out")
 	}
 	healthy.MustGoInOrder(pods[1:], pods[:1])
-	mustHaveCompleted(t, healthy, "db")
+	mustHaveCompleted(t, healthy)
 	process.WaitReady(t)
 	slow.MustSurvive(held...)
 	close(resume)
 	slow.MustBeDeletedBy(harness.FunctionUser, ownGrace, held...)
+}
+
+// The function has its rights and answers its probes, but gets nothing done. Being
+// unready is what opens the gate; TestEnforceOpens shows that half.
+func testFailingPasses(t *testing.T, function *harness.Function) {
+	ns := harness.NewNamespace(t, config.Strict, nil)
+	proxy := startProxy(t, function, ns)
+	proxy.inject(func(r *http.Request, api http.RoundTripper) (*http.Response, error) {
+		if concerns(r, ns) {
+			return failWith(r, apierrors.NewInternalError(errInjected))
+		}
+		return api.RoundTrip(r)
+	})
+	process := proxy.startFunction()
+
+	harness.Eventually(t, "the function to say that its passes are failing", func() bool {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, process.URL+"/health/readiness", http.NoBody)
+		harness.Check(t, err)
+		response, err := http.DefaultClient.Do(request)
+		harness.Check(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		harness.Check(t, err)
+		return response.StatusCode == http.StatusServiceUnavailable && strings.Contains(string(body), "passes are failing")
+	})
+	proxy.mend()
+	process.WaitReady(t)
 }

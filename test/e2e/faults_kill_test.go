@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"path"
@@ -15,8 +16,8 @@ import (
 	"teardown/test/harness"
 )
 
-// longestLife ends a process that has nothing to write, so that waiting is a step too.
-const longestLife = 2 * time.Second
+// idleLife ends a process that has nothing to write, so that waiting is a step too.
+const idleLife = 2 * time.Second
 
 // killAtEveryStep runs one process after another until done, which it asks while none
 // runs. Each is allowed a single write, and gets SIGKILL before it has the reply.
@@ -29,11 +30,14 @@ func killAtEveryStep(t *testing.T, proxy *apiProxy, done func() bool) {
 		}
 		written := make(chan string, 1)
 		proxy.inject(allowOneStep(written))
+		began := time.Now()
 		process := proxy.startFunction()
+		// A machine that is slow to start a process is as slow to make a pass.
+		life := max(idleLife, 3*time.Since(began))
 		select {
 		case step := <-written:
 			steps = append(steps, step)
-		case <-time.After(longestLife):
+		case <-time.After(life):
 			steps = append(steps, "waiting")
 		}
 		process.Kill()
@@ -52,7 +56,8 @@ func allowOneStep(written chan<- string) fault {
 		one.Lock()
 		defer one.Unlock()
 		if !spent {
-			response, err := api.RoundTrip(r)
+			// A write that a kill cut short could take effect, and yet be audited as failed.
+			response, err := api.RoundTrip(r.WithContext(context.WithoutCancel(r.Context())))
 			if !succeeded(response, err) {
 				return response, err
 			}
@@ -104,7 +109,7 @@ func testKilledStatefulSet(t *testing.T, function *harness.Function) {
 
 // No process lives as long as the budget, so it can run out only if they share it.
 func testKilledWithinTheBudget(t *testing.T, function *harness.Function) {
-	const budget = 5 * longestLife
+	const budget = 5 * idleLife
 	ns := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: budget.String(), config.KeyOnTimeout: "kill"})
 	startBystander(t, ns)
 	db := createPausedDatabase(t, ns, 2)
@@ -130,10 +135,9 @@ func testKilledKnativeService(t *testing.T, function *harness.Function) {
 	service := ns.Create(stubbornService("shop", 2).KnativeService())
 	startBystander(t, ns)
 	pods := serve(ns, service, 2)
-	route := harness.KnativeService.GroupVersion().WithKind("Route")
 
 	ns.Delete(service)
-	killAtEveryStep(t, startProxy(t, function, ns), func() bool { return len(ns.List(route, "")) == 0 })
+	killAtEveryStep(t, startProxy(t, function, ns), func() bool { return len(ns.List(routeKind, "")) == 0 })
 
 	mustHaveStoppedNow(t, ns, service, pods)
 }

@@ -27,14 +27,14 @@ func TestUpgradeAndAPIServerRestartInMidDrain(t *testing.T) {
 
 	long.end(long.pods[0])
 	short.mustFinishInOrder()
-	mustHaveCompleted(t, enforce, "db")
+	mustHaveCompleted(t, enforce)
 	mustHaveOneBudget(t, enforce)
 	strict.WaitTerminating(long.pods[1])
 
 	function.RestartAPIServer()
 
 	long.mustFinishInOrder()
-	mustHaveCompleted(t, strict, "db")
+	mustHaveCompleted(t, strict)
 	mustHaveOneBudget(t, strict)
 	function.WaitReady()
 }
@@ -45,6 +45,8 @@ func TestEnforceOpens(t *testing.T) {
 	harness.Need(t, harness.Kubelet)
 	function := harness.Disrupt(t)
 	ns, strict := harness.NewNamespace(t, config.Enforce, nil), harness.NewNamespace(t, config.Strict, nil)
+	deleted := harness.NewNamespace(t, config.Enforce, nil)
+	deleted.Create(harness.Workload{Name: "db"}.StatefulSet())
 	owners := map[string]*harness.Object{}
 	for _, name := range []string{"probe", "wedged", "forbidden", "crashing"} {
 		owners[name] = ns.Create(harness.Workload{Name: name}.StatefulSet())
@@ -52,6 +54,7 @@ func TestEnforceOpens(t *testing.T) {
 	set := strict.Create(slowDatabase("db", 2).StatefulSet())
 	db := createPausedDatabase(t, ns, 2)
 	probe, held := ns.WaitPods("app=probe", 1)[0], harness.Reversed(strict.WaitPods("app=db", 2))
+	unheld := deleted.WaitPods("app=db", 1)
 	mustOpen := func(name string) {
 		t.Helper()
 		pods := ns.WaitPods("app="+name, 1)
@@ -76,6 +79,7 @@ func TestEnforceOpens(t *testing.T) {
 	ns.WaitRefused(harness.CollectorUser, db.pods[1])
 	function.Scale(0)
 	strict.Delete(set)
+	deleted.DeleteNamespace()
 	ns.MustBeDeletedBy(harness.CollectorUser, pausedGrace, db.pods[1])
 	db.end(db.pods...)
 
@@ -87,6 +91,7 @@ func TestEnforceOpens(t *testing.T) {
 		return err == nil && len(pods.Items) > 0
 	})
 	mustOpen("crashing")
+	deleted.MustBeDeletedBy(harness.NamespaceControllerUser, ownGrace, unheld...)
 	strict.WaitRefused(harness.CollectorUser, held...)
 	strict.MustSurvive(held...)
 	function.Install()
@@ -101,4 +106,5 @@ func TestEnforceOpens(t *testing.T) {
 	function.Install()
 	waitForGate(t, ns, probe, true)
 	ns.MustSurvive(probe)
+	deleted.WaitNamespaceGone()
 }

@@ -106,10 +106,10 @@ func waitPolicyStored(t *testing.T, ns *harness.Namespace) {
 	harness.Eventually(t, "the policy to be stored", func() bool { return len(ns.Stored("policy")) > 0 })
 }
 
-// mustHaveCompleted requires that a teardown reported no shortfall and left no record.
-func mustHaveCompleted(t *testing.T, ns *harness.Namespace, subject string) {
+// mustHaveCompleted requires that the teardown of db reported no shortfall and left no record.
+func mustHaveCompleted(t *testing.T, ns *harness.Namespace) {
 	t.Helper()
-	ns.WaitEvent("TeardownFinished", subject, "(completed)")
+	ns.WaitEvent("TeardownFinished", "db", "(completed)")
 	waitNoRecord(t, ns)
 	for _, reason := range []string{"LostRace", "AlreadyTerminating", "TimedOut"} {
 		for _, event := range ns.Events(reason) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"teardown/config"
 	"teardown/test/harness"
@@ -24,6 +25,7 @@ func TestFaults(t *testing.T) {
 		run  func(*testing.T, *harness.Function)
 	}{
 		// The longest come first.
+		{"FailingPasses", testFailingPasses},
 		{"NoEventAtAll", testNoEventAtAll},
 		{"KilledInStages", testKilledInStages},
 		{"KilledKnativeService", testKilledKnativeService},
@@ -45,6 +47,8 @@ func TestFaults(t *testing.T) {
 	}
 }
 
+var routeKind = harness.KnativeService.GroupVersion().WithKind("Route")
+
 // laterPolicy would show in any teardown that had not pinned its own.
 var laterPolicy = harness.Policy{config.KeyStatefulSetOrder: "parallel", config.KeyStatefulSetGrace: "7s", config.KeyTimeout: "1h"}
 
@@ -54,16 +58,15 @@ func testNoEventAtAll(t *testing.T, function *harness.Function) {
 	ns := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: "10m"})
 	// A namespace without any pod gives a sweep nothing to start from but the Route.
 	empty := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: "10m"})
-	idle := harness.Workload{Name: "idle", Grace: 1, Annotations: map[string]string{
-		"autoscaling.knative.dev/min-scale": "0",
-		"autoscaling.knative.dev/window":    "6s",
-	}}
-	service, set := empty.Create(idle.KnativeService()), ns.Create(slowDatabase("db", 2).StatefulSet())
-	first := empty.WaitPods(idle.Selector(), 1)
+	// Without its account the Service never gets a pod, which is quicker than scaling to zero.
+	idle := harness.Workload{Name: "idle"}.KnativeService()
+	harness.Check(t, unstructured.SetNestedField(idle.Object, "none", "spec", "template", "spec", "serviceAccountName"))
+	service, set := empty.Create(idle), ns.Create(slowDatabase("db", 2).StatefulSet())
 	startBystander(t, ns)
 	pods := harness.Reversed(ns.WaitPods("app=db", 2))
-	empty.WaitReady(service)
-	harness.Eventually(t, "the Service to scale to zero", first[0].Gone)
+	harness.Eventually(t, "the Service's Route and ReplicaSet", func() bool {
+		return len(empty.List(routeKind, "")) > 0 && len(empty.List(replicaSetKind, "")) > 0
+	})
 	startProxy(t, function, ns, empty).startFunction("serve")
 	// The worst moment: the first sweep has just been.
 	waitPolicyStored(t, ns)
@@ -80,7 +83,7 @@ func testNoEventAtAll(t *testing.T, function *harness.Function) {
 			t.Errorf("the function must find within %v what was deleted at %v, but the deletes were %v", foundWithin, deleted, deletes)
 		}
 	}
-	mustHaveNoReplacement(t, empty, idle.Selector(), first)
+	mustHaveNoReplacement(t, empty, "", nil)
 }
 
 func testTwoReplicas(t *testing.T, function *harness.Function) {
@@ -107,7 +110,7 @@ func testTwoReplicas(t *testing.T, function *harness.Function) {
 	if harness.Has(t, harness.Kubelet) {
 		mustNote(t, db.pods, "drain", "sigterm")
 	}
-	mustHaveCompleted(t, ns, "db")
+	mustHaveCompleted(t, ns)
 	mustHaveOneBudget(t, ns)
 }
 

@@ -50,7 +50,7 @@ func TestFloodOfRepeatedReorderedAndForgedEvents(t *testing.T) {
 	}
 
 	db.mustFinishInOrder()
-	mustHaveCompleted(t, ns, "db")
+	mustHaveCompleted(t, ns)
 	successors := ns.WaitPods("app=db", 3)
 	postSourceEvent(t, url, "delete", db.owner)
 	provokePass(ns)

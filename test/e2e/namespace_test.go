@@ -122,7 +122,7 @@ func TestBrokenNamespaceDelaysNoOther(t *testing.T) {
 	healthy.Delete(owner)
 
 	healthy.MustGoInOrder(pods[1:], pods[:1])
-	mustHaveCompleted(t, healthy, "db")
+	mustHaveCompleted(t, healthy)
 	broken.MustSurvive(held...)
 	lift()
 	broken.MustGoInOrder(held[1:], held[:1])

@@ -133,7 +133,7 @@ func TestSuccessorWaitsAndIsToldWhy(t *testing.T) {
 	}
 	ns.MustSurvive(db.pods[1])
 	db.mustFinishInOrder()
-	mustHaveCompleted(t, ns, "db")
+	mustHaveCompleted(t, ns)
 	ns.MustSurvive(ns.WaitPods("app=db", 2)...)
 }
 

@@ -190,15 +190,16 @@ func (g *Graph) Describe(s State) string {
 func (g *Graph) String() string {
 	var start State
 	g.Create(&start, g.Start)
-	text := g.Describe(start)
+	var text strings.Builder
+	text.WriteString(g.Describe(start))
 	for n, step := range g.Steps {
 		what := "delete " + string(step.Propagation)
 		if step.Propagation == "" {
 			what = "take the foreign finalizer off"
 		}
-		text += fmt.Sprintf("  step %d: %s #%d, create %v\n", n+1, what, step.Object, slices.Collect(step.Create.All()))
+		fmt.Fprintf(&text, "  step %d: %s #%d, create %v\n", n+1, what, step.Object, slices.Collect(step.Create.All()))
 	}
-	return text
+	return text.String()
 }
 
 // Traits names what is notable in the graph, for a test to report what it has covered.
