@@ -142,11 +142,14 @@ func TestCelebornWithPrestop(t *testing.T) {
 			ns := harness.NewNamespace(t, config.Enforce, nil)
 			allowPrestop(ns, "celeborn-worker")
 			var env map[string]string
+			policy := documented(t, "recipes/celeborn.md", "recipes:")
 			if fields != "" {
 				var ca string
+				policy = documented(t, "recipes/celeborn.md", "scheme: https")
 				env, ca = secureCeleborn(t, "Bearer token")
 				ns.Create(hookSecret(map[string]string{"ca.crt": ca, "celeborn.token": "token"}))
 			}
+			ns.Apply(policy)
 			set := withPrestop(t, celebornWorkers(2, env))
 			command := strings.ReplaceAll(documented(t, "recipes/celeborn.md", "--on-restart"), "port:", fields+"port:")
 			harness.Check(t, yaml.Unmarshal([]byte(command), &set.Spec.Template.Spec.Containers[0].Lifecycle.PreStop.Exec.Command))
@@ -160,6 +163,16 @@ func TestCelebornWithPrestop(t *testing.T) {
 
 			ns.Kubectl("rollout", "restart", "statefulset/celeborn-worker")
 			mustNote(t, workers[:1], "exit-call", "shuffles-saved")
+
+			// Now both the function and prestop call the worker.
+			workers = ns.WaitPods("app=celeborn-worker", 1)
+			awaitNote(t, "start", workers...)
+			ns.Delete(owner)
+			ns.WaitEvent("Drained", workers[0].Name)
+			mustNote(t, workers, "exit-call", "decommissioned")
+			if log := workers[0].Log(); !strings.Contains(log, "has drained") {
+				t.Errorf("prestop's second call did not succeed:\n%s", log)
+			}
 		})
 	}
 }
