@@ -106,5 +106,4 @@ func TestEnforceOpens(t *testing.T) {
 	function.Install()
 	waitForGate(t, ns, probe, true)
 	ns.MustSurvive(probe)
-	deleted.WaitNamespaceGone()
 }

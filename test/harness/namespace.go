@@ -113,7 +113,8 @@ func (ns *Namespace) DeleteNamespace() time.Time {
 // WaitNamespaceGone waits until the namespace itself no longer exists.
 func (ns *Namespace) WaitNamespaceGone() {
 	ns.t.Helper()
-	Eventually(ns.t, "namespace "+ns.Name+" to go", func() bool {
+	// The namespace controller takes several rounds, and has every other test's namespace to empty too.
+	EventuallyWithin(ns.t, 4*Patience, "namespace "+ns.Name+" to go", func() bool {
 		_, err := ns.Client.CoreV1().Namespaces().Get(lasting(ns.t), ns.Name, metav1.GetOptions{})
 		return apierrors.IsNotFound(err)
 	})
