@@ -47,7 +47,7 @@ build_binary() {
   local platform=$1 files=$work/$1 program
   program=$(program_name "$platform")
   say "building teardown for $platform"
-  GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath \
+  GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -buildvcs=auto \
     -ldflags "-s -w -X teardown/internal/version.release=$VERSION" -o "$files/$program" ./cmd/teardown
   cp LICENSE "$files"
   tar -C "$files" --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -c "$program" LICENSE |
