@@ -1,6 +1,9 @@
 package doom
 
 import (
+	"strconv"
+	"strings"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -45,4 +48,14 @@ func KnativeServiceOf(o *Object) (Ref, bool) {
 		return Ref{}, false
 	}
 	return Ref{APIVersion: knativeGroup + "/v1", Kind: KnativeService.Kind, Name: name, UID: types.UID(uid)}, true
+}
+
+// SplitOrdinal splits the name of a StatefulSet's pod into the set's name and the ordinal.
+func SplitOrdinal(pod string) (set string, ordinal int, ok bool) {
+	dash := strings.LastIndexByte(pod, '-')
+	ordinal, err := strconv.Atoi(pod[dash+1:])
+	if dash < 1 || err != nil {
+		return "", 0, false
+	}
+	return pod[:dash], ordinal, true
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"teardown/config"
+	"teardown/internal/doom"
 )
 
 const (
@@ -128,23 +129,13 @@ func (e Endpoint) expand(template config.Template, escape func(string) string) (
 		case config.PodNamespace:
 			return escape(e.Namespace), nil
 		default:
-			_, ordinal, ok := SplitOrdinal(e.Name)
+			_, ordinal, ok := doom.SplitOrdinal(e.Name)
 			if !ok {
 				return "", fmt.Errorf("the hook uses $(%s), but the pod's name ends in no ordinal", variable)
 			}
 			return strconv.Itoa(ordinal), nil
 		}
 	})
-}
-
-// SplitOrdinal splits the name of a StatefulSet's pod into the set's name and the ordinal.
-func SplitOrdinal(pod string) (set string, ordinal int, ok bool) {
-	dash := strings.LastIndexByte(pod, '-')
-	ordinal, err := strconv.Atoi(pod[dash+1:])
-	if dash < 1 || err != nil {
-		return "", 0, false
-	}
-	return pod[:dash], ordinal, true
 }
 
 func contentTypeOf(body config.Template) string {

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
-	"teardown/internal/hook"
+	"teardown/internal/doom"
 )
 
 // Fate is what becomes of a pod's ordinal.
@@ -30,7 +30,7 @@ const (
 type ReadStatefulSet func(ctx context.Context, name string) (*appsv1.StatefulSet, error)
 
 func (s Stop) fate(ctx context.Context) (Fate, error) {
-	name, ordinal, ok := hook.SplitOrdinal(s.Pod)
+	name, ordinal, ok := doom.SplitOrdinal(s.Pod)
 	if !ok {
 		return "", fmt.Errorf("%q is not the name of a StatefulSet's pod; set POD_NAME from metadata.name", s.Pod)
 	}
