@@ -27,6 +27,8 @@ type Policy struct {
 	// Rules are in order of precedence: the namespace's, the cluster's, recipes.
 	// Each has its defaults filled in. A name is unique only within its Origin.Source.
 	Rules []Rule
+	// NeverShorten gives a pod its own grace where the policy's is less. Cautious sets it.
+	NeverShorten bool
 	// Origins says where each key got its value. A key at its default is absent.
 	Origins map[Key]Origin
 	// Limits are the ceilings that the policy was checked against.

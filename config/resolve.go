@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -85,24 +86,15 @@ func (p *Policy) take(key Key, from *Document) {
 	}
 }
 
-// Cautious returns the policy with every pod given its own grace, for a namespace
-// whose ConfigMap was refused and never was good: it may have asked for just that.
+// Cautious returns the policy for a namespace whose ConfigMap was refused and never
+// was good. That one may have asked for the pods' own grace, so none gets less. A
+// longer grace stays: a typo in one ConfigMap must not cut short another's drain.
 func (p Policy) Cautious() Policy {
-	p.ServiceGrace, p.StatefulSetGrace, p.OnTimeout = Grace{}, Grace{}, TimeoutRelease
-	origins := map[Key]Origin{}
-	for key, origin := range p.Origins {
-		if key != KeyServiceGrace && key != KeyStatefulSetGrace && key != KeyOnTimeout {
-			origins[key] = origin
-		}
+	p.NeverShorten, p.OnTimeout = true, TimeoutRelease
+	if _, written := p.Origins[KeyServiceGrace]; !written {
+		p.ServiceGrace = Grace{}
 	}
-	p.Origins = origins
-	p.Rules = slices.Clone(p.Rules)
-	for i := range p.Rules {
-		stages := slices.Clone(p.Rules[i].Stages)
-		for j := range stages {
-			stages[j].Grace = Grace{}
-		}
-		p.Rules[i].Stages = stages
-	}
+	p.Origins = maps.Clone(p.Origins)
+	delete(p.Origins, KeyOnTimeout)
 	return p
 }

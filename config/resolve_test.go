@@ -60,20 +60,12 @@ func TestParallelIgnoresTheBatch(t *testing.T) {
 }
 
 func TestCautiousShortensNoGrace(t *testing.T) {
-	policy := policyOf(t, data{
-		"statefulset-grace-period": "1s", "on-timeout": "kill",
-		"rules": "- {name: r, selector: app, stages: [{name: s, grace: 1s}]}",
-	})
+	policy := policyOf(t, data{"on-timeout": "kill"})
 	cautious := policy.Cautious()
-	for _, grace := range []config.Grace{cautious.ServiceGrace, cautious.StatefulSetGrace, cautious.Rules[0].Stages[0].Grace} {
-		if grace != (config.Grace{}) {
-			t.Errorf("a grace of %s is left", grace)
-		}
+	if !cautious.NeverShorten || cautious.ServiceGrace != (config.Grace{}) || cautious.OnTimeout != config.TimeoutRelease {
+		t.Errorf("Cautious = %+v", cautious)
 	}
-	if cautious.OnTimeout != config.TimeoutRelease {
-		t.Errorf("on-timeout = %s", cautious.OnTimeout)
-	}
-	if policy.Rules[0].Stages[0].Grace != config.GraceOf(time.Second) {
+	if _, kept := policy.Origins[config.KeyOnTimeout]; !kept {
 		t.Error("Cautious changed its receiver")
 	}
 }

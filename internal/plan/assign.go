@@ -198,7 +198,8 @@ func (p *pass) open(r *roster, key Key, subject doom.Ref, rule func() config.Rul
 	if r.byKey[key] == nil {
 		r.byKey[key] = &teardown{fresh: true, Record: Record{
 			Key: key, Subject: subject, Started: p.Now, Rule: rule(),
-			OnTimeout: p.Policy.OnTimeout, OnRecreate: p.Policy.OnRecreate, Pods: map[types.UID]Member{},
+			OnTimeout: p.Policy.OnTimeout, OnRecreate: p.Policy.OnRecreate, NeverShorten: p.Policy.NeverShorten,
+			Pods: map[types.UID]Member{},
 		}}
 	}
 	return r.byKey[key]

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"teardown/config"
 	"teardown/internal/doom"
@@ -31,6 +29,9 @@ func (p *pass) enrol(t *teardown) {
 		}
 		pod.joined, pod.stage, pod.Stage, pod.Turn = !known, member.Stage, t.stage(member.Stage), member.Turn
 		pod.Grace, pod.State = pod.Stage.Grace, PodHeld
+		if t.NeverShorten && pod.graceTooLong() {
+			pod.Grace, pod.Override = config.Grace{}, "a policy's being refused"
+		}
 		if member.Grace != nil {
 			pod.Grace, pod.Override, mustStore = *member.Grace, "its Knative Service's metadata", true
 		}
@@ -132,9 +133,8 @@ func byStageAndOrder(a, b *pod) int {
 // ordinal is the number that ends a pod's name, or -1. The name serves better than
 // the pod-index label, which is feature-gated and can be edited.
 func ordinal(name string) int {
-	n, err := strconv.Atoi(name[strings.LastIndexByte(name, '-')+1:])
-	if err != nil {
-		return -1
+	if _, n, ok := doom.SplitOrdinal(name); ok {
+		return n
 	}
-	return n
+	return -1
 }

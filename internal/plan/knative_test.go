@@ -28,7 +28,9 @@ func TestKnativeServiceGoesTopDownAndItsRouteLast(t *testing.T) {
 	if s.Records[0].Stored() {
 		t.Error("a teardown in which nothing waits would be stored")
 	}
+	s.restart()
 	s.pass("route")
+	s.told(plan.AlreadyTerminating)
 	s.remove("web-a", "web-b")
 	s.over(plan.CompletedOutcome, "db", "db-0", "skipped")
 }

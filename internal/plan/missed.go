@@ -25,7 +25,10 @@ func (p *pass) reportMissedPods(t *teardown) {
 			continue
 		}
 		shortfall := t.shortfall(pod)
-		if shortfall == "" && !(t.fresh && pod.Pod.MayRun) {
+		// A pod with the very grace that we would give had it from us, before a restart.
+		seconds, set := pod.Grace.Seconds()
+		foreign := t.fresh && pod.Pod.MayRun && (!set || seconds != pod.Pod.Grace)
+		if shortfall == "" && !foreign {
 			continue
 		}
 		t.update(pod, func(m *Member) { m.Missed = true })

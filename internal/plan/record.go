@@ -47,10 +47,11 @@ type Record struct {
 
 	// Rule pins the policy. A StatefulSet, a Knative Service and any other owner get
 	// a nameless rule of one stage, so that there is one way to run a teardown.
-	Rule       config.Rule       `json:"rule,omitzero"`
-	Group      string            `json:"group,omitempty"`
-	OnTimeout  config.OnTimeout  `json:"onTimeout,omitempty"`
-	OnRecreate config.OnRecreate `json:"onRecreate,omitempty"`
+	Rule         config.Rule       `json:"rule,omitzero"`
+	Group        string            `json:"group,omitempty"`
+	OnTimeout    config.OnTimeout  `json:"onTimeout,omitempty"`
+	OnRecreate   config.OnRecreate `json:"onRecreate,omitempty"`
+	NeverShorten bool              `json:"neverShorten,omitempty"`
 
 	// Owners are the deleted objects that the pods descend from.
 	Owners []doom.Ref           `json:"owners,omitempty"`

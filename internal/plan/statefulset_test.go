@@ -185,3 +185,19 @@ func TestAnUnreadableOwnerPausesATeardownAndKeepsItsBudget(t *testing.T) {
 	}
 	s.survive("db-0", "other", "other-0")
 }
+
+func TestARefusedPolicyShortensNoGraceAndKeepsALongerOne(t *testing.T) {
+	for grace, want := range map[string][]string{"5s": {"db-2", "db-1"}, "6h": {"db-2 21600s", "db-1 21600s"}} {
+		s := deletedDatabase(t, keys{"statefulset-grace-period": grace})
+		mended := s.Policy
+		s.Policy = s.Policy.Cautious()
+		s.pass(want[0])
+		s.restart()
+		s.Policy = mended
+		s.pass()
+		s.remove("db-2")
+		s.pass(want[1])
+		s.told(plan.AlreadyTerminating)
+		s.survive("db-0", "other", "other-0")
+	}
+}

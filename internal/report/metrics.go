@@ -83,10 +83,10 @@ func (m *metrics) PassFailed() { m.passErrors.Inc() }
 // Holding sets what a namespace contributes to the gauges.
 func (m *metrics) Holding(namespace string, open []plan.Status) {
 	var h hold
-	for i := range open {
-		for _, pod := range open[i].Remaining {
+	for _, status := range open {
+		for _, pod := range status.Remaining {
 			if pod.State != plan.PodTerminating {
-				h = h.plus(hold{pods: 1, since: open[i].Started})
+				h = h.plus(hold{pods: 1, since: status.Started})
 			}
 		}
 	}
