@@ -2,11 +2,9 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,9 +12,6 @@ import (
 	"teardown/config"
 	"teardown/internal/doom"
 )
-
-// overdueAfter is how long a pod may outstay its grace and still be waited for.
-const overdueAfter = 30 * time.Second
 
 // teardown is a record together with the objects that it has left to take down.
 type teardown struct {
@@ -113,34 +108,6 @@ func (p *pass) hasUnreadableOwner(o *doom.Object) bool {
 		_, absence := p.Graph.Owner(ref)
 		return absence == doom.Unreadable
 	})
-}
-
-// spare sets aside the pods that no teardown touches or waits for.
-func (p *pass) spare(o *doom.Object, t *teardown) bool {
-	switch {
-	case p.overdue(o):
-		var record *Record
-		if t != nil {
-			record = &t.Record
-		}
-		cause := "its node may be lost"
-		if len(o.Finalizers) > 0 {
-			cause = "it has the finalizers " + strings.Join(o.Finalizers, ", ")
-		}
-		p.notice(record, PodOverdue, o.Ref, fmt.Sprintf(
-			"Pod %s has outstayed its grace, which ended at %s, and may still be running; %s. It is no longer waited for, and is not forced.",
-			o.Name, clock(o.Deletion), cause))
-		p.Spared = append(p.Spared, Spared{Pod: o, Reason: "it has outstayed its grace; " + cause})
-	case config.Skipped(o.Labels) && !p.Graph.NamespaceTerminating():
-		p.Spared = append(p.Spared, Spared{Pod: o, Reason: "the label " + config.SkipLabel + " leaves it to Kubernetes"})
-	default:
-		return false
-	}
-	return true
-}
-
-func (p *pass) overdue(o *doom.Object) bool {
-	return o.IsPod() && o.Terminating() && !p.Now.Before(o.Deletion.Add(overdueAfter))
 }
 
 // teardownOf applies the order of precedence: skip, a rule or recipe, the kind's keys.

@@ -98,7 +98,8 @@ type pass struct {
 	forecast *doom.Forecast
 	services map[types.UID]*service
 	// descended holds the owners that have been considered for a delete.
-	descended map[types.UID]bool
+	descended   map[types.UID]bool
+	overduePods int
 }
 
 // Next decides what to do in a namespace, and when to look again.

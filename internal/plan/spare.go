@@ -1,0 +1,52 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"teardown/config"
+	"teardown/internal/doom"
+)
+
+const (
+	// overdueAfter is how long a pod may outstay its grace and still be waited for.
+	overdueAfter = 30 * time.Second
+	// maxOverdueNotices covers a lost node's pods, and keeps a lost zone from flooding the API with Events.
+	maxOverdueNotices = 200
+)
+
+// spare sets aside the pods that no teardown touches or waits for. t may be nil.
+func (p *pass) spare(o *doom.Object, t *teardown) bool {
+	switch {
+	case p.overdue(o):
+		p.spareOverdue(o, t)
+	case config.Skipped(o.Labels) && !p.Graph.NamespaceTerminating():
+		p.Spared = append(p.Spared, Spared{Pod: o, Reason: "the label " + config.SkipLabel + " leaves it to Kubernetes"})
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *pass) overdue(o *doom.Object) bool {
+	return o.IsPod() && o.Terminating() && !p.Now.Before(o.Deletion.Add(overdueAfter))
+}
+
+func (p *pass) spareOverdue(o *doom.Object, t *teardown) {
+	cause := "its node may be lost"
+	if len(o.Finalizers) > 0 {
+		cause = "it has the finalizers " + strings.Join(o.Finalizers, ", ")
+	}
+	p.Spared = append(p.Spared, Spared{Pod: o, Reason: "it has outstayed its grace; " + cause})
+	if p.overduePods++; p.overduePods > maxOverdueNotices {
+		return
+	}
+	var record *Record
+	if t != nil {
+		record = &t.Record
+	}
+	p.notice(record, PodOverdue, o.Ref, fmt.Sprintf(
+		"Pod %s has outstayed its grace, which ended at %s, and may still be running; %s. It is no longer waited for, and is not forced.",
+		o.Name, clock(o.Deletion), cause))
+}
