@@ -44,6 +44,8 @@ func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	startBystander(t, ns)
 	shop, blog, db := serve(ns, background, 2), serve(ns, foreground, 1), ns.WaitPods("app=db", 2)
 	function.RunAsKnativeService()
+	// A new process sweeps again after five seconds, which would get there before the events.
+	time.Sleep(5 * time.Second)
 
 	ns.Delete(background)
 	ns.DeleteWith(foreground, metav1.DeletePropagationForeground)
