@@ -11,6 +11,8 @@ CLUSTER := test/cluster/cluster
 # Runs a command on the user's own cluster if one is named, else on the test cluster.
 ON_CLUSTER = $(if $(E2E_KUBECONFIG),,go mod download && $(CLUSTER) with)
 E2E = $(ON_CLUSTER) go test -tags e2e -count=1 -vet=off -parallel 8 -timeout 60m -v ./test/e2e
+# The race detector compiles every dependency anew, so it is spared the packages without tests.
+TESTED = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 TOOLS := tools
 # Every build tag that a test is behind, so that none escapes the linters.
 TAGS = $(shell grep -rh '^//go:build e2e' test | grep -oE '\w+' | grep -vxE 'go|build' | sort -u | paste -sd,)
@@ -30,7 +32,7 @@ test: unit e2e ## Run the unit tests and the end-to-end tests
 
 unit: ## Run the unit tests with the race detector
 	@hack/tools.sh helm
-	CGO_ENABLED=1 go test -race -vet=off ./...
+	CGO_ENABLED=1 go test -race -vet=off $(TESTED)
 
 e2e: ## Run the end-to-end tests (RUN=REGEXP picks some)
 	@hack/tools.sh helm $(if $(E2E_KUBECONFIG),ko)

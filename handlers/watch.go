@@ -5,8 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"knative.dev/pkg/logging"
 
@@ -52,10 +53,22 @@ func (d *Dispatcher) cached(name string) *doom.Object {
 	return nil
 }
 
+// informer caches the metadata of a selection. The metadatainformer package would
+// link the informers and clients of every built-in kind into the binary.
 func informer(client *kube.Client, resource schema.GroupVersionResource, selection metav1.ListOptions) cache.SharedIndexInformer {
-	informer := metadatainformer.NewFilteredMetadataInformer(client.Metadata, resource, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
+	objects := client.Metadata.Resource(resource)
+	selected := func(options metav1.ListOptions) metav1.ListOptions {
 		options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
-	}).Informer()
+		return options
+	}
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return objects.List(ctx, selected(options))
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return objects.Watch(ctx, selected(options))
+		},
+	}, &metav1.PartialObjectMetadata{}, 0, nil)
 	// This fails only on an informer that has started.
 	_ = informer.SetTransform(func(item any) (any, error) {
 		if meta, ok := item.(*metav1.PartialObjectMetadata); ok {

@@ -9,16 +9,16 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/fake"
 
 	"teardown/internal/doom"
+	"teardown/internal/kube/kubetest"
 	"teardown/internal/plan"
 )
 
 func TestNoticesBecomeEventsMetricsAndResultsOnce(t *testing.T) {
-	cluster, registry := fake.NewSimpleClientset(), prometheus.NewRegistry()
+	cluster, registry := kubetest.NewCore(), prometheus.NewRegistry()
 	var results []plan.Outcome
-	r := New(cluster.CoreV1(), "system", registry, func(result Result) { results = append(results, result.Outcome) })
+	r := New(cluster, "system", registry, func(result Result) { results = append(results, result.Outcome) })
 	shop := &doom.Object{Ref: doom.Ref{Name: "shop"}}
 	dying := &doom.Object{Ref: doom.Ref{Name: "dying"}, Deletion: time.Now()}
 	open := plan.Summary{Key: "owner/1", Started: time.Now().Add(-time.Hour)}
@@ -35,7 +35,7 @@ func TestNoticesBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	r.Holding("blog", nil)
 	r.Close()
 
-	list, err := cluster.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})
+	list, err := cluster.Events("").List(t.Context(), metav1.ListOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

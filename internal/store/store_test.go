@@ -15,16 +15,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/fake"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"teardown/config"
 	"teardown/internal/doom"
+	"teardown/internal/kube/kubetest"
 	"teardown/internal/plan"
 )
 
 func newConfigMaps() typedcorev1.ConfigMapInterface {
-	return fake.NewSimpleClientset().CoreV1().ConfigMaps(config.DefaultSystemNamespace)
+	return kubetest.NewCore().ConfigMaps(config.DefaultSystemNamespace)
 }
 
 func must(t *testing.T, err error) {
