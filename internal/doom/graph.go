@@ -3,6 +3,7 @@ package doom
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -74,7 +75,7 @@ func (g *Graph) NamespaceTerminating() bool { return g.Namespace.Terminating() }
 
 // ByName orders objects the same way every time.
 func ByName(a, b *Object) int {
-	if order := cmp.Compare(a.Name, b.Name); order != 0 {
+	if order := strings.Compare(a.Name, b.Name); order != 0 {
 		return order
 	}
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.UID, b.UID))

@@ -31,7 +31,7 @@ func (r Ref) GroupKind() schema.GroupKind { return r.GroupVersionKind().GroupKin
 
 // SameName reports whether two references differ at most in version and UID.
 func (r Ref) SameName(other Ref) bool {
-	return r.Name == other.Name && r.GroupKind() == other.GroupKind()
+	return r.Name == other.Name && r.Kind == other.Kind && (r.APIVersion == other.APIVersion || r.GroupKind() == other.GroupKind())
 }
 
 func (r Ref) String() string {

@@ -32,7 +32,7 @@ func failure(code int, reason metav1.StatusReason, details string) reply {
 }
 
 // stubClient answers every read with one reply, and passes on the body of each delete.
-func stubClient(t *testing.T, read reply, deleted func(string)) *Client {
+func stubClient(t testing.TB, read reply, deleted func(string)) *Client {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := read

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +31,8 @@ type snapshot struct {
 	// found are owners that no feed has: of a kind that cannot be listed, or too new.
 	found  map[types.UID]*doom.Object
 	absent map[doom.Ref]doom.Absence
+	// unsettled is set when a round has learnt something that calls for another.
+	unsettled atomic.Bool
 }
 
 // Snapshot reads the namespace's pods, all else that the gate can hold, the extra
@@ -50,7 +53,8 @@ func (v *View) Snapshot(ctx context.Context, namespace *doom.Object, extra []sch
 	}
 	s.readSelectors(ctx)
 	s.prune()
-	return doom.NewGraph(namespace, slices.Collect(maps.Values(s.objects)), s.absent), nil
+	v.size = len(s.objects)
+	return doom.NewGraph(namespace, slices.AppendSeq(make([]*doom.Object, 0, v.size), maps.Values(s.objects)), s.absent), nil
 }
 
 func (s *snapshot) want(kinds ...schema.GroupKind) {
@@ -64,7 +68,7 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 	if err := s.load(ctx, s.kinds); err != nil {
 		return false, err
 	}
-	s.objects = make(map[types.UID]*doom.Object, len(s.objects))
+	s.objects = make(map[types.UID]*doom.Object, s.size)
 	maps.Copy(s.objects, s.found)
 	for _, f := range s.feeds {
 		f.copyInto(s.objects)
@@ -85,8 +89,9 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 			return false, nil
 		}
 	}
-	unresolved := s.unresolved(references)
-	return len(unresolved) == 0, each(unresolved, func(ref doom.Ref) error { return s.resolve(ctx, ref, references[ref]) })
+	s.unsettled.Store(false)
+	err = each(s.unresolved(references), func(ref doom.Ref) error { return s.resolve(ctx, ref, references[ref]) })
+	return !s.unsettled.Load(), err
 }
 
 // survey returns every reference with one object that holds it, and whether any
@@ -167,8 +172,9 @@ func (s *snapshot) resolve(ctx context.Context, ref doom.Ref, dependent *doom.Ob
 	switch {
 	case owner != nil:
 		s.found[owner.UID] = owner
+		s.unsettled.Store(true)
 	case err == nil:
-		s.gone[ref] = true
+		s.gone[ref], s.absent[ref] = true, doom.Gone
 	case s.essential(ref.GroupKind(), err):
 		return err
 	default:
@@ -189,6 +195,7 @@ func (s *snapshot) checkNotOrphaned(ctx context.Context, owner doom.Ref, depende
 		for _, f := range s.feeds {
 			f.invalidate()
 		}
+		s.unsettled.Store(true)
 	}
 	return nil
 }

@@ -35,6 +35,8 @@ type View struct {
 	listable []schema.GroupKind
 	// unlistable and ungettable say when a kind was last found to be so.
 	unlistable, ungettable map[schema.GroupKind]time.Time
+	// size is the last snapshot's, so that the next need not grow into it.
+	size int
 
 	// mu guards the maps while the requests of one call run side by side.
 	mu sync.Mutex

@@ -152,14 +152,14 @@ func (r *Runner) decideAndStore(ctx context.Context, request Request) (decision,
 	// A policy that is about to be pinned may have been written a moment before the
 	// delete, and a pod that seems to have been missed may be another replica's work.
 	if err == nil && (r.beginsTeardown(d) || missesPod(d)) {
-		d, err = r.reconsider(ctx, request.Namespace, began)
+		d, err = r.reconsider(ctx, d.graph, began)
 	}
 	if err != nil {
 		return d, err
 	}
 	if d.storeErr = r.book.SaveTeardowns(ctx, d.Records); errors.Is(d.storeErr, store.ErrTaken) {
 		logging.FromContext(ctx).Info("Adopting a teardown that another replica began")
-		if d, err = r.reconsider(ctx, request.Namespace, began); err != nil {
+		if d, err = r.reconsider(ctx, d.graph, began); err != nil {
 			return d, err
 		}
 		d.storeErr = r.book.SaveTeardowns(ctx, d.Records)
@@ -177,24 +177,38 @@ func (r *Runner) decideAndStore(ctx context.Context, request Request) (decision,
 	return d, nil
 }
 
-func (r *Runner) reconsider(ctx context.Context, namespace *doom.Object, notBefore time.Time) (decision, error) {
-	if err := r.reload(ctx, namespace, notBefore); err != nil {
+// reconsider decides again with the policy and the stored state as they are now.
+func (r *Runner) reconsider(ctx context.Context, graph *doom.Graph, notBefore time.Time) (decision, error) {
+	kinds, records := r.kindsToRead(), len(r.records)
+	if err := r.reload(ctx, graph.Namespace, notBefore); err != nil {
 		return decision{}, err
 	}
-	return r.decide(ctx, namespace)
+	// Another replica's record may be of a deletion that the graph does not show yet.
+	if len(r.records) > records || !slices.Equal(kinds, r.kindsToRead()) {
+		return r.decide(ctx, graph.Namespace)
+	}
+	return r.plan(graph), nil
 }
 
 func (r *Runner) decide(ctx context.Context, namespace *doom.Object) (decision, error) {
-	graph, err := r.view.Snapshot(ctx, namespace, slices.Concat(r.finalizerKinds(), r.finalized, plan.KindsToRead(r.records)))
+	graph, err := r.view.Snapshot(ctx, namespace, r.kindsToRead())
 	if err != nil {
 		return decision{}, err
 	}
+	return r.plan(graph), nil
+}
+
+func (r *Runner) plan(graph *doom.Graph) decision {
 	in := plan.Input{
-		Now: time.Now(), Graph: graph, Mode: config.ModeOf(namespace.Labels),
+		Now: time.Now(), Graph: graph, Mode: config.ModeOf(graph.Namespace.Labels),
 		Policy: r.policy, Foreground: r.foreground, Kinds: r.Settings.Kinds, Reaper: r.Settings.Reaper,
 		Records: r.records, Hooks: r.hookResults(), Refused: r.refused(), Redeleted: r.redeleted,
 	}
-	return decision{Plan: plan.Next(in), graph: graph, cost: time.Since(in.Now)}, nil
+	return decision{Plan: plan.Next(in), graph: graph, cost: time.Since(in.Now)}
+}
+
+func (r *Runner) kindsToRead() []schema.GroupKind {
+	return slices.Concat(r.finalizerKinds(), r.finalized, plan.KindsToRead(r.records))
 }
 
 func (r *Runner) finalizerKinds() []schema.GroupKind {
