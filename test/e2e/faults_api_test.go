@@ -55,13 +55,14 @@ func mustRideOut(t *testing.T, function *harness.Function, failure *apierrors.St
 	mustBackOff(t, "deletes", &deletes)
 
 	proxy.inject(func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
-		if concerns(r, ns) && strings.Contains(r.URL.Path, "/pods") && !isWatch(r) {
+		// A failing pass gets as far as the pods, or after a sweep only as far as the policy.
+		if concerns(r, ns) && !isWatch(r) && (strings.Contains(r.URL.Path, "/pods") || r.URL.Query().Get("fieldSelector") == "metadata.name="+config.PolicyName) {
 			lists.Add(1)
 		}
 		return failWith(r, failure)
 	})
 	proxy.server.CloseClientConnections()
-	mustBackOff(t, "requests for pods", &lists)
+	mustBackOff(t, "passes", &lists)
 	ns.MustSurvive(db.pods[1:]...)
 	proxy.mend()
 

@@ -174,7 +174,7 @@ func testUninstallInMidDrain(t *testing.T, install installer) {
 		t.Errorf("records are left:\n%s", left)
 	}
 	const installed = "validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,serviceaccounts,jobs"
-	if left := harness.Kubectl(t, "--namespace", harness.SystemNamespace, "get", installed, "--selector", "app.kubernetes.io/part-of=teardown", "-o", "name"); left != "" {
+	if left := harness.Kubectl(t, "--namespace", harness.SystemNamespace, "get", installed, "--selector", "app.kubernetes.io/part-of=teardown", "-o", "jsonpath={.items[*].metadata.name}"); left != "" {
 		t.Errorf("parts of the install are left:\n%s", left)
 	}
 	ns.WaitTerminating(pods...)

@@ -42,6 +42,8 @@ type Request struct {
 	Grace       *int64
 	Propagation metav1.DeletionPropagation
 	DryRun      bool
+	// IfVersion is the resourceVersion of its preconditions, if any.
+	IfVersion string
 }
 
 // Deleted reports whether the request is a delete that the API server carried out.
@@ -135,6 +137,9 @@ func parseAudit(line []byte) (Request, bool) {
 	}
 	if options.PropagationPolicy != nil {
 		request.Propagation = *options.PropagationPolicy
+	}
+	if options.Preconditions != nil && options.Preconditions.ResourceVersion != nil {
+		request.IfVersion = *options.Preconditions.ResourceVersion
 	}
 	return request, true
 }

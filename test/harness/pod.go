@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// auditLag is more than passes between a delete's effect and its audit entry.
+const auditLag = 3 * time.Second
+
 // Pod is one pod, known by its UID, from its creation to after its end.
 type Pod struct {
 	Name string
@@ -23,6 +26,7 @@ type Pod struct {
 	latest                                 *corev1.Pod
 	firstSeen, terminatingSince, goneSince time.Time
 	firstGrace                             *int64
+	lastLiveVersion                        string
 
 	// As /proc showed them: the death lies between the two. Zero without a real node.
 	lastAlive, foundDead time.Time
@@ -92,19 +96,27 @@ func (p *Pod) Deletion() Request {
 	ns.WaitTerminating(p)
 	deletion := Request{At: p.TerminatingSince(), Verb: "delete", Resource: "pods", Name: p.Name}
 	if Has(ns.t, Audit) {
-		Eventually(ns.t, "the audit entry of the delete of "+p.Name, func() bool {
-			deletes := ns.Deletes("pods")
-			i := slices.IndexFunc(deletes, func(r Request) bool { return (r.Name == p.Name || r.Name == "") && r.At.After(p.firstSeen) })
-			if i >= 0 {
-				deletion = deletes[i]
-			}
-			return i >= 0
-		})
+		deletion = p.firstDelete()
 	}
 	if deletion.Grace == nil {
 		deletion.Grace = p.firstGrace
 	}
 	return deletion
+}
+
+// firstDelete is not always the first to arrive. A delete that the gate refuses is judged
+// again if the pod has changed meanwhile, and passes if that change was another delete.
+// Only the one whose precondition names the last live version can have made that change.
+func (p *Pod) firstDelete() Request {
+	ns := p.tracker.ns
+	ns.t.Helper()
+	var deletes []Request
+	Eventually(ns.t, "the audit entry of the delete of "+p.Name, func() bool {
+		deletes = slices.DeleteFunc(ns.Deletes("pods"), func(r Request) bool { return (r.Name != p.Name && r.Name != "") || !r.At.After(p.firstSeen) })
+		// An entry follows its reply, so the collector's may be written ahead of the one that overtook it.
+		return len(deletes) > 0 && (deletes[0].User != CollectorUser || len(deletes) > 1 || time.Since(p.TerminatingSince()) > auditLag)
+	})
+	return deletes[max(0, slices.IndexFunc(deletes, func(r Request) bool { return r.IfVersion == p.lastLiveVersion }))]
 }
 
 // HoldRequest leaves a request in flight in the pod, through Knative's sidecar if it

@@ -65,6 +65,9 @@ func (tr *podTracker) observe(object any, gone bool) {
 		tr.pods[latest.UID] = pod
 	}
 	pod.latest = latest
+	if !gone && latest.DeletionTimestamp == nil {
+		pod.lastLiveVersion = latest.ResourceVersion
+	}
 	if pod.terminatingSince.IsZero() && (gone || latest.DeletionTimestamp != nil) {
 		pod.terminatingSince, pod.firstGrace = now, latest.DeletionGracePeriodSeconds
 	}

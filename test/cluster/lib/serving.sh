@@ -7,10 +7,12 @@ module_config() {
   echo "$(go -C "$here/tools/serving" list -m -f '{{.Dir}}' "knative.dev/$1")/config"
 }
 
-# CPU requests shrink so that a small machine has room for many pods.
+# CPU requests shrink so that a small machine has room for many pods, and Serving is
+# told to start on a Kubernetes older than it asks for.
 apply_upstream() {
   awk 'FNR == 1 { print "---" } 1' "$@" |
-    sed -E -e 's|ko://knative.dev/serving/cmd/([a-z]+)|dev.local/\1:local|' -e '/requests:/,/cpu:/ s/cpu: .*/cpu: 1m/' |
+    sed -E -e 's|ko://knative.dev/serving/cmd/([a-z]+)|dev.local/\1:local|' -e '/requests:/,/cpu:/ s/cpu: .*/cpu: 1m/' \
+      -e "s/^( {8})env:$/&\\n\\1- {name: KUBERNETES_MIN_VERSION, value: v$K8S_VERSION}/" |
     inside kubectl apply --filename - >/dev/null 2>>"$CLUSTER_DIR/log/serving.log" ||
     die "could not install Knative Serving: $(tail -n 5 "$CLUSTER_DIR/log/serving.log")"
 }
