@@ -85,8 +85,7 @@ func (n *Namespace) Open(ctx context.Context, scope Scope) (Report, error) {
 	slices.SortStableFunc(r.Teardowns, func(a, b Teardown) int { return strings.Compare(a.Name, b.Name) })
 	for _, spared := range next.Spared {
 		if pod := spared.Pod; scope.coversPod(pod) {
-			overdue := slices.ContainsFunc(next.Notices, func(n plan.Notice) bool { return n.Reason == plan.PodOverdue && n.Object == pod.Ref })
-			r.Spared = append(r.Spared, Spared{Namespace: n.Name, Name: pod.Name, UID: pod.UID, Reason: spared.Reason, Overdue: overdue})
+			r.Spared = append(r.Spared, Spared{Namespace: n.Name, Name: pod.Name, UID: pod.UID, Reason: spared.Reason, Overdue: spared.Overdue})
 		}
 	}
 	forecast := doom.NewForecast(in.Graph, nil)

@@ -109,6 +109,7 @@ func Next(in Input) Plan {
 	if in.Mode != config.Off {
 		p.findServices()
 		teardowns = p.assign()
+		p.sumUpOverduePods()
 		p.warnOfUnheldPods()
 	}
 	for _, t := range teardowns {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,7 @@ func (p *pass) spareOverdue(o *doom.Object, t *teardown) {
 	if len(o.Finalizers) > 0 {
 		cause = "it has the finalizers " + strings.Join(o.Finalizers, ", ")
 	}
-	p.Spared = append(p.Spared, Spared{Pod: o, Reason: "it has outstayed its grace; " + cause})
+	p.Spared = append(p.Spared, Spared{Pod: o, Reason: "it has outstayed its grace; " + cause, Overdue: true})
 	if p.overduePods++; p.overduePods > maxOverdueNotices {
 		return
 	}
@@ -49,4 +50,14 @@ func (p *pass) spareOverdue(o *doom.Object, t *teardown) {
 	p.notice(record, PodOverdue, o.Ref, fmt.Sprintf(
 		"Pod %s has outstayed its grace, which ended at %s, and may still be running; %s. It is no longer waited for, and is not forced.",
 		o.Name, clock(o.Deletion), cause))
+}
+
+// sumUpOverduePods puts one notice in the place of too many. Its text has no count, or each pass would make it news.
+func (p *pass) sumUpOverduePods() {
+	if p.overduePods <= maxOverdueNotices {
+		return
+	}
+	p.Notices = slices.DeleteFunc(p.Notices, func(n Notice) bool { return n.Reason == PodOverdue })
+	p.notice(nil, PodOverdue, p.Graph.Namespace.Ref, fmt.Sprintf(
+		"More than %d pods have outstayed their grace, and may still be running; `teardown status` names them. They are no longer waited for, and are not forced.", maxOverdueNotices))
 }

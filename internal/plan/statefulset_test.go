@@ -1,6 +1,8 @@
 package plan_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -98,6 +100,26 @@ func TestAnOverduePodIsNamedAndNeverForced(t *testing.T) {
 	s.pass()
 	s.told(plan.PodOverdue, "db-2")
 	s.mentions(s.told(plan.TeardownFinished, "db"), "2 pods gone", "still there: Pod/db-2")
+}
+
+func TestManyOverduePodsShareOneNotice(t *testing.T) {
+	const count = 201
+	s := newScene(t, nil)
+	ordinals := make([]int, count)
+	for i := range ordinals {
+		ordinals[i] = i
+	}
+	s.statefulSet("db", nil, ordinals...)
+	for _, i := range ordinals {
+		s.deleteByHand(fmt.Sprint("db-", i))
+	}
+	s.remove("db")
+	s.wait(time.Hour)
+	s.pass()
+	s.mentions(s.told(plan.PodOverdue, s.Graph.Namespace.Name), "More than 200 pods")
+	if overdue := slices.DeleteFunc(s.last.Spared, func(pod plan.Spared) bool { return !pod.Overdue }); len(overdue) != count {
+		t.Errorf("%d pods are marked overdue, want %d", len(overdue), count)
+	}
 }
 
 func TestASuccessor(t *testing.T) {

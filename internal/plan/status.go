@@ -49,6 +49,8 @@ const (
 type Spared struct {
 	Pod    *doom.Object
 	Reason string
+	// Overdue is set if that is because it has outstayed its grace.
+	Overdue bool
 }
 
 // DescribeStage says in a few words how a stage's pods go.
