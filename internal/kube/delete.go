@@ -18,7 +18,8 @@ import (
 	"teardown/internal/plan"
 )
 
-// promptDeletes is how many deletes of one call skip the bulk lane.
+// promptDeletes is how many deletes of one call may skip the bulk lane. A teardown
+// with more gets none of them, or each of its passes would eat into the others' share.
 const promptDeletes = 2 * parallelRequests
 
 const acceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
@@ -33,6 +34,10 @@ func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Del
 	errs := make([]error, len(deletes))
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
+	sizes := map[plan.Key]int{}
+	for _, d := range deletes {
+		sizes[d.Teardown]++
+	}
 	started := 0
 	for i, d := range deletes {
 		if i >= parallelRequests && !proceed() {
@@ -40,7 +45,7 @@ func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Del
 		}
 		started++
 		lane := ctx
-		if i >= promptDeletes {
+		if i >= promptDeletes || sizes[d.Teardown] > promptDeletes {
 			lane = Bulk(ctx)
 		}
 		group.Go(func() error {

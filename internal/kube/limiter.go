@@ -13,7 +13,7 @@ const bulkShare = 0.8
 type bulkKey struct{}
 
 // Bulk marks the requests of a context as ones that can queue: sweeps, Events and
-// the long tail of a large teardown.
+// the deletes of a large teardown.
 func Bulk(ctx context.Context) context.Context { return context.WithValue(ctx, bulkKey{}, true) }
 
 // limiter is one request rate with a slower lane inside it.
