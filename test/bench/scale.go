@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"teardown/config"
 	"teardown/test/harness"
 )
@@ -19,15 +21,13 @@ func oneOwner(size int) func(*trial) {
 	}
 }
 
-// recordLargeTeardown calls meanwhile once a tenth of the pods have been deleted.
+// recordLargeTeardown calls meanwhile once it is under way.
 func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
 	t.function.Restart() // Its peak memory starts anew.
-	start := f.ns.Delete(f.owner)
-	harness.EventuallyWithin(t, longest, "the teardown to be under way", func() bool {
-		return len(slices.DeleteFunc(slices.Clone(f.pods), (*harness.Pod).Terminating)) <= len(f.pods)*9/10
-	})
+	start := f.getUnderWay(t)
 	meanwhile()
 	t.recordTime(withFunction, lastDeleted(t, f.pods).Sub(start))
+	t.recordHalves(f.pods, start)
 
 	waitAll(t, "every pod to be gone", f.pods, (*harness.Pod).Gone)
 	f.ns.WaitEvent("TeardownFinished")
@@ -36,11 +36,25 @@ func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
 	t.recordMemory("peak memory", residentPeak)
 }
 
+// recordHalves shows whether a delete costs more while more pods are left.
+func (t *trial) recordHalves(pods []*harness.Pod, start time.Time) {
+	times := make([]time.Time, len(pods))
+	for i, pod := range pods {
+		times[i] = pod.TerminatingSince()
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	half := len(times) / 2
+	t.record("deletes in the first half", perSecond, float64(half)/times[half-1].Sub(start).Seconds())
+	t.record("deletes in the second half", perSecond, float64(half)/times[len(times)-1].Sub(times[half-1]).Seconds())
+}
+
 func largestOwner(t *trial) {
 	small := startSmallFleets(t, settled(t, config.Enforce), "beside")
 	t.recordFirstDelete("first delete, idle cluster", startSmallFleets(t, small[0].ns, "idle"))
+	t.recordRead("one read, idle cluster", small[0].ns)
 	t.recordLargeTeardown(startFleet(t, harness.NewNamespace(t, config.Enforce, nil), "web", 10_000), func() {
 		t.recordFirstDelete("first delete beside it", small)
+		t.recordRead("one read beside it", small[0].ns)
 	})
 }
 
@@ -62,6 +76,19 @@ func (t *trial) recordFirstDelete(name string, fleets []fleet) {
 	for _, f := range fleets {
 		time.Sleep(time.Second)
 		samples = append(samples, float64(f.timeDeletion(t))/float64(time.Millisecond))
+	}
+	t.record(name, millis, median(samples))
+}
+
+// recordRead times a request in which the function has no part, to show how busy the API server is.
+func (t *trial) recordRead(name string, ns *harness.Namespace) {
+	samples := make([]float64, 21)
+	for i := range samples {
+		time.Sleep(100 * time.Millisecond)
+		start := time.Now()
+		_, err := ns.Client.CoreV1().Namespaces().Get(t.Context(), ns.Name, metav1.GetOptions{})
+		harness.Check(t, err)
+		samples[i] = float64(time.Since(start)) / float64(time.Millisecond)
 	}
 	t.record(name, millis, median(samples))
 }

@@ -78,7 +78,7 @@ func testNoEventAtAll(t *testing.T, function *harness.Function) {
 
 	ns.MustGoInOrder(harness.OneByOne(pods...)...)
 	waitNothingLeft(t, empty, service)
-	for _, deletes := range [][]harness.Request{ns.Deletes("pods"), empty.Deletes("configurations")} {
+	for _, deletes := range [][]harness.Request{{pods[0].Deletion()}, empty.Deletes("configurations")} {
 		if len(deletes) == 0 || deletes[0].User != harness.FunctionUser || deletes[0].At.Sub(deleted) > foundWithin {
 			t.Errorf("the function must find within %v what was deleted at %v, but the deletes were %v", foundWithin, deleted, deletes)
 		}

@@ -13,6 +13,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -54,7 +55,10 @@ var theCluster = sync.OnceValues(func() (*cluster, error) {
 	}
 	c.config.QPS = -1
 	c.config.WarningHandler = rest.NoWarnings{}
-	if c.client, err = kubernetes.NewForConfig(c.config); err != nil {
+	// Following thousands of pods in JSON would take processor time from what is measured.
+	typed := rest.CopyConfig(c.config)
+	typed.ContentType = runtime.ContentTypeProtobuf
+	if c.client, err = kubernetes.NewForConfig(typed); err != nil {
 		return nil, err
 	}
 	if c.dynamic, err = dynamic.NewForConfig(c.config); err != nil {
