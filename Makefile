@@ -24,8 +24,8 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Show the function beside stock Kubernetes on a throwaway cluster (SVG=FILE draws it)
-	@echo "Building the demo. The first run also builds Knative Serving, which takes some minutes."
-	@go build -o bin/ ./test/demo ./cmd/teardown
+	@echo "Building the demo. The first run also builds its cluster, and takes some minutes."
+	@hack/build.sh "the demo" -o bin/ ./test/demo ./cmd/teardown
 	@$(CLUSTER) with bin/demo $(if $(SVG),-svg $(SVG))
 
 test: unit e2e ## Run the unit tests and the end-to-end tests

@@ -89,13 +89,6 @@ build_tools() {
   cmp -s "$module/go.mod" "$out/go.mod" && return
   say "building $2, which takes some minutes the first time"
   mkdir -p "$out"
-  CGO_ENABLED=0 go -C "$module" build -v -ldflags='-s -w' -o "$out/" tool 2>&1 | tee "$out/build.log" | {
-    local lines=0 next=$((SECONDS + 15))
-    while read -r _; do
-      ((++lines, SECONDS < next)) && continue
-      say "building $2: $lines packages fetched or compiled"
-      next=$((SECONDS + 15))
-    done
-  } || die "$(tail -n 20 "$out/build.log")"
+  (cd "$module" && CGO_ENABLED=0 "$here/../../hack/build.sh" "$2" -ldflags='-s -w' -o "$out/" tool) || die "could not build $2"
   cp "$module/go.mod" "$out/go.mod"
 }
