@@ -98,6 +98,10 @@ func (s *scene) start(args []string) {
 	w := harness.Workload{Name: args[1], Replicas: int32(replicas), Grace: knativeGrace, Labels: labelled(strings.Join(args[4:], ","))}
 	w.Linger, err = time.ParseDuration(args[3])
 	s.script.Check(err)
+	if w.Linger >= harness.Forever {
+		// A simulated pod goes as soon as it is deleted.
+		harness.Need(s.t, harness.Containers)
+	}
 	switch args[0] {
 	case "sts":
 		s.ns.Create(w.StatefulSet())
