@@ -98,7 +98,12 @@ func (p *Pod) Deletion() Request {
 	if Has(ns.t, Audit) {
 		deletion = p.firstDelete()
 	}
-	if deletion.Grace == nil {
+	switch {
+	case deletion.Grace != nil:
+	case connect(ns.t).simulated:
+		// The node's own delete follows at once, and after a gap in the watch is all that shows.
+		deletion.Grace = p.Object().Spec.TerminationGracePeriodSeconds
+	default:
 		deletion.Grace = p.firstGrace
 	}
 	return deletion
