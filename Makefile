@@ -51,6 +51,8 @@ bench: ## Measure each row of docs/performance.md (ROWS=REGEXP, REPEATS=N, SVG=F
 	if [[ -n $$($(BENCH) list kwok) ]]; then NODES=kwok $(CLUSTER) with $(BENCH) measure; fi
 	@$(BENCH) $(if $(SVG),-svg $(SVG)) report
 
+# The cache holds absolute paths, so one that another checkout filled defeats the exclusions.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: tools ## Check all Go code, tests included, and the scripts
 	go vet -tags $(TAGS) ./...
 	golangci-lint run --build-tags $(TAGS) ./...
