@@ -25,16 +25,16 @@ func Doomed(facts Facts, o *Object) bool {
 // Abandoned reports whether the object has owners and each direct one has let go.
 func Abandoned(facts Facts, o *Object) bool {
 	for _, owner := range o.Owners {
-		if !LetGo(facts, owner) {
+		if !hasLetGo(facts, owner) {
 			return false
 		}
 	}
 	return len(o.Owners) > 0
 }
 
-// LetGo reports whether an owner is gone or in foreground deletion. One that waits
+// hasLetGo reports whether an owner is gone or in foreground deletion. One that waits
 // on any other finalizer has not let go: its operator may still need the pods.
-func LetGo(facts Facts, ref Ref) bool {
+func hasLetGo(facts Facts, ref Ref) bool {
 	owner, absence := facts.Owner(ref)
 	return absence == Gone || (owner != nil && owner.DeletingDependents())
 }

@@ -106,5 +106,5 @@ func (f *Forecast) willLetGo(owner *Object) bool {
 // Going reports whether an owner has let go of its dependents or is expected to.
 func (f *Forecast) Going(ref Ref) bool {
 	owner, _ := f.graph.Owner(ref)
-	return LetGo(f.graph, ref) || (owner != nil && f.willLetGo(owner))
+	return hasLetGo(f.graph, ref) || (owner != nil && f.willLetGo(owner))
 }

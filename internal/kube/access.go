@@ -76,7 +76,7 @@ func (c *Client) listableKinds(ctx context.Context, namespace string) ([]schema.
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Catalog.Renew(); err != nil {
+	if err := c.Catalog.renew(); err != nil {
 		return nil, err
 	}
 	kinds := []schema.GroupKind{doom.Pod}

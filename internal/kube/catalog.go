@@ -128,10 +128,10 @@ func (c *Catalog) renewAfterMiss(what string) error {
 		return nil
 	case old:
 		// If this fails, what is known stays, and a later miss asks again.
-		go func() { _ = c.Renew() }()
+		go func() { _ = c.renew() }()
 		return nil
 	}
-	if err := c.Renew(); err != nil {
+	if err := c.renew(); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -143,13 +143,13 @@ func (c *Catalog) renewAfterMiss(what string) error {
 	return nil
 }
 
-// Renew asks discovery again. Callers that arrive together share one answer.
-func (c *Catalog) Renew() error {
-	_, err, _ := c.renewals.Do("", func() (any, error) { return nil, c.renew() }) //nolint:nilnil // There is no value to share.
+// renew asks discovery again. Callers that arrive together share one answer.
+func (c *Catalog) renew() error {
+	_, err, _ := c.renewals.Do("", func() (any, error) { return nil, c.discover() }) //nolint:nilnil // There is no value to share.
 	return err
 }
 
-func (c *Catalog) renew() error {
+func (c *Catalog) discover() error {
 	// A group that fails, such as a broken aggregated API, is left out and so unreadable.
 	_, lists, err := c.discovery.ServerGroupsAndResources()
 	if err != nil && (!discovery.IsGroupDiscoveryFailedError(err) || len(lists) == 0) {

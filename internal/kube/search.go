@@ -23,7 +23,7 @@ var neverFinalized = []string{"Pod", "Event", "Secret"}
 // the finalizers. It searches every kind that the caller may list, in one namespace
 // or, given "", in all. What it found is good even when it also returns an error.
 func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizers []string) (map[string][]schema.GroupKind, error) {
-	if err := c.Catalog.Renew(); err != nil {
+	if err := c.Catalog.renew(); err != nil {
 		return nil, err
 	}
 	var mu sync.Mutex

@@ -102,7 +102,7 @@ func (v *View) loadKind(ctx context.Context, kind schema.GroupKind) error {
 	objects, version, err := v.client.list(ctx, resource, v.namespace)
 	if kind != doom.Pod && apierrors.IsNotFound(err) {
 		// The kind has been uninstalled.
-		return v.client.Catalog.Renew()
+		return v.client.Catalog.renew()
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()

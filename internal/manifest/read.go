@@ -49,7 +49,7 @@ func Read(paths []string, stdin io.Reader) ([]Object, error) {
 
 func filesAt(path string) []string {
 	entries, err := os.ReadDir(path)
-	if err != nil || path == Stdin {
+	if err != nil || path == stdinName {
 		return []string{path}
 	}
 	var files []string

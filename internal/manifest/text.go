@@ -12,8 +12,8 @@ import (
 	"unicode/utf16"
 )
 
-// Stdin is the file name that stands for standard input.
-const Stdin = "-"
+// stdinName is the file name that stands for standard input.
+const stdinName = "-"
 
 // maxFileBytes is several times a `kubectl get -o json` of ten thousand pods.
 const maxFileBytes = 256 << 20
@@ -24,7 +24,7 @@ var byteOrderMark = []byte("\ufeff")
 // one, saves what a command prints as UTF-16.
 func ReadText(path string, stdin io.Reader) ([]byte, error) {
 	source := stdin
-	if path != Stdin {
+	if path != stdinName {
 		file, err := os.Open(path) //nolint:gosec // The user names the file.
 		if err != nil {
 			return nil, err

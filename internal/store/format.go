@@ -17,10 +17,10 @@ import (
 
 // The labels of a stored ConfigMap.
 const (
-	// KindLabel says what is stored. The fence lets the function write no ConfigMap without it.
-	KindLabel = "teardown.dev/stored"
-	// NamespaceLabel says which namespace it is about.
-	NamespaceLabel = "teardown.dev/namespace"
+	// kindLabel says what is stored. The fence lets the function write no ConfigMap without it.
+	kindLabel = "teardown.dev/stored"
+	// namespaceLabel says which namespace it is about.
+	namespaceLabel = "teardown.dev/namespace"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 	maxBytes = 900 << 10
 )
 
-// kind is a value of KindLabel.
+// kind is a value of kindLabel.
 type kind string
 
 const (
@@ -99,7 +99,7 @@ func (e entry) encode(namespace string) (*corev1.ConfigMap, error) {
 	}
 	kind, _ := e.identity()
 	return &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: e.name(namespace), Labels: map[string]string{KindLabel: string(kind), NamespaceLabel: namespace}},
+		ObjectMeta: metav1.ObjectMeta{Name: e.name(namespace), Labels: map[string]string{kindLabel: string(kind), namespaceLabel: namespace}},
 		Data:       map[string]string{dataKey: string(data)},
 	}, nil
 }

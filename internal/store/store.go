@@ -59,7 +59,7 @@ func NewBook(configMaps corev1.ConfigMapInterface, namespace string, uid types.U
 func (b *Book) Load(ctx context.Context) (State, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	list, err := b.configMaps.List(ctx, metav1.ListOptions{LabelSelector: KindLabel + "," + NamespaceLabel + "=" + b.namespace})
+	list, err := b.configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + namespaceLabel + "=" + b.namespace})
 	if err != nil {
 		return State{}, fmt.Errorf("loading stored state: %w", err)
 	}
@@ -72,7 +72,7 @@ func (b *Book) Load(ctx context.Context) (State, error) {
 			logging.FromContext(ctx).Warnw("Ignoring a stored ConfigMap", "name", cm.Name, "error", err)
 		}
 		if err != nil || e.NamespaceUID != b.uid {
-			b.pages[cm.Name] = page{kind: kind(cm.Labels[KindLabel]), newer: errors.As(err, new(newerError))}
+			b.pages[cm.Name] = page{kind: kind(cm.Labels[kindLabel]), newer: errors.As(err, new(newerError))}
 			continue
 		}
 		kind, _ := e.identity()
@@ -185,13 +185,13 @@ func (b *Book) remove(ctx context.Context, name string) error {
 func Namespaces(ctx context.Context, configMaps corev1.ConfigMapInterface) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	list, err := configMaps.List(ctx, metav1.ListOptions{LabelSelector: KindLabel + "," + NamespaceLabel})
+	list, err := configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + namespaceLabel})
 	if err != nil {
 		return nil, fmt.Errorf("listing stored state: %w", err)
 	}
 	names := make([]string, len(list.Items))
 	for i := range list.Items {
-		names[i] = list.Items[i].Labels[NamespaceLabel]
+		names[i] = list.Items[i].Labels[namespaceLabel]
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil

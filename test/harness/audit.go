@@ -22,8 +22,6 @@ const (
 	FunctionUser            = "system:serviceaccount:" + SystemNamespace + ":" + functionName
 	CollectorUser           = "system:serviceaccount:kube-system:generic-garbage-collector"
 	NamespaceControllerUser = "system:serviceaccount:kube-system:namespace-controller"
-	ReplicaSetUser          = "system:serviceaccount:kube-system:replicaset-controller"
-	StatefulSetUser         = "system:serviceaccount:kube-system:statefulset-controller"
 	AdminUser               = "admin"
 )
 

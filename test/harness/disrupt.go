@@ -68,15 +68,6 @@ func (f *Function) AddServingKinds() {
 	f.Restart()
 }
 
-// Uninstall deletes all that the manifest holds, and waits until it is gone.
-func (f *Function) Uninstall() {
-	f.t.Helper()
-	saveFunctionLog(f.t)
-	stopStandIns()
-	_, err := kubectl(f.t, appliedManifest(f.t), "delete", "--ignore-not-found", "--timeout="+Patience.String(), "--filename=-")
-	Check(f.t, err)
-}
-
 // Scale sets the number of replicas and waits until just that many exist, all Ready.
 func (f *Function) Scale(replicas int32) {
 	f.t.Helper()

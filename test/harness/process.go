@@ -99,7 +99,7 @@ func freePort(t T) string {
 func (p *Process) WaitReady(t T) {
 	t.Helper()
 	Eventually(t, "the function's process to be Ready", func() bool {
-		if p.Exited() {
+		if p.hasExited() {
 			t.Fatalf("the function exited:\n%s", p.Log())
 		}
 		_, err := get(t, p.URL+"/health/readiness")
@@ -107,8 +107,8 @@ func (p *Process) WaitReady(t T) {
 	})
 }
 
-// Exited reports whether the process has ended.
-func (p *Process) Exited() bool {
+// hasExited reports whether the process has ended.
+func (p *Process) hasExited() bool {
 	select {
 	case <-p.exited:
 		return true

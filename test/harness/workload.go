@@ -16,8 +16,8 @@ import (
 // Forever is the Linger of a workload that ignores SIGTERM.
 const Forever = 24 * time.Hour
 
-// WorkloadImage runs test/workload. Create and Apply resolve it.
-const WorkloadImage = "ko://teardown/test/workload"
+// workloadImage runs test/workload. Create and Apply resolve it.
+const workloadImage = "ko://teardown/test/workload"
 
 // KnativeService is the kind of a Knative Service.
 var KnativeService = schema.GroupVersionKind{Group: "serving.knative.dev", Version: "v1", Kind: "Service"}
@@ -54,7 +54,7 @@ func (w Workload) Template() corev1.PodTemplateSpec {
 			// Without a volume to mount, a pod starts and goes sooner.
 			AutomountServiceAccountToken: new(false),
 			Containers: []corev1.Container{{
-				Name: "app", Image: cmp.Or(w.Image, WorkloadImage), Args: w.Args, Env: envVars(env),
+				Name: "app", Image: cmp.Or(w.Image, workloadImage), Args: w.Args, Env: envVars(env),
 				Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
 			}},
 		},
