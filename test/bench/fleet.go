@@ -55,12 +55,12 @@ func (f fleet) timeDeletion(t *trial) time.Duration {
 	return lastDeleted(t, f.pods).Sub(start)
 }
 
-// getUnderWay deletes the owner, and waits until the function has spent its burst of requests.
+// getUnderWay deletes the owner, and waits until the function is well past its burst of requests.
 func (f fleet) getUnderWay(t *trial) (start time.Time) {
-	const burst = 400
+	const pastBurst = 400
 	start = f.ns.Delete(f.owner)
 	harness.EventuallyWithin(t, longest, "the teardown to be under way", func() bool {
-		return len(slices.DeleteFunc(slices.Clone(f.pods), (*harness.Pod).Terminating)) <= len(f.pods)-burst
+		return len(slices.DeleteFunc(slices.Clone(f.pods), (*harness.Pod).Terminating)) <= len(f.pods)-pastBurst
 	})
 	return start
 }

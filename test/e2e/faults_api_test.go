@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"teardown/config"
+	"teardown/internal/policy"
 	"teardown/test/harness"
 )
 
@@ -56,7 +57,7 @@ func mustRideOut(t *testing.T, function *harness.Function, failure *apierrors.St
 
 	proxy.inject(func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
 		// A failing pass gets as far as the pods, or after a sweep only as far as the policy.
-		if concerns(r, ns) && !isWatch(r) && (strings.Contains(r.URL.Path, "/pods") || r.URL.Query().Get("fieldSelector") == "metadata.name="+config.PolicyName) {
+		if concerns(r, ns) && !isWatch(r) && (strings.Contains(r.URL.Path, "/pods") || r.URL.Query().Get("fieldSelector") == policy.Selections[0].FieldSelector) {
 			lists.Add(1)
 		}
 		return failWith(r, failure)
