@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
@@ -187,9 +188,12 @@ func TestKnativeSuccessorIsSpared(t *testing.T) {
 	workload := stubbornService("shop", 1)
 	service := ns.Create(workload.KnativeService())
 	old := serve(ns, service, 1)
+	// A revision name of its own keeps Knative from replacing the successor's pod: see the next test.
+	successor := workload.KnativeService()
+	harness.Check(t, unstructured.SetNestedField(successor.Object, "shop-again", "spec", "template", "metadata", "name"))
 
 	ns.Delete(service)
-	successor := ns.Create(workload.KnativeService())
+	successor = ns.Create(successor)
 
 	ns.WaitDead(old...)
 	ns.MustBeDeletedBy(harness.FunctionUser, 1, old...)
@@ -197,4 +201,31 @@ func TestKnativeSuccessorIsSpared(t *testing.T) {
 	provokePass(ns)
 	ns.MustSurvive(pods...)
 	mustHaveNoReplacement(t, ns, workload.Selector(), slices.Concat(old, pods))
+}
+
+// Here the successor's Revision and Deployment take the old names too. If its PodAutoscaler
+// meets the old ServerlessService, Knative itself may scale its first pod away, with or
+// without the function. So what must survive is checked by who deleted what.
+func TestKnativeSuccessorWithTheSameRevisionNameIsSpared(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Audit)
+	ns := knativeNamespace(t, nil)
+	workload := stubbornService("shop", 1)
+	service := ns.Create(workload.KnativeService())
+	old := serve(ns, service, 1)
+	oldUIDs := strings.Fields(ns.Kubectl("get", "routes,configurations,revisions,deployments,replicasets,pods", "-o", "jsonpath={.items[*].metadata.uid}"))
+
+	ns.Delete(service)
+	successor := ns.Create(workload.KnativeService())
+
+	ns.WaitDead(old...)
+	ns.MustBeDeletedBy(harness.FunctionUser, 1, old...)
+	ns.WaitReady(successor)
+	provokePass(ns)
+	ns.WaitPods(workload.Selector(), 1)
+	for _, r := range ns.Requests() {
+		if r.User == harness.FunctionUser && r.Verb == "delete" && strings.HasPrefix(r.Name, "shop") && !slices.Contains(oldUIDs, string(r.IfUID)) {
+			t.Errorf("a delete was not bound to an object of the old Service: %v", r)
+		}
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Who deletes things.
@@ -40,7 +41,8 @@ type Request struct {
 	Grace       *int64
 	Propagation metav1.DeletionPropagation
 	DryRun      bool
-	// IfVersion is the resourceVersion of its preconditions, if any.
+	// IfUID and IfVersion are its preconditions, if any.
+	IfUID     types.UID
 	IfVersion string
 }
 
@@ -119,7 +121,15 @@ func parseAudit(line []byte) (Request, bool) {
 		User, ImpersonatedUser   struct{ Username string }
 		ObjectRef                struct{ Resource, APIGroup, Namespace, Name string }
 		ResponseStatus           struct{ Code int }
-		RequestObject            metav1.DeleteOptions
+		RequestObject            struct {
+			GracePeriodSeconds *int64
+			PropagationPolicy  metav1.DeletionPropagation
+			DryRun             []string
+			Preconditions      struct {
+				UID             types.UID
+				ResourceVersion string
+			}
+		}
 	}
 	if json.Unmarshal(line, &entry) != nil || entry.Verb == "watch" && entry.Stage == "ResponseComplete" {
 		return Request{}, false
@@ -129,15 +139,10 @@ func parseAudit(line []byte) (Request, bool) {
 		At: entry.RequestReceivedTimestamp, User: entry.User.Username, Verb: entry.Verb, Code: entry.ResponseStatus.Code,
 		Namespace: object.Namespace, Resource: object.Resource, Group: object.APIGroup, Name: object.Name,
 		Grace: options.GracePeriodSeconds, DryRun: len(options.DryRun) > 0 || strings.Contains(entry.RequestURI, "dryRun="),
+		Propagation: options.PropagationPolicy, IfUID: options.Preconditions.UID, IfVersion: options.Preconditions.ResourceVersion,
 	}
 	if entry.ImpersonatedUser.Username != "" {
 		request.User = entry.ImpersonatedUser.Username
-	}
-	if options.PropagationPolicy != nil {
-		request.Propagation = *options.PropagationPolicy
-	}
-	if options.Preconditions != nil && options.Preconditions.ResourceVersion != nil {
-		request.IfVersion = *options.Preconditions.ResourceVersion
 	}
 	return request, true
 }
