@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"teardown/config"
 	"teardown/internal/doom"
@@ -32,7 +33,7 @@ func failure(code int, reason metav1.StatusReason, details string) reply {
 }
 
 // stubClient answers every read with one reply, and passes on the body of each delete.
-func stubClient(t testing.TB, read reply, deleted func(string)) *Client {
+func stubClient(t testing.TB, read reply, deleted func(string), wrappers ...transport.WrapperFunc) *Client {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := read
@@ -48,7 +49,7 @@ func stubClient(t testing.TB, read reply, deleted func(string)) *Client {
 		_, _ = io.WriteString(w, answer.body)
 	}))
 	t.Cleanup(server.Close)
-	c, err := NewClient(&rest.Config{Host: server.URL}, 100)
+	c, err := NewClient(&rest.Config{Host: server.URL, WrapTransport: transport.Wrappers(wrappers...)}, 100)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,77 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/internal/doom"
+	"teardown/internal/plan"
+)
+
+// laneCounter counts the deletes outside the bulk lane, by the stem of the pod's name.
+type laneCounter struct {
+	next   http.RoundTripper
+	mu     sync.Mutex
+	prompt map[string]int
+}
+
+func (c *laneCounter) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodDelete && r.Context().Value(bulkKey{}) == nil {
+		stem, _, _ := strings.Cut(path.Base(r.URL.Path), "-")
+		c.mu.Lock()
+		c.prompt[stem]++
+		c.mu.Unlock()
+	}
+	return c.next.RoundTrip(r)
+}
+
+func TestOnlySmallTeardownsSkipTheBulkLane(t *testing.T) {
+	type teardown struct {
+		name string
+		pods int
+	}
+	for name, tt := range map[string]struct {
+		teardowns  []teardown
+		wantPrompt map[string]int
+	}{
+		"the largest small one":     {[]teardown{{"a", promptDeletes}}, map[string]int{"a": promptDeletes}},
+		"a large one":               {[]teardown{{"a", promptDeletes + 1}}, nil},
+		"a small one, then a large": {[]teardown{{"a", 2}, {"b", promptDeletes + 1}}, map[string]int{"a": 2}},
+		"too many small ones":       {[]teardown{{"a", promptDeletes - 1}, {"b", 3}}, map[string]int{"a": promptDeletes - 1, "b": 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lanes := &laneCounter{prompt: map[string]int{}}
+			client := stubClient(t, reply{}, func(string) {}, func(next http.RoundTripper) http.RoundTripper {
+				lanes.next = next
+				return lanes
+			})
+			owner := doom.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "db"}
+			var deletes []plan.Delete
+			for _, teardown := range tt.teardowns {
+				for i := range teardown.pods {
+					name := fmt.Sprintf("%s-%d", teardown.name, i)
+					pod := &doom.Object{Ref: doom.Ref{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(name)}, Owners: []doom.Ref{owner}}
+					deletes = append(deletes, plan.Delete{Teardown: plan.Key(teardown.name), Object: pod})
+				}
+			}
+			graph := doom.NewGraph(&doom.Object{}, nil, map[doom.Ref]doom.Absence{owner: doom.Gone})
+
+			errs := client.NewView("shop", nil).Delete(t.Context(), graph, deletes, func() bool { return true })
+
+			if err := errors.Join(errs...); err != nil || len(errs) != len(deletes) {
+				t.Fatalf("%d of %d deletes were sent: %v", len(errs), len(deletes), err)
+			}
+			if !maps.Equal(lanes.prompt, tt.wantPrompt) {
+				t.Errorf("outside the bulk lane: %v, want %v", lanes.prompt, tt.wantPrompt)
+			}
+		})
+	}
+}
