@@ -124,9 +124,10 @@ func cascadeBesideHeldPods(t *trial) {
 	start := ns.Delete(db.owner)
 	for _, after := range []time.Duration{time.Second, 75 * time.Second} {
 		time.Sleep(time.Until(start.Add(after)))
-		if db.pods[0].Terminating() {
-			t.Fatalf("the pods are no longer held")
+		took := timeOnePod(t, unrelated)
+		if slices.ContainsFunc(db.pods, func(p *harness.Pod) bool { return p.Name != "db-500" && p.Terminating() }) {
+			t.Fatalf("not all 500 pods were still held")
 		}
-		t.recordTime(fmt.Sprintf("500 held for %.0f s", after.Seconds()), timeOnePod(t, unrelated))
+		t.recordTime(fmt.Sprintf("500 held for %.0f s", after.Seconds()), took)
 	}
 }

@@ -39,5 +39,7 @@ spec:
   selector:
     matchExpressions:
       - {key: .metadata.deletionTimestamp, operator: Exists}
+      # A finalizer stands for a process that goes on. The node's delete would end its grace.
+      - {key: '.metadata.finalizers.[]', operator: DoesNotExist}
   next:
     delete: true
