@@ -16,6 +16,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // Who deletes things.
@@ -121,25 +122,18 @@ func parseAudit(line []byte) (Request, bool) {
 		User, ImpersonatedUser   struct{ Username string }
 		ObjectRef                struct{ Resource, APIGroup, Namespace, Name string }
 		ResponseStatus           struct{ Code int }
-		RequestObject            struct {
-			GracePeriodSeconds *int64
-			PropagationPolicy  metav1.DeletionPropagation
-			DryRun             []string
-			Preconditions      struct {
-				UID             types.UID
-				ResourceVersion string
-			}
-		}
+		RequestObject            metav1.DeleteOptions
 	}
 	if json.Unmarshal(line, &entry) != nil || entry.Verb == "watch" && entry.Stage == "ResponseComplete" {
 		return Request{}, false
 	}
 	object, options := entry.ObjectRef, entry.RequestObject
+	preconditions := ptr.Deref(options.Preconditions, metav1.Preconditions{})
 	request := Request{
 		At: entry.RequestReceivedTimestamp, User: entry.User.Username, Verb: entry.Verb, Code: entry.ResponseStatus.Code,
 		Namespace: object.Namespace, Resource: object.Resource, Group: object.APIGroup, Name: object.Name,
 		Grace: options.GracePeriodSeconds, DryRun: len(options.DryRun) > 0 || strings.Contains(entry.RequestURI, "dryRun="),
-		Propagation: options.PropagationPolicy, IfUID: options.Preconditions.UID, IfVersion: options.Preconditions.ResourceVersion,
+		Propagation: ptr.Deref(options.PropagationPolicy, ""), IfUID: ptr.Deref(preconditions.UID, ""), IfVersion: ptr.Deref(preconditions.ResourceVersion, ""),
 	}
 	if entry.ImpersonatedUser.Username != "" {
 		request.User = entry.ImpersonatedUser.Username
