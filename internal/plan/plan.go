@@ -41,6 +41,9 @@ type HookResult struct {
 	Drained bool
 	// Failure is the cause of the last failed attempt, if there was one.
 	Failure string
+	// FailingSince is when the pod's present run of failed attempts began. It is zero
+	// while the pod answers, however slowly it drains.
+	FailingSince time.Time
 }
 
 // Release names the teardowns that an operator wants over with.
@@ -80,8 +83,9 @@ type Delete struct {
 
 // Drain is a hook to run before a pod's delete.
 type Drain struct {
-	Pod  *doom.Object
-	Hook config.Hook
+	Pod      *doom.Object
+	Hook     config.Hook
+	Teardown Key
 }
 
 // FinalizerChange puts one of our finalizers on an object or takes it off.

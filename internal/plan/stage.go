@@ -107,7 +107,7 @@ func (p *pass) drain(t *teardown, pod *pod) bool {
 	pod.State = PodDraining
 	// A hook changes the pod, so like a delete it waits until the pod is doomed.
 	if doom.Doomed(p.Graph, pod.Pod) {
-		p.Drains = append(p.Drains, Drain{Pod: pod.Pod, Hook: *pod.Stage.Drain})
+		p.Drains = append(p.Drains, Drain{Pod: pod.Pod, Hook: *pod.Stage.Drain, Teardown: t.Key})
 	}
 	if result.Failure != "" {
 		p.notice(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("The drain hook of pod %s failed: %s. It is retried until %s.", pod.Pod.Name, result.Failure, clock(p.limit(t))))
