@@ -98,19 +98,21 @@ kinds: [{apiVersion: example.com/v1, kind: Pack, resource: packs, roles: [worklo
 extraKinds:
   - {apiVersion: example.com/v2, kind: Herd, resource: herds, roles: [foreground]}
   - {apiVersion: example.com/v1, kind: Cub, resource: cubs, roles: [descendant]}
+  - {apiVersion: example.com/v1, kind: Den, resource: dens, roles: [deletable]}
 `
 	m := render(t, values)
 	equal(t, "KINDS", "Pack.example.com", env(t, m, "Service/teardown")["KINDS"])
 	equal(t, "the function's rights", map[string][]string{
 		"packs": {"get", "list", "watch", "delete"},
 		"herds": {"get", "list", "watch", "delete", "patch"},
+		"dens":  {"get", "list", "watch", "delete"},
 		"cubs":  {"get", "list", "watch"},
 	}, grants(t, m, "ClusterRole/teardown", "example.com"))
 	equal(t, "the sources' rights", map[string][]string{"packs": {"get", "list", "watch"}},
 		grants(t, m, "ClusterRole/teardown-source", "example.com"))
 
 	gate := field[admissionv1.ValidatingAdmissionPolicySpec](t, m, "ValidatingAdmissionPolicy/teardown-gate", "spec")
-	for kind, held := range map[string]bool{"example.com/v1/Pack": true, "Herd": false, "Cub": false, "StatefulSet": false, "routes": false} {
+	for kind, held := range map[string]bool{"example.com/v1/Pack": true, "Herd": false, "Cub": false, "Den": false, "StatefulSet": false, "routes": false} {
 		equal(t, "the gate mentions "+kind, held, strings.Contains(gate.String(), kind))
 	}
 
@@ -133,6 +135,7 @@ func TestRightsOnCoreKinds(t *testing.T) {
 		"secrets/teardown-hooks": {"get"},
 	}, grants(t, m, "ClusterRole/teardown", ""))
 	equal(t, "the function, at home", map[string][]string{"configmaps": {"create", "update", "delete"}}, grants(t, m, "Role/teardown", ""))
+	equal(t, "the uninstall Job, on pods", []string{"get", "list", "watch", "delete", "patch"}, grants(t, m, "ClusterRole/teardown-release", "")["pods"])
 	equal(t, "the reaper", map[string][]string{"pods": {"list", "watch"}, "namespaces": {"get"}}, grants(t, m, "ClusterRole/teardown-reaper", ""))
 }
 

@@ -122,7 +122,7 @@ rules:
     resources: [jobs, cronjobs]
     verbs: [delete]
   - apiGroups: ["cluster.x-k8s.io"]
-    resources: [machinedeployments, machinesets]
+    resources: [machinedeployments, machinesets, machines]
     verbs: [delete]
   - apiGroups: ["serving.knative.dev"]
     resources: [services, configurations, revisions, routes]

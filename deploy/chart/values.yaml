@@ -28,7 +28,7 @@ kinds:
   - {apiVersion: serving.knative.dev/v1, kind: Route, resource: routes, roles: [workload]}
   - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, resource: machinedeployments, roles: [foreground]}
   - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineSet, resource: machinesets, roles: [foreground]}
-  - {apiVersion: cluster.x-k8s.io/v1beta1, kind: Machine, resource: machines, roles: [descendant]}
+  - {apiVersion: cluster.x-k8s.io/v1beta1, kind: Machine, resource: machines, roles: [deletable]}
   - {apiVersion: flink.apache.org/v1beta1, kind: FlinkDeployment, resource: flinkdeployments, roles: [descendant]}
 # Appended to kinds, because Helm replaces a list whole.
 extraKinds: []

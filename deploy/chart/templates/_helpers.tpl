@@ -58,8 +58,8 @@ list. Takes (list $ ROLE...).
 - apiGroups: [authorization.k8s.io]
   resources: [selfsubjectaccessreviews, selfsubjectrulesreviews]
   verbs: [create]
-{{- include "teardown.rules" (list (include "teardown.kinds" (list . "workload" "foreground" "descendant")) "get" "list" "watch") }}
-{{- include "teardown.rules" (list (include "teardown.kinds" (list . "workload" "foreground")) "delete") }}
+{{- include "teardown.rules" (list (include "teardown.kinds" (list . "workload" "foreground" "deletable" "descendant")) "get" "list" "watch") }}
+{{- include "teardown.rules" (list (include "teardown.kinds" (list . "workload" "foreground" "deletable")) "delete") }}
 {{- include "teardown.rules" (list (include "teardown.kinds" (list . "foreground")) "patch") }}
 {{- end }}
 
