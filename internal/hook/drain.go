@@ -35,17 +35,16 @@ func Drain(ctx context.Context, hook config.Hook, reach Reach, report func(error
 	pause := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.1, Steps: 10, Cap: 5 * time.Second}
 	state := progress{hook: hook}
 	for {
-		wasCalled := state.called
 		err := reach(ctx, func(pod Endpoint) error { return state.advance(ctx, pod) })
 		switch {
 		case state.drained:
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case err == nil && !wasCalled && !state.polled:
-			continue // the first poll follows the call at once
-		case err != nil || wasCalled:
+		case err != nil || state.busy:
 			report(err)
+		case !state.polled:
+			continue // the first poll follows the call at once
 		}
 		select {
 		case <-ctx.Done():
@@ -60,10 +59,13 @@ type progress struct {
 	hook                    config.Hook
 	called, polled, drained bool
 	restarts                int32
+	// busy is set when the last request was a poll that the pod answered with "not yet".
+	busy bool
 }
 
 // advance makes the next request.
 func (p *progress) advance(ctx context.Context, pod Endpoint) (err error) {
+	p.busy = false
 	if !p.called || p.restarts != pod.Restarts {
 		err = call(ctx, p.hook, pod)
 		p.called, p.restarts = err == nil, pod.Restarts
@@ -72,6 +74,7 @@ func (p *progress) advance(ctx context.Context, pod Endpoint) (err error) {
 	}
 	p.polled = true
 	p.drained, err = poll(ctx, p.hook, pod)
+	p.busy = err == nil && !p.drained
 	if errors.Is(err, errNoConnection) {
 		// A process that comes back is idle without having drained.
 		p.called = false

@@ -17,6 +17,9 @@ import (
 
 var errNoConnection = errors.New("the connection failed")
 
+// readError is a failure to read from the API server, which says nothing about the pod.
+type readError struct{ error }
+
 // statusError is a reply that is not 2xx.
 type statusError int
 
@@ -43,6 +46,9 @@ func explain(ctx context.Context, hook config.Hook, err error) error {
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return fmt.Errorf("%w: %w", errNoConnection, errno)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && op.Timeout() {
+		return fmt.Errorf("%w: no answer within %s; check that no NetworkPolicy is in the way", errNoConnection, connectTimeout)
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("%w: the pod closed it", errNoConnection)

@@ -35,6 +35,8 @@ type fixture struct {
 	pod      corev1.Pod
 	secret   map[string]string
 	requests []string
+	// podErr and secretErr are the API server's answers, if set.
+	podErr, secretErr error
 }
 
 // newFixture leaves the server for the test to start.
@@ -76,15 +78,18 @@ func (f *fixture) received() (requests []string) {
 	return requests
 }
 
-func (f *fixture) Pod(_ context.Context, namespace, name string) (pod *corev1.Pod, _ error) {
-	f.change(func() { pod = f.pod.DeepCopy() })
+func (f *fixture) Pod(_ context.Context, namespace, name string) (pod *corev1.Pod, err error) {
+	f.change(func() { pod, err = f.pod.DeepCopy(), f.podErr })
 	pod.Namespace, pod.Name = namespace, name
-	return pod, nil
+	return pod, err
 }
 
 func (f *fixture) HookSecret(context.Context, string) (*corev1.Secret, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.secretErr != nil {
+		return nil, f.secretErr
+	}
 	if f.secret == nil {
 		return nil, apierrors.NewNotFound(corev1.Resource("secrets"), config.HookSecret)
 	}

@@ -48,7 +48,7 @@ func (k *keyring) read(ctx context.Context) {
 	case err == nil && secret != nil:
 		k.secret = secret.Data
 	case err != nil && !apierrors.IsNotFound(err) && k.secret == nil:
-		k.err = fmt.Errorf("reading the Secret %s: %w", config.HookSecret, err)
+		k.err = readError{fmt.Errorf("reading the Secret %s: %w", config.HookSecret, err)}
 	}
 	if ctx.Err() == nil { // a caller that left must not spoil the next one's read
 		k.readAt = time.Now()

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"teardown/config"
 	"teardown/internal/doom"
@@ -19,6 +21,8 @@ import (
 const (
 	maxReplyHeaderBytes = 32 << 10
 	maxReplyBytes       = 1 << 20
+	// connectTimeout lets an unreachable pod fail early, however long the hook may take to answer.
+	connectTimeout = 5 * time.Second
 )
 
 // request is one HTTP exchange of a hook.
@@ -56,6 +60,7 @@ func (r request) send(ctx context.Context, hook config.Hook, pod Endpoint, reply
 	// A bare Transport follows no redirect and, without Proxy, uses no proxy. It keeps
 	// no connection either, since the address may be another pod's by the next request.
 	transport := &http.Transport{
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig:        tlsConfig,
 		DisableKeepAlives:      true,
 		DisableCompression:     true,

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
@@ -20,8 +22,11 @@ type Target struct {
 // Result is how a pod's hook has fared so far.
 type Result struct {
 	Drained bool
-	// Failure is the latest one, and is empty once the pod has drained. It is safe to show.
+	// Failure is the latest one, until the pod says "not yet" or has drained. It is safe to show.
 	Failure string
+	// FailingSince is the start of the first attempt that has failed since then. It is
+	// zero while the API server cannot be read, since the pod is not being asked.
+	FailingSince time.Time
 	// Failures counts the requests that failed. It never falls.
 	Failures int
 }
@@ -45,6 +50,24 @@ type Runner struct {
 type job struct {
 	cancel context.CancelFunc
 	result Result
+	// firstFailed is when the pod's run of failures began. It outlasts a readError.
+	firstFailed time.Time
+}
+
+// note takes in the outcome of an attempt: a failure, or nil for "not yet".
+func (j *job) note(failure error, began time.Time) {
+	if failure == nil {
+		j.result, j.firstFailed = Result{Failures: j.result.Failures}, time.Time{}
+		return
+	}
+	j.result = Result{Failure: failure.Error(), Failures: j.result.Failures + 1}
+	if errors.As(failure, new(readError)) {
+		return
+	}
+	if j.firstFailed.IsZero() {
+		j.firstFailed = began
+	}
+	j.result.FailingSince = j.firstFailed
 }
 
 // For returns a namespace's Runner, which works until ctx ends or it is closed.
@@ -103,9 +126,11 @@ func (r *Runner) Close() {
 func (r *Runner) start(target Target, hook config.Hook) *job {
 	ctx, cancel := context.WithCancel(r.ctx)
 	j := &job{cancel: cancel}
+	var began time.Time
 	reach := func(ctx context.Context, send func(Endpoint) error) error {
 		return r.share.do(ctx, func() error {
 			pod, err := r.locate(ctx, target, hook)
+			began = time.Now() // the wait for a slot and for the API server is not the pod's
 			if err != nil {
 				return err
 			}
@@ -113,23 +138,23 @@ func (r *Runner) start(target Target, hook config.Hook) *job {
 		})
 	}
 	r.running.Go(func() {
-		err := Drain(ctx, hook, reach, func(failure error) {
-			if failure != nil {
-				r.update(func() { j.result.Failure, j.result.Failures = failure.Error(), j.result.Failures+1 })
-			}
-		})
+		err := Drain(ctx, hook, reach, func(failure error) { r.update(j, func() { j.note(failure, began) }) })
 		if err == nil {
-			r.update(func() { j.result.Drained, j.result.Failure = true, "" })
+			r.update(j, func() { j.result = Result{Drained: true, Failures: j.result.Failures} })
 		}
 	})
 	return j
 }
 
-func (r *Runner) update(change func()) {
+func (r *Runner) update(j *job, change func()) {
 	r.mu.Lock()
+	before := j.result
 	change()
+	differs := j.result != before
 	r.mu.Unlock()
-	r.changed()
+	if differs {
+		r.changed()
+	}
 }
 
 // locate reads the pod last, so that its IP is as fresh as it can be.
@@ -144,10 +169,10 @@ func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook) (E
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	pod, err := r.pool.cluster.Pod(ctx, r.namespace, target.Name)
-	if err != nil {
-		return Endpoint{}, fmt.Errorf("reading the pod: %w", err)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return Endpoint{}, readError{fmt.Errorf("reading the pod: %w", err)}
 	}
-	if pod == nil || pod.UID != target.UID {
+	if err != nil || pod == nil || pod.UID != target.UID {
 		return Endpoint{}, errors.New("the pod is gone")
 	}
 	endpoint, err := endpointOf(pod, hook.Port, r.pool.limits.AllowHostNetworkHooks)

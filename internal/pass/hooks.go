@@ -32,7 +32,8 @@ func (r *Runner) runHooks(ctx context.Context, d decision) {
 func (r *Runner) hookResults() map[types.UID]plan.HookResult {
 	results, failures := map[types.UID]plan.HookResult{}, map[types.UID]int{}
 	for uid, result := range r.hooks.Results() {
-		results[uid], failures[uid] = plan.HookResult{Drained: result.Drained, Failure: result.Failure}, result.Failures
+		results[uid] = plan.HookResult{Drained: result.Drained, Failure: result.Failure, FailingSince: result.FailingSince}
+		failures[uid] = result.Failures
 		r.Reporter.HooksFailed(max(result.Failures-r.hookFailures[uid], 0))
 	}
 	r.hookFailures = failures
