@@ -25,8 +25,9 @@ func newReleaseCommand(c *connection) *cobra.Command {
 		Long: `Let held pods go now, and take teardown's finalizers off.
 
 The pods go all at once, with their own grace and without their drain hooks. Only
-those that Kubernetes was already going to delete are touched. It needs no function,
-and asks first.`,
+those that Kubernetes was already going to delete are touched. A pod whose owner's
+kind has been uninstalled gets the label teardown.dev/skip instead, so that the
+garbage collector decides. It needs no function, and asks first.`,
 		Example: `  teardown release statefulset/db
   teardown release -n shop
   teardown release --all-namespaces --yes`,
@@ -55,7 +56,8 @@ and asks first.`,
 					printChange(out, change, c.allNamespaces)
 				})
 			}
-			if err == nil && !changed {
+			newWarner(command).warn(release.Notes...)
+			if err == nil && !changed && len(release.Notes) == 0 {
 				out.Linef("Nothing is held.")
 			}
 			return errors.Join(err, release.Unsearched, out.Err())
@@ -82,6 +84,9 @@ func confirmRelease(command *cobra.Command, release *steer.Release) (bool, error
 		}
 		for _, change := range namespace.Finalizers {
 			prompt.Linef("  take the finalizer %s off %s", change.Finalizer, change.Object)
+		}
+		for _, pod := range namespace.Stranded {
+			prompt.Linef("  hand %s back to the garbage collector", pod)
 		}
 	}
 	command.PrintErr("The pods go at once, in no order and undrained. Release? [y/N] ")
@@ -110,6 +115,9 @@ func printChange(out *term.Printer, change steer.Change, withNamespace bool) {
 		text += fmt.Sprintf(", with a grace of %ds", seconds)
 	} else if change.Finalizer != "" {
 		text = fmt.Sprintf("%s freed of the finalizer %s", change.Object, change.Finalizer)
+	}
+	if change.HandedBack {
+		text = fmt.Sprintf("%s handed back to the garbage collector, which decides at its next try", change.Object)
 	}
 	if withNamespace {
 		text = change.Namespace + ": " + text

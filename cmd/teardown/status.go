@@ -98,6 +98,8 @@ func warnings(report inspect.Report) (all []string) {
 	for _, pod := range report.Spared {
 		if pod.Overdue {
 			all = append(all, fmt.Sprintf("Pod %s in %s may still be running: %s.", pod.Name, pod.Namespace, pod.Reason))
+		} else if pod.Stranded {
+			all = append(all, fmt.Sprintf("Pod %s in %s may be held for good: %s.", pod.Name, pod.Namespace, pod.Reason))
 		}
 	}
 	return all

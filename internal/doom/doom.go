@@ -16,27 +16,33 @@ type Facts interface {
 	Owner(Ref) (*Object, Absence)
 }
 
-// Doomed is the garbage collector's own test: the namespace is terminating, or the
-// object has owners and each direct one has let go.
+// Doomed is the garbage collector's own test, as it would turn out without us: the
+// namespace is terminating, or the object has owners and each direct one has let go.
 func Doomed(facts Facts, o *Object) bool {
-	return Abandoned(facts, o) || facts.NamespaceTerminating()
+	return allOwners(facts, o, hasLetGo) || facts.NamespaceTerminating()
 }
 
-// Abandoned reports whether the object has owners and each direct one has let go.
-func Abandoned(facts Facts, o *Object) bool {
-	for _, owner := range o.Owners {
-		if !hasLetGo(facts, owner) {
+// Abandoned reports whether the collector itself tries to delete the object. To the
+// collector, an owner that waits on our finalizer is alive.
+func Abandoned(facts Facts, o *Object) bool { return allOwners(facts, o, goneOrDeletingDependents) }
+
+func allOwners(facts Facts, o *Object, test func(*Object, Absence) bool) bool {
+	for _, ref := range o.Owners {
+		if !test(facts.Owner(ref)) {
 			return false
 		}
 	}
 	return len(o.Owners) > 0
 }
 
-// hasLetGo reports whether an owner is gone or in foreground deletion. One that waits
-// on any other finalizer has not let go: its operator may still need the pods.
-func hasLetGo(facts Facts, ref Ref) bool {
-	owner, absence := facts.Owner(ref)
+func goneOrDeletingDependents(owner *Object, absence Absence) bool {
 	return absence == Gone || (owner != nil && owner.DeletingDependents())
+}
+
+// hasLetGo also counts an owner that would be gone but for our finalizer. One that
+// waits on any other has not let go: its operator may still need the pods.
+func hasLetGo(owner *Object, absence Absence) bool {
+	return goneOrDeletingDependents(owner, absence) || (owner != nil && owner.WaitsOnlyForUs())
 }
 
 // Propagation is what the collector would send when it deletes a doomed object.

@@ -67,7 +67,7 @@ func TestDoomed(t *testing.T) {
 		"only the grandparent is gone":            {[]Ref{ref("doomed")}, false},
 		"orphaning owner":                         {[]Ref{ref("orphaning")}, false},
 		"owner waiting for its operator":          {[]Ref{ref("finalizing")}, false},
-		"owner waiting for us":                    {[]Ref{ref("ours")}, false},
+		"owner waiting for us":                    {[]Ref{ref("ours")}, true},
 		"owner that was never read":               {[]Ref{ref("unread")}, false},
 		"owner at a version that is not served":   {[]Ref{oldVersion}, false},
 		"the UID of an object with a second name": {[]Ref{otherName}, false},
@@ -134,7 +134,7 @@ func TestForecast(t *testing.T) {
 		"it will orphan":                       {middle: owner("middle", []string{orphan}, ref("gone"))},
 		"it will wait for its operator":        {middle: owner("middle", []string{operator}, ref("gone"))},
 		"it will be deleted in the foreground": {middle: owner("middle", []string{operator}, ref("waiting")), want: true},
-		"it waits only for us":                 {middle: terminating("middle", config.ForegroundFinalizer), want: true},
+		"it will wait only for us":             {middle: owner("middle", []string{config.ForegroundFinalizer}, ref("gone")), want: true},
 		"it owns itself":                       {middle: owner("middle", nil, ref("middle"))},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -66,9 +66,9 @@ func (f *Forecast) admit(o *Object) bool {
 			return false
 		case owner.DeletingDependents():
 			foreground = true
+		case owner.WaitsOnlyForUs():
 		case f.willLetGo(owner):
-			// The only finalizers that such an owner can have lead to foreground deletion.
-			foreground = foreground || f.foreground[owner.UID] || len(owner.Finalizers) > 0
+			foreground = foreground || f.foreground[owner.UID] || owner.HasFinalizer(metav1.FinalizerDeleteDependents)
 		default:
 			return false
 		}
@@ -85,11 +85,10 @@ func (f *Forecast) admit(o *Object) bool {
 
 func (f *Forecast) willLetGo(owner *Object) bool {
 	switch {
-	case f.refused[owner.UID]:
+	case f.refused[owner.UID] || owner.Terminating() || !f.Fated(owner):
 		return false
-	case owner.Terminating():
-		return owner.WaitsOnlyForUs()
-	case !f.Fated(owner):
+	case owner.IsPod():
+		// A pod lets go only in its turn. Dependents that were to go before it would wait for it, and it for them.
 		return false
 	case f.foreground[owner.UID]:
 		return true
@@ -98,13 +97,12 @@ func (f *Forecast) willLetGo(owner *Object) bool {
 	case owner.HasFinalizer(metav1.FinalizerDeleteDependents):
 		return true
 	default:
-		// A pod lets go only after its turn and its grace, which may come after its dependents'.
-		return !owner.IsPod() && !slices.ContainsFunc(owner.Finalizers, func(name string) bool { return name != config.ForegroundFinalizer })
+		return !slices.ContainsFunc(owner.Finalizers, func(name string) bool { return name != config.ForegroundFinalizer })
 	}
 }
 
 // Going reports whether an owner has let go of its dependents or is expected to.
 func (f *Forecast) Going(ref Ref) bool {
-	owner, _ := f.graph.Owner(ref)
-	return hasLetGo(f.graph, ref) || (owner != nil && f.willLetGo(owner))
+	owner, absence := f.graph.Owner(ref)
+	return hasLetGo(owner, absence) || (owner != nil && f.willLetGo(owner))
 }

@@ -25,10 +25,15 @@ type Absence int
 const (
 	// Gone means that the API server itself, and no cache, said that the reference's UID is no more.
 	Gone Absence = iota + 1
-	// Unreadable means that the kind is unknown at the reference's version, forbidden
-	// or unreachable. The collector keeps such an owner's dependents, and so do we.
+	// Unreadable means that the kind is forbidden or unreachable. Such an owner counts as alive.
 	Unreadable
+	// Unserved means that the cluster does not serve the kind at the reference's version.
+	// That proves nothing either, although the collector may have seen the owner go.
+	Unserved
 )
+
+// Unknown reports whether there is no telling if the owner exists.
+func (a Absence) Unknown() bool { return a == Unreadable || a == Unserved }
 
 // NewGraph indexes objects, and keeps both arguments. A reference that is neither
 // among the objects nor in absent counts as unreadable.

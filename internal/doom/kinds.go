@@ -28,6 +28,9 @@ var (
 	Route          = schema.GroupKind{Group: knativeGroup, Kind: "Route"}
 )
 
+// NeverDeleted are the kinds that only Kubernetes deletes, whatever rights we are given.
+var NeverDeleted = []schema.GroupKind{Service, {Kind: "ConfigMap"}, {Kind: "Secret"}, {Kind: "PersistentVolumeClaim"}}
+
 // KnativeTree is the kinds between a Knative Service and its pods, and its Route.
 var KnativeTree = []schema.GroupKind{Route, Configuration, Revision, Deployment, ReplicaSet}
 

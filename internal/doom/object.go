@@ -115,7 +115,7 @@ func (o *Object) DeletingDependents() bool {
 
 // WaitsOnlyForUs reports whether the object would be gone but for config.ForegroundFinalizer.
 func (o *Object) WaitsOnlyForUs() bool {
-	return o.Terminating() && slices.Equal(o.Finalizers, []string{config.ForegroundFinalizer})
+	return o.Terminating() && !o.MayRun && slices.Equal(o.Finalizers, []string{config.ForegroundFinalizer})
 }
 
 // AfterDelete predicts what the API server makes of the object when it accepts a

@@ -39,6 +39,8 @@ type Namespace struct {
 	Stored store.State
 	// Notes say what the readings had to go without.
 	Notes []string
+	// Unreadable are those of the notes that are about a kind whose pods the gate holds.
+	Unreadable []string
 
 	changed    chan struct{}
 	policyRead time.Time
@@ -83,8 +85,14 @@ func (n *Namespace) Read(ctx context.Context, extra ...schema.GroupKind) (plan.I
 func (n *Namespace) noteUnreadableOwners(graph *doom.Graph) {
 	for _, o := range graph.Objects() {
 		for _, ref := range o.Owners {
-			if _, absence := graph.Owner(ref); absence == doom.Unreadable {
-				n.note("Owners of the kind %s cannot be read in %s, so they count as alive, and any teardown of theirs is missed.", ref.GroupKind(), n.Name)
+			_, absence := graph.Owner(ref)
+			if !absence.Unknown() {
+				continue
+			}
+			text := fmt.Sprintf("Owners of the kind %s cannot be read in %s, so they count as alive, and any teardown of theirs is missed.", ref.GroupKind(), n.Name)
+			n.note("%s", text)
+			if absence == doom.Unreadable && plan.GateHolds(o, n.Settings.Kinds) && !slices.Contains(n.Unreadable, text) {
+				n.Unreadable = append(n.Unreadable, text)
 			}
 		}
 	}

@@ -59,6 +59,8 @@ type Spared struct {
 	UID       types.UID `json:"uid"`
 	Reason    string    `json:"reason"`
 	Overdue   bool      `json:"overdue,omitempty"`
+	// Stranded is set if the gate holds it although its owner's kind is no longer served.
+	Stranded bool `json:"stranded,omitempty"`
 }
 
 // Open reads the namespace and reports on the teardowns in the scope.
@@ -84,8 +86,8 @@ func (n *Namespace) Open(ctx context.Context, scope Scope) (Report, error) {
 	}
 	slices.SortStableFunc(r.Teardowns, func(a, b Teardown) int { return strings.Compare(a.Name, b.Name) })
 	for _, spared := range next.Spared {
-		if pod := spared.Pod; scope.coversPod(pod) {
-			r.Spared = append(r.Spared, Spared{Namespace: n.Name, Name: pod.Name, UID: pod.UID, Reason: spared.Reason, Overdue: spared.Overdue})
+		if pod := spared.Pod; scope.CoversPod(pod) {
+			r.Spared = append(r.Spared, Spared{Namespace: n.Name, Name: pod.Name, UID: pod.UID, Reason: spared.Reason, Overdue: spared.Overdue, Stranded: spared.Stranded})
 		}
 	}
 	forecast := doom.NewForecast(in.Graph, nil)

@@ -35,10 +35,11 @@ func (s Scope) Kinds() []schema.GroupKind {
 // Covers reports whether a teardown is in the scope.
 func (s Scope) Covers(t *plan.Status) bool {
 	return s.Whole() || s.Owner.SameName(t.Subject) || slices.ContainsFunc(t.Owners, s.Owner.SameName) ||
-		slices.ContainsFunc(t.Remaining, func(pod plan.PodStatus) bool { return s.coversPod(pod.Pod) })
+		slices.ContainsFunc(t.Remaining, func(pod plan.PodStatus) bool { return s.CoversPod(pod.Pod) })
 }
 
-func (s Scope) coversPod(pod *doom.Object) bool {
+// CoversPod reports whether a pod is in the scope.
+func (s Scope) CoversPod(pod *doom.Object) bool {
 	if s.Whole() || s.Pods[pod.UID] || s.Owner.SameName(pod.Ref) {
 		return true
 	}

@@ -66,9 +66,7 @@ func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Del
 // server answered that it has removed that object.
 func (c *Client) delete(ctx context.Context, facts *witness, d plan.Delete) (removed bool, err error) {
 	o := d.Object
-	// The one exception: its user has deleted it, and only our finalizer keeps it.
-	again := o.WaitsOnlyForUs() && d.Propagation == metav1.DeletePropagationForeground
-	if !again && !doom.Doomed(facts, o) {
+	if !doom.Doomed(facts, o) {
 		return false, fmt.Errorf("%s is no longer known to be doomed: %w", o, ErrStale)
 	}
 	resource, err := c.Catalog.Exact(o.GroupVersionKind())

@@ -91,7 +91,23 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 	}
 	s.unsettled.Store(false)
 	err = each(s.unresolved(references), func(ref doom.Ref) error { return s.resolve(ctx, ref, references[ref]) })
+	if err == nil {
+		err = s.checkWaitingOwners(ctx, references)
+	}
 	return !s.unsettled.Load(), err
+}
+
+// checkWaitingOwners does for an owner that only our finalizer keeps what resolve does for one that is gone.
+func (s *snapshot) checkWaitingOwners(ctx context.Context, references map[doom.Ref]*doom.Object) error {
+	for ref, dependent := range references {
+		if o := s.objects[ref.UID]; o != nil && dependent != nil && o.WaitsOnlyForUs() && !s.notOrphaning[ref.UID] {
+			if err := s.checkNotOrphaned(ctx, ref, dependent); err != nil {
+				return err
+			}
+			s.notOrphaning[ref.UID] = true
+		}
+	}
+	return nil
 }
 
 // survey returns every reference with one object that holds it, and whether any
@@ -140,7 +156,9 @@ func (s *snapshot) unresolved(references map[doom.Ref]*doom.Object) []doom.Ref {
 		case s.absent[ref] != 0:
 		case s.gone[ref]:
 			s.absent[ref] = doom.Gone
-		case !served[kind] || !addressable(ref):
+		case !served[kind]:
+			s.absent[ref] = doom.Unserved
+		case !addressable(ref):
 			s.absent[ref] = doom.Unreadable
 		case o != nil && o.SameName(ref):
 		case time.Since(s.ungettable[kind.GroupKind()]) < retryUnreadableAfter:
@@ -243,6 +261,7 @@ func (s *snapshot) prune() {
 	}
 	maps.DeleteFunc(s.gone, func(ref doom.Ref, _ bool) bool { return s.absent[ref] != doom.Gone })
 	maps.DeleteFunc(s.selectors, func(uid types.UID, _ labels.Selector) bool { return s.objects[uid] == nil })
+	maps.DeleteFunc(s.notOrphaning, func(uid types.UID, _ bool) bool { return s.objects[uid] == nil })
 	maps.DeleteFunc(s.unlistable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
 	maps.DeleteFunc(s.ungettable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
 }

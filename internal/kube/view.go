@@ -31,6 +31,8 @@ type View struct {
 	// gone holds what the API server itself has proved, to a read or to our delete. It stays true, since no UID returns.
 	gone      map[doom.Ref]bool
 	selectors map[types.UID]labels.Selector
+	// notOrphaning marks the waiting owners whose dependents have been read again since.
+	notOrphaning map[types.UID]bool
 	// listable are the kinds in which descendants are sought, while an owner waits for them.
 	listable []schema.GroupKind
 	// unlistable and ungettable say when a kind was last found to be so.
@@ -67,6 +69,7 @@ func (v *View) Reset() {
 	}
 	v.feeds, v.listable = map[schema.GroupKind]*feed{}, nil
 	v.gone, v.selectors = map[doom.Ref]bool{}, map[types.UID]labels.Selector{}
+	v.notOrphaning = map[types.UID]bool{}
 	v.unlistable, v.ungettable = map[schema.GroupKind]time.Time{}, map[schema.GroupKind]time.Time{}
 }
 

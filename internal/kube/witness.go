@@ -40,7 +40,7 @@ func (w *witness) NamespaceTerminating() bool {
 
 func (w *witness) Owner(ref doom.Ref) (*doom.Object, doom.Absence) {
 	if w.graph != nil {
-		if owner, absence := w.graph.Owner(ref); owner == nil || !owner.DeletingDependents() {
+		if owner, absence := w.graph.Owner(ref); owner == nil || !owner.Terminating() {
 			return owner, absence
 		}
 	}

@@ -57,7 +57,6 @@ type writes struct {
 // act makes the plan's writes, for one slice of time.
 func (r *Runner) act(ctx context.Context, d decision, interrupted func() bool) Result {
 	maps.DeleteFunc(r.setbacks, func(uid types.UID, _ *setback) bool { return d.graph.Object(uid) == nil })
-	maps.DeleteFunc(r.redeleted, func(uid types.UID, _ time.Time) bool { return d.graph.Object(uid) == nil })
 	w := &writes{Runner: r, result: Result{Recheck: d.Recheck}}
 	end := time.Now().Add(slice)
 	proceed := func() bool { return time.Now().Before(end) && !interrupted() }
@@ -101,9 +100,6 @@ func (w *writes) deleted(ctx context.Context, d plan.Delete, err error) {
 	}
 	switch {
 	case err == nil:
-		if d.Object.WaitsOnlyForUs() {
-			w.redeleted[d.Object.UID] = time.Now()
-		}
 		log.Infow("Deleted", "uid", d.Object.UID, "grace", d.Grace, "propagation", d.Propagation, "alreadyTerminating", d.Object.Terminating())
 	case errors.Is(err, kube.ErrStale):
 		log.Debugw("Not deleted", "error", err)

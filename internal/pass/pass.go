@@ -53,7 +53,6 @@ type Runner struct {
 	finalized  []schema.GroupKind
 
 	setbacks     map[types.UID]*setback
-	redeleted    map[types.UID]time.Time
 	hookFailures map[types.UID]int
 	// prepared holds the teardowns for which the hook Secret has been read.
 	prepared map[plan.Key]bool
@@ -90,7 +89,7 @@ func NewRunner(ctx context.Context, shared Shared, namespace doom.Ref, changed f
 		view:     shared.Client.NewView(namespace.Name, shared.Settings.Kinds),
 		book:     store.NewBook(shared.Client.Core.ConfigMaps(shared.Settings.SystemNamespace), namespace.Name, namespace.UID),
 		hooks:    shared.Hooks.For(ctx, namespace.Name, changed),
-		setbacks: map[types.UID]*setback{}, redeleted: map[types.UID]time.Time{},
+		setbacks: map[types.UID]*setback{},
 	}
 }
 
@@ -202,7 +201,7 @@ func (r *Runner) plan(graph *doom.Graph) decision {
 	in := plan.Input{
 		Now: time.Now(), Graph: graph, Mode: config.ModeOf(graph.Namespace.Labels),
 		Policy: r.policy, Foreground: r.foreground, Kinds: r.Settings.Kinds, Reaper: r.Settings.Reaper,
-		Records: r.records, Hooks: r.hookResults(), Refused: r.refused(), Redeleted: r.redeleted,
+		Records: r.records, Hooks: r.hookResults(), Refused: r.refused(),
 	}
 	return decision{Plan: plan.Next(in), graph: graph, cost: time.Since(in.Now)}
 }

@@ -11,9 +11,8 @@ import (
 // advance takes one teardown a step further.
 func (p *pass) advance(t *teardown) {
 	p.enrol(t)
-	if t.unsure && p.Now.Before(t.Deadline()) {
-		// Such an owner counts as alive, but that is no reason to lose the order and the budget.
-		p.carryOn(t, "its owners to be readable again")
+	if waitsFor := p.pause(t); waitsFor != "" {
+		p.carryOn(t, waitsFor)
 		return
 	}
 	if t.fresh && !t.worthStarting() {
@@ -28,6 +27,7 @@ func (p *pass) advance(t *teardown) {
 		p.notice(&t.Record, TeardownStarted, t.Subject, fmt.Sprintf("Tearing down %s: %s. The budget ends at %s.", t.Title(), t.describe(), clock(t.Deadline())))
 	}
 	p.reportMissedPods(t)
+	p.checkOrder(t)
 	p.checkCut(t)
 	p.descend(t)
 	var waitsFor string
@@ -37,6 +37,7 @@ func (p *pass) advance(t *teardown) {
 	case t.Cut != "":
 		waitsFor = p.letGo(t)
 	default:
+		p.timeOutPods(t)
 		waitsFor = p.runStage(t)
 	}
 	for _, pod := range t.pods {
@@ -100,7 +101,7 @@ func (p *pass) descend(t *teardown) {
 
 func (p *pass) deleteOwner(t *teardown, o *doom.Object) {
 	if !p.descended[o.UID] && !o.Terminating() && slices.Contains(p.Kinds, o.GroupKind()) {
-		p.delete(t, o, config.Grace{})
+		p.delete(t.Key, o, config.Grace{})
 	}
 	p.descended[o.UID] = true
 }
@@ -110,9 +111,9 @@ func (p *pass) deleteOwner(t *teardown, o *doom.Object) {
 func (p *pass) stop(t *teardown, pod *pod) {
 	if !pod.Pod.Terminating() {
 		pod.State = PodDue
-		p.delete(t, pod.Pod, pod.Grace)
+		p.delete(t.Key, pod.Pod, pod.Grace)
 	} else if p.Reaper && pod.graceTooLong() {
-		p.delete(t, pod.Pod, pod.Grace)
+		p.delete(t.Key, pod.Pod, pod.Grace)
 	}
 }
 
@@ -122,7 +123,7 @@ func (p *pass) finish(t *teardown) {
 	}
 	p.moveToStage(t, 0)
 	var left []*doom.Object
-	gone, missed := 0, 0
+	gone, missed, undrained, timedOut := 0, 0, 0, false
 	for uid, member := range t.Pods {
 		o := p.Graph.Object(uid)
 		switch {
@@ -134,17 +135,30 @@ func (p *pass) finish(t *teardown) {
 		if member.Missed {
 			missed++
 		}
+		if member.Undrained {
+			undrained++
+		}
+		timedOut = timedOut || member.TimedOut
 	}
 	outcome := t.Cut
-	if outcome == "" {
+	switch {
+	case outcome != "":
+	case timedOut:
+		outcome = TimedOutOutcome
+	case t.Lost || t.Disordered || undrained > 0 || len(left) > 0:
+		outcome = IncompleteOutcome
+	default:
 		outcome = CompletedOutcome
-		if t.Lost || len(left) > 0 {
-			outcome = IncompleteOutcome
-		}
 	}
 	message := fmt.Sprintf("The teardown of %s is over after %v (%s): %s gone", t.Title(), rounded(p.Now.Sub(t.Started)), outcome, countPods(gone))
 	if missed > 0 {
 		message += fmt.Sprintf(", %d already terminating", missed)
+	}
+	if undrained > 0 {
+		message += fmt.Sprintf(", %d undrained", undrained)
+	}
+	if t.Disordered {
+		message += ", not in the order asked for"
 	}
 	if len(left) > 0 {
 		slices.SortFunc(left, doom.ByName)

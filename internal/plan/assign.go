@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,8 +21,8 @@ type teardown struct {
 	fresh bool
 	// spent is set once a rule's teardown takes no more pods.
 	spent bool
-	// unsure is set while the owner of a member cannot be read.
-	unsure bool
+	// unsure are the members with an owner that cannot be read.
+	unsure []Member
 	pods   []*pod
 	// service is set for a Knative Service's own teardown.
 	service *service
@@ -34,6 +35,8 @@ type pod struct {
 	joined bool
 	// stage is the index of PodStatus.Stage.
 	stage int
+	// began is when its timeout began, and limit when it is let go whatever it waits for.
+	began, limit time.Time
 }
 
 // roster finds each pod's teardown.
@@ -74,7 +77,7 @@ func (p *pass) resume() *roster {
 		}
 		t := &teardown{Record: p.Input.Records[i].clone()}
 		present, untold := 0, 0
-		for uid := range t.Pods {
+		for uid, member := range t.Pods {
 			o := p.Graph.Object(uid)
 			if o == nil {
 				continue
@@ -85,12 +88,14 @@ func (p *pass) resume() *roster {
 			}
 			if t.Stored() {
 				r.byPod[uid] = t
-				t.unsure = t.unsure || (!p.forecast.Fated(o) && p.hasUnreadableOwner(o))
+				if !p.forecast.Fated(o) && p.hasUnreadableOwner(o) {
+					t.unsure = append(t.unsure, member)
+				}
 			}
 		}
 		if t.Key.isRule() {
 			// A rule's key comes round again. A later deletion must not inherit a spent budget.
-			if present == 0 && len(t.Pods) > 0 {
+			if present == 0 && len(t.Pods) > 0 && len(p.followers(t)) == 0 {
 				p.finish(t)
 				continue
 			}
@@ -106,7 +111,7 @@ func (p *pass) resume() *roster {
 func (p *pass) hasUnreadableOwner(o *doom.Object) bool {
 	return slices.ContainsFunc(o.Owners, func(ref doom.Ref) bool {
 		_, absence := p.Graph.Owner(ref)
-		return absence == doom.Unreadable
+		return absence.Unknown()
 	})
 }
 
@@ -123,7 +128,7 @@ func (p *pass) teardownOf(r *roster, o *doom.Object) *teardown {
 	if s != nil && s.skip {
 		return p.open(r, serviceKey(s.ref.UID), s.ref, p.serviceRule)
 	}
-	if i := slices.IndexFunc(r.rules, func(t *teardown) bool { return t.covers(o.Labels) }); i >= 0 {
+	if i := slices.IndexFunc(r.rules, func(t *teardown) bool { return p.takes(t, o) }); i >= 0 {
 		return r.rules[i]
 	}
 	if rule := p.ruleFor(o); rule != nil {
@@ -149,6 +154,16 @@ func (p *pass) teardownOf(r *roster, o *doom.Object) *teardown {
 		return t
 	}
 	return p.open(r, ownerKey(o.Owners[0].UID), p.forecast.Root(o), p.plainRule)
+}
+
+// takes reports whether a pod that is not yet a member belongs in a rule's open
+// teardown. The pinned rule may since have left the policy, but it never beats one that is in it.
+func (p *pass) takes(t *teardown, o *doom.Object) bool {
+	if !t.covers(o.Labels) {
+		return false
+	}
+	first := p.ruleFor(o)
+	return first == nil || (first.Name == t.Rule.Name && first.Origin.Source == t.Rule.Origin.Source)
 }
 
 func (p *pass) ruleFor(o *doom.Object) *config.Rule {

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"teardown/config"
 	"teardown/internal/doom"
@@ -26,7 +25,7 @@ func (p *pass) checkCut(t *teardown) {
 		successors = p.successors(t)
 	}
 	waiting = append(waiting, t.serviceObjects()...)
-	limit := p.limit(t)
+	limit, allowed := t.lastLimit()
 	switch {
 	case len(waiting) == 0:
 	case p.Release.covers(t.Key):
@@ -34,13 +33,14 @@ func (p *pass) checkCut(t *teardown) {
 	case len(successors) > 0 && t.OnRecreate == config.RecreateRelease:
 		p.cut(t, ReleasedOutcome, Released, successors[0].String()+" was created again and on-recreate is release", waiting)
 	case !p.Now.Before(limit):
-		p.cut(t, TimedOutOutcome, TimedOut, fmt.Sprintf("its budget of %v ran out", limit.Sub(t.Started)), waiting)
+		p.cut(t, TimedOutOutcome, TimedOut, fmt.Sprintf("its budget of %v ran out", allowed), waiting)
 	case !p.Now.Before(t.Deadline()):
 		p.notice(&t.Record, TimedOut, t.Subject, fmt.Sprintf(
 			"The teardown of %s is past its budget of %v. onFailure: hold keeps the pods that have not drained until %s.", t.Title(), t.Rule.Timeout.Duration, clock(limit)))
 		p.recheckAt(limit)
 	default:
 		p.recheckAt(t.Deadline())
+		p.recheckAt(limit)
 	}
 	if t.Cut != "" || len(t.pods) == 0 {
 		return
@@ -55,30 +55,28 @@ func (p *pass) checkCut(t *teardown) {
 func (p *pass) cut(t *teardown, outcome Outcome, reason Reason, why string, waiting []*doom.Object) {
 	t.Cut = outcome
 	t.changed()
-	how := "with its own grace"
-	if t.kills() {
-		how = "with a grace of 1s"
-	}
+	how := describeGrace(t.graceAfter(outcome))
 	p.notice(&t.Record, reason, t.Subject, fmt.Sprintf("The teardown of %s is cut short: %s. What is left goes at once, %s: %s.", t.Title(), why, how, nameSome(waiting)))
 	for _, pod := range t.pods {
 		if t.needsDrain(pod) && !pod.Pod.Terminating() && outcome == TimedOutOutcome {
-			p.notice(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("Pod %s is deleted without having drained: %s.", pod.Pod.Name, why))
+			p.reportUndrained(t, pod, why)
 		}
 	}
 }
 
-func (t *teardown) kills() bool { return t.Cut == TimedOutOutcome && t.OnTimeout == config.TimeoutKill }
-
-// limit is when the teardown is cut short: at the end of its budget, or at the
-// administrator's ceiling while a pod whose hook says "hold" has not been deleted.
-func (p *pass) limit(t *teardown) time.Time {
-	holds := t.HasHooks() && slices.ContainsFunc(t.pods, func(pod *pod) bool {
-		return t.needsDrain(pod) && !pod.Pod.Terminating() && pod.Stage.Drain.OnFailure == config.FailureHold
-	})
-	if holds {
-		return t.Started.Add(max(t.Rule.Timeout.Duration, p.Policy.Limits.MaxHold))
+// graceAfter is the grace of a pod that is let go with this outcome.
+func (t *teardown) graceAfter(outcome Outcome) config.Grace {
+	if outcome == TimedOutOutcome && t.OnTimeout == config.TimeoutKill {
+		return config.GraceOf(0)
 	}
-	return t.Deadline()
+	return config.Grace{}
+}
+
+func describeGrace(grace config.Grace) string {
+	if seconds, set := grace.Seconds(); set {
+		return fmt.Sprintf("with a grace of %ds", seconds)
+	}
+	return "with its own grace"
 }
 
 // successors finds the live objects that have taken a deleted owner's name.
@@ -104,10 +102,7 @@ func (p *pass) successors(t *teardown) []*doom.Object {
 func (p *pass) letGo(t *teardown) (waitsFor string) {
 	left := make([]*doom.Object, len(t.pods))
 	for i, pod := range t.pods {
-		pod.Grace, pod.Override = config.Grace{}, "the teardown's being cut short"
-		if t.kills() {
-			pod.Grace = config.GraceOf(0)
-		}
+		pod.Grace, pod.Override = t.graceAfter(t.Cut), "the teardown's being cut short"
 		p.stop(t, pod)
 		left[i] = pod.Pod
 	}

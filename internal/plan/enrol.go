@@ -17,10 +17,12 @@ const maxOwners = 64
 func (p *pass) enrol(t *teardown) {
 	grown := map[int]bool{}
 	mustStore := t.Key.isRule()
+	joined := p.joiningTime(t)
 	for _, pod := range t.pods {
 		member, known := t.Pods[pod.Pod.UID]
 		if !known {
-			member = Member{Stage: stageOf(t.Rule, pod.Pod.Labels)}
+			member = Member{Stage: stageOf(t.Rule, pod.Pod.Labels), Joined: joined}
+			t.LastJoined = cmp.Or(joined, t.LastJoined)
 			if s := p.serviceOf(pod.Pod); s != nil {
 				member.Grace = s.grace
 			}
@@ -28,7 +30,7 @@ func (p *pass) enrol(t *teardown) {
 			p.noteOwner(t, pod.Pod)
 		}
 		pod.joined, pod.stage, pod.Stage, pod.Turn = !known, member.Stage, t.stage(member.Stage), member.Turn
-		pod.Grace, pod.State = pod.Stage.Grace, PodHeld
+		pod.Grace, pod.State, pod.began = pod.Stage.Grace, PodHeld, cmp.Or(member.Joined, t.Started)
 		if t.NeverShorten && pod.graceTooLong() {
 			pod.Grace, pod.Override = config.Grace{}, "a policy's being refused"
 		}
@@ -49,6 +51,7 @@ func (p *pass) enrol(t *teardown) {
 		t.numberTurns(stage)
 	}
 	slices.SortStableFunc(t.pods, func(a, b *pod) int { return cmp.Or(a.stage-b.stage, a.Turn-b.Turn) })
+	p.setLimits(t)
 	if len(grown) > 0 {
 		t.changed()
 	}

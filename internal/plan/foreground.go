@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -12,10 +11,6 @@ import (
 	"teardown/config"
 	"teardown/internal/doom"
 )
-
-// redeleteEvery spaces the repeated deletes of an owner whose dependents do not
-// block it, so that the collector takes foregroundDeletion off again at once.
-const redeleteEvery = 2 * time.Second
 
 // foreground makes an owner of a listed kind stay until its descendants are gone.
 func (p *pass) foreground(o *doom.Object) {
@@ -44,17 +39,15 @@ func (p *pass) awaitDescendants(owner *doom.Object, listed bool) bool {
 		}
 		return false
 	}
-	// The collector has to have had its turn, for the dependents of kinds that we cannot see.
-	redeleted, collectorAsked := p.Redeleted[owner.UID]
-	if len(left) == 0 && (collectorAsked || owner.DeletingDependents()) {
-		return false
-	}
-	if owner.WaitsOnlyForUs() && (!collectorAsked || p.hasUntoldDependent(owner)) {
-		if next := redeleted.Add(redeleteEvery); p.Now.Before(next) {
-			p.recheckAt(next)
-		} else {
-			p.Deletes = append(p.Deletes, Delete{Object: owner, Propagation: metav1.DeletePropagationForeground, Teardown: r.Key})
+	if owner.WaitsOnlyForUs() {
+		if obstacle := p.obstacle(owner, left); obstacle != "" {
+			p.notice(&r, NotHeld, owner.Ref, fmt.Sprintf("%s cannot wait for all its descendants, and is left to Kubernetes: %s.", owner, obstacle))
+			return false
 		}
+		p.deleteDependents(owner, r.Key)
+	}
+	if len(left) == 0 && (owner.WaitsOnlyForUs() || owner.DeletingDependents()) {
+		return false
 	}
 	waitsFor := "its other finalizers"
 	if len(left) > 0 {
@@ -106,10 +99,6 @@ func (p *pass) descendants(owner *doom.Object, r *Record) []*doom.Object {
 	}
 	slices.SortFunc(found, doom.ByName)
 	return found
-}
-
-func (p *pass) hasUntoldDependent(owner *doom.Object) bool {
-	return slices.ContainsFunc(p.Graph.Dependents(owner.UID), func(o *doom.Object) bool { return !o.Terminating() })
 }
 
 // strays finds the ownerless objects that match an owner's selector.

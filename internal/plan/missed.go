@@ -21,7 +21,7 @@ func (p *pass) reportMissedPods(t *teardown) {
 	})
 	var lost []*doom.Object
 	for _, pod := range t.pods {
-		if !pod.Pod.Terminating() || t.Pods[pod.Pod.UID].Missed {
+		if !pod.Pod.Terminating() || t.Pods[pod.Pod.UID].Missed || t.Pods[pod.Pod.UID].TimedOut {
 			continue
 		}
 		shortfall := t.shortfall(pod)

@@ -38,6 +38,8 @@ const (
 	InvalidOverride    Reason = "InvalidOverride"
 	NotHeld            Reason = "NotHeld"
 	NeedsStrict        Reason = "NeedsStrict"
+	OrderNotKept       Reason = "OrderNotKept"
+	OwnerNotServed     Reason = "OwnerNotServed"
 )
 
 // Notice is something to tell people. A state of affairs, such as a held pod, is
@@ -66,7 +68,7 @@ type Summary struct {
 func (n Notice) Warning() bool {
 	switch n.Reason {
 	case AlreadyTerminating, LostRace, PodOverdue, TimedOut, DeleteRefused, HookFailed,
-		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict:
+		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed:
 		return true
 	default:
 		return n.Teardown != nil && n.Teardown.Outcome.Failed()

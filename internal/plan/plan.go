@@ -31,9 +31,7 @@ type Input struct {
 	Hooks   map[types.UID]HookResult
 	// Refused marks the objects whose last delete the API server turned down.
 	Refused map[types.UID]bool
-	// Redeleted is when each owner was last deleted again with foreground propagation.
-	Redeleted map[types.UID]time.Time
-	Release   Release
+	Release Release
 }
 
 // HookResult is how far a pod's drain hook has got.
@@ -102,19 +100,22 @@ type pass struct {
 	forecast *doom.Forecast
 	services map[types.UID]*service
 	// descended holds the owners that have been considered for a delete.
-	descended   map[types.UID]bool
+	descended map[types.UID]bool
+	// deleting holds the objects among Deletes.
+	deleting    map[types.UID]bool
 	overduePods int
 }
 
 // Next decides what to do in a namespace, and when to look again.
 func Next(in Input) Plan {
-	p := &pass{Input: in, forecast: doom.NewForecast(in.Graph, in.Refused), descended: map[types.UID]bool{}}
+	p := &pass{Input: in, forecast: doom.NewForecast(in.Graph, in.Refused), descended: map[types.UID]bool{}, deleting: map[types.UID]bool{}}
 	var teardowns []*teardown
 	if in.Mode != config.Off {
 		p.findServices()
 		teardowns = p.assign()
 		p.sumUpOverduePods()
 		p.warnOfUnheldPods()
+		p.findStrandedPods()
 	}
 	for _, t := range teardowns {
 		if in.Mode.Acts() {
@@ -138,9 +139,10 @@ func (p *pass) recheckAt(when time.Time) {
 	}
 }
 
-func (p *pass) delete(t *teardown, o *doom.Object, grace config.Grace) {
-	if doom.Doomed(p.Graph, o) && !p.Graph.MayDeadlock(o) {
-		p.Deletes = append(p.Deletes, Delete{Object: o, Grace: grace, Propagation: p.Graph.Propagation(o), Teardown: t.Key})
+func (p *pass) delete(key Key, o *doom.Object, grace config.Grace) {
+	if !p.deleting[o.UID] && doom.Doomed(p.Graph, o) && !p.Graph.MayDeadlock(o) {
+		p.deleting[o.UID] = true
+		p.Deletes = append(p.Deletes, Delete{Object: o, Grace: grace, Propagation: p.Graph.Propagation(o), Teardown: key})
 	}
 }
 

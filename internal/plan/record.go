@@ -41,6 +41,8 @@ type Record struct {
 	// Subject is the deleted object that Events are about.
 	Subject doom.Ref  `json:"subject"`
 	Started time.Time `json:"started"`
+	// LastJoined is the latest Member.Joined.
+	LastJoined time.Time `json:"lastJoined,omitzero"`
 	// Revision is zero while a restart would lose nothing, and then grows with each
 	// change that has to be stored.
 	Revision int `json:"revision"`
@@ -62,6 +64,10 @@ type Record struct {
 	// Cut is TimedOutOutcome or ReleasedOutcome once order and hooks have been given up.
 	Cut  Outcome `json:"cut,omitempty"`
 	Lost bool    `json:"lost,omitempty"`
+	// Disordered is set once it is clear that the pods cannot go in the order asked for.
+	Disordered bool `json:"disordered,omitempty"`
+	// Followers are pods that should go before a member, but descend from it.
+	Followers []types.UID `json:"followers,omitempty"`
 
 	// Via is for a foreground owner: the descendants that have had dependents, which
 	// still lead to those after they are gone themselves.
@@ -78,6 +84,12 @@ type Member struct {
 	Drained bool          `json:"drained,omitempty"`
 	// Missed is set once the pod has been reported as deleted by someone else.
 	Missed bool `json:"missed,omitempty"`
+	// Joined is when the timeout of a pod that came with a later deletion began.
+	Joined time.Time `json:"joined,omitzero"`
+	// Undrained is set once its hook has been given up. The pod still waits its turn.
+	Undrained bool `json:"undrained,omitempty"`
+	// TimedOut is set when its timeout has ended before those of other members.
+	TimedOut bool `json:"timedOut,omitempty"`
 }
 
 // Outcome is how a teardown ended.
@@ -95,8 +107,10 @@ const (
 // Stored reports whether the record has to survive a restart.
 func (r *Record) Stored() bool { return r.Revision > 0 }
 
-// Deadline is the end of the teardown's budget.
-func (r *Record) Deadline() time.Time { return r.Started.Add(r.Rule.Timeout.Duration) }
+// Deadline is when the last of the members' timeouts ends.
+func (r *Record) Deadline() time.Time {
+	return cmp.Or(r.LastJoined, r.Started).Add(r.Rule.Timeout.Duration)
+}
 
 // HasHooks reports whether any stage drains its pods.
 func (r *Record) HasHooks() bool {
@@ -119,16 +133,47 @@ func (r *Record) Title() string {
 func (r *Record) Merge(other *Record) Record {
 	merged := r.clone()
 	merged.Cut = cmp.Or(r.Cut, other.Cut)
+	merged.Lost, merged.Disordered = r.Lost || other.Lost, r.Disordered || other.Disordered
+	merged.Reached = max(r.Reached, other.Reached)
+	merged.Via, merged.Followers = union(merged.Via, other.Via), union(merged.Followers, other.Followers)
+	merged.Owners = union(merged.Owners, other.Owners)
+	if other.LastJoined.After(r.LastJoined) {
+		merged.LastJoined = other.LastJoined
+	}
+	// Batches are numbered for a whole set of pods, so newcomers come only with that numbering.
+	knowsMore := len(other.Pods) > len(r.Pods)
+	for uid := range r.Pods {
+		_, known := other.Pods[uid]
+		knowsMore = knowsMore && known
+	}
 	for uid, theirs := range other.Pods {
-		if ours, ok := merged.Pods[uid]; ok && theirs.Drained {
-			ours.Drained = true
-			merged.Pods[uid] = ours
+		ours, known := r.Pods[uid]
+		switch {
+		case knowsMore:
+			merged.Pods[uid] = theirs.withProgressOf(ours)
+		case known:
+			merged.Pods[uid] = ours.withProgressOf(theirs)
 		}
 	}
 	return merged
 }
 
-// covers reports whether labels put a pod in this teardown of a rule.
+func (m Member) withProgressOf(other Member) Member {
+	m.Drained, m.Missed, m.TimedOut = m.Drained || other.Drained, m.Missed || other.Missed, m.TimedOut || other.TimedOut
+	m.Undrained = (m.Undrained || other.Undrained) && !m.Drained
+	return m
+}
+
+func union[T comparable](ours, theirs []T) []T {
+	for _, item := range theirs {
+		if !slices.Contains(ours, item) {
+			ours = append(ours, item)
+		}
+	}
+	return ours
+}
+
+// covers reports whether labels match this teardown's rule and group. An earlier rule may match them too.
 func (r *Record) covers(labels map[string]string) bool {
 	return r.Key.isRule() && r.Rule.Selector.Matches(labels) && labels[r.Rule.GroupBy] == r.Group
 }
@@ -150,7 +195,7 @@ func (r *Record) changed() {
 
 func (r *Record) clone() Record {
 	c := *r
-	c.Owners, c.Via = slices.Clone(r.Owners), slices.Clone(r.Via)
+	c.Owners, c.Via, c.Followers = slices.Clone(r.Owners), slices.Clone(r.Via), slices.Clone(r.Followers)
 	c.Pods = make(map[types.UID]Member, len(r.Pods))
 	maps.Copy(c.Pods, r.Pods)
 	return c

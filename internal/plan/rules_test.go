@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
@@ -85,23 +83,6 @@ func TestAHookComesBeforeTheDeleteAndIsNotRepeatedAfterARestart(t *testing.T) {
 	s.told(plan.Drained, "worker-a-0")
 }
 
-func TestAHookThatNeverSucceeds(t *testing.T) {
-	for onFailure, limit := range map[string]time.Duration{"continue": 5 * time.Minute, "hold": config.DefaultLimits().MaxHold} {
-		t.Run(onFailure, func(t *testing.T) {
-			s := etl(t, "", "drain: {port: 80, path: /drain, onFailure: "+onFailure+"},")
-			s.remove("worker-a", "boss-a")
-			s.pass("drain worker-a-0")
-			s.wait(limit - time.Second)
-			s.pass("drain worker-a-0")
-			s.Now = s.last.Recheck
-			s.pass("worker-a-0", "boss-a-0")
-			s.mentions(s.told(plan.HookFailed, "worker-a-0"), "without having drained")
-			s.told(plan.Drained)
-			s.survive(jobB...)
-		})
-	}
-}
-
 func TestAKeptServiceOutlivesItsOwnGroup(t *testing.T) {
 	s := etl(t, "keep: {services: role=boss},", "")
 	s.add(doom.Service, "svc-a", keys{"job": "a", "role": "boss"})
@@ -144,56 +125,6 @@ func TestARuleOverUnheldPodsIsWarnedOfOnce(t *testing.T) {
 	s.mentions(s.told(plan.NotHeld, "x"), "Widget.example.com")
 }
 
-// fleet is a listed owner with a child that has twelve of its own.
-func fleet(t *testing.T) (s *scene, machines []string) {
-	t.Helper()
-	kind := func(name string) schema.GroupKind { return schema.GroupKind{Group: "example.com", Kind: name} }
-	s = newScene(t, nil)
-	s.Foreground = []schema.GroupKind{kind("Fleet")}
-	owner := s.add(kind("Fleet"), "fleet", nil)
-	owner.Selector = labels.SelectorFromSet(labels.Set{"fleet": "yes"})
-	set := s.add(kind("Set"), "set", nil, owner)
-	for i := range 12 {
-		machines = append(machines, s.add(kind("Machine"), fmt.Sprintf("m%02d", i), nil, set).Name)
-	}
-	s.add(kind("Machine"), "stray", keys{"fleet": "yes"})
-	s.add(kind("Machine"), "shared", nil, set, s.objects["stray"])
-	s.pass("hold fleet")
-	return s, machines
-}
-
-func TestAnOwnerOutlastsDescendantsWhoseParentHasGone(t *testing.T) {
-	s, machines := fleet(t)
-	s.deleteByHand("fleet")
-	s.pass("fleet Foreground")
-	s.mentions(s.told(plan.WaitingForDescendants, "fleet"), "Machine/m09 and 3 more")
-	s.mentions(s.told(plan.LeftBehind, "fleet"), ": Machine/stray.")
-	s.remove("set")
-	s.setFinalizer("fleet", metav1.FinalizerDeleteDependents, false)
-	s.restart()
-	s.pass()
-	s.remove(machines...)
-	s.pass("free fleet")
-	s.survive("stray", "shared")
-}
-
-func TestAnOwnerThatDoesNotWait(t *testing.T) {
-	t.Run("when it orphans", func(t *testing.T) {
-		s, _ := fleet(t)
-		s.deleteWith("fleet", config.Grace{}, metav1.DeletePropagationOrphan)
-		s.pass("free fleet")
-	})
-	t.Run("past its budget, nor dooms anything while its operator works", func(t *testing.T) {
-		s, _ := fleet(t)
-		s.setFinalizer("fleet", "example.com/operator", true)
-		s.deleteByHand("fleet")
-		s.pass()
-		s.Now = s.last.Recheck
-		s.pass("free fleet")
-		s.mentions(s.told(plan.TimedOut, "fleet"), "Machine/m00")
-	})
-}
-
 func TestATeardownThatWasCutShortTakesNoNewcomers(t *testing.T) {
 	s := etl(t, "", "grace: 10m,")
 	s.Policy.OnTimeout = config.TimeoutKill
@@ -205,4 +136,38 @@ func TestATeardownThatWasCutShortTakesNoNewcomers(t *testing.T) {
 	s.remove("next")
 	s.pass("next-0 600s")
 	s.survive(jobB...)
+}
+
+const dbBeforeRest = `[
+	{name: db, selector: app=db, stages: [{name: members, order: reverse-ordinal, drain: {port: 80, path: /drain}}]},
+	{name: rest, selector: part-of=shop, stages: [{name: all, grace: 2s}]}]`
+
+func TestAnOpenTeardownTakesNoPodOfAnEarlierRule(t *testing.T) {
+	for name, policy := range map[string]string{
+		"under the same policy":      dbBeforeRest,
+		"once its own rule has left": `[{name: db, selector: app=db, stages: [{name: members, order: reverse-ordinal, drain: {port: 80, path: /drain}}]}]`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, keys{"rules": dbBeforeRest})
+			s.statefulSet("web", keys{"part-of": "shop"}, 0)
+			s.statefulSet("db", keys{"part-of": "shop", "app": "db"}, 0, 1)
+			s.remove("web")
+			s.pass("web-0 2s")
+			s.setPolicy(keys{"rules": policy})
+			s.restart()
+			s.remove("db")
+			s.pass("drain db-1")
+			s.survive("db-0", "db-1")
+		})
+	}
+}
+
+func TestAStageDoesNotSettleForPodsOfAnEarlierRule(t *testing.T) {
+	s := newScene(t, keys{"rules": `[{name: db, selector: app=db},
+		{name: rest, selector: app, stages: [{name: data, selector: app!=web}, {name: web}]}]`})
+	s.statefulSet("web", keys{"app": "web"}, 0)
+	s.statefulSet("db", keys{"app": "db"}, 0)
+	s.remove("web")
+	s.pass("web-0")
+	s.survive("db", "db-0")
 }

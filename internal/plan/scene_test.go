@@ -29,9 +29,11 @@ type scene struct {
 	created   int
 	// unreadable withholds the proof that any owner is gone.
 	unreadable bool
-	last       plan.Plan
-	notices    []plan.Notice
-	repeats    plan.Repeats
+	// hidden says of some kinds why their objects cannot be read.
+	hidden  map[string]doom.Absence
+	last    plan.Plan
+	notices []plan.Notice
+	repeats plan.Repeats
 }
 
 type keys map[string]string
@@ -41,7 +43,7 @@ func newScene(t *testing.T, policy keys) *scene {
 	s := &scene{t: t, objects: map[string]*doom.Object{}, namespace: &doom.Object{Ref: doom.Ref{APIVersion: "v1", Kind: "Namespace", Name: "shop", UID: "shop"}}}
 	s.Input = plan.Input{
 		Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), Mode: config.Enforce, Kinds: config.DefaultKinds(),
-		Hooks: map[types.UID]plan.HookResult{}, Refused: map[types.UID]bool{}, Redeleted: map[types.UID]time.Time{},
+		Hooks: map[types.UID]plan.HookResult{}, Refused: map[types.UID]bool{},
 	}
 	s.setPolicy(policy)
 	return s
@@ -134,7 +136,9 @@ func (s *scene) pass(want ...string) {
 			refs = append(refs, service)
 		}
 		for _, ref := range refs {
-			if owner := s.objects[ref.Name]; !s.unreadable && (owner == nil || owner.UID != ref.UID) {
+			if absence, hidden := s.hidden[ref.Kind]; hidden {
+				absent[ref] = absence
+			} else if owner := s.objects[ref.Name]; !s.unreadable && (owner == nil || owner.UID != ref.UID) {
 				absent[ref] = doom.Gone
 			}
 		}
@@ -158,9 +162,6 @@ func (s *scene) apply() (actions []string) {
 			action += " " + string(d.Propagation)
 		}
 		actions = append(actions, action)
-		if d.Object.WaitsOnlyForUs() {
-			s.Redeleted[d.Object.UID] = s.Now
-		}
 		if !s.Refused[d.Object.UID] {
 			s.deleteWith(d.Object.Name, d.Grace, d.Propagation)
 		}

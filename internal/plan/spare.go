@@ -61,3 +61,29 @@ func (p *pass) sumUpOverduePods() {
 	p.notice(nil, PodOverdue, p.Graph.Namespace.Ref, fmt.Sprintf(
 		"More than %d pods have outstayed their grace, and may still be running; `teardown status` names them. They are no longer waited for, and are not forced.", maxOverdueNotices))
 }
+
+// findStrandedPods reports the held pods whose owner's kind has been uninstalled. The
+// collector may have seen the owner go, but we have no proof, so we delete none.
+func (p *pass) findStrandedPods() {
+	if !p.Mode.Acts() {
+		return
+	}
+	unserved := func(ref doom.Ref) bool {
+		_, absence := p.Graph.Owner(ref)
+		return absence == doom.Unserved
+	}
+	alive := func(ref doom.Ref) bool { return !unserved(ref) && !p.forecast.Going(ref) }
+	stranded := 0
+	for _, o := range p.Graph.Objects() {
+		i := slices.IndexFunc(o.Owners, unserved)
+		if i < 0 || !o.IsPod() || p.forecast.Fated(o) || !GateHolds(o, p.Kinds) || slices.ContainsFunc(o.Owners, alive) {
+			continue
+		}
+		reason := fmt.Sprintf("the cluster no longer serves %s %s, so nothing proves that its owner %s is gone; `teardown release` hands it back to the garbage collector",
+			o.Owners[i].APIVersion, o.Owners[i].Kind, o.Owners[i].Name)
+		p.Spared = append(p.Spared, Spared{Pod: o, Reason: reason, Stranded: true})
+		if stranded++; stranded <= maxHeldNotices {
+			p.notice(nil, OwnerNotServed, o.Ref, fmt.Sprintf("Pod %s may be held for good: %s.", o.Name, reason))
+		}
+	}
+}

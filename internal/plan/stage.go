@@ -17,8 +17,8 @@ const maxHeldNotices = 200
 func (p *pass) runStage(t *teardown) (waitsFor string) {
 	defer p.reportHeldPods(t)
 	head := t.pods[0]
-	if p.settling(t, head.stage) {
-		return fmt.Sprintf("the earlier stages' workloads to be deleted too, until %s", clock(t.Started.Add(t.Rule.Settle.Duration)))
+	if p.settling(t, head) {
+		return fmt.Sprintf("the earlier stages' workloads to be deleted too, until %s", clock(head.began.Add(t.Rule.Settle.Duration)))
 	}
 	p.moveToStage(t, head.stage+1)
 
@@ -36,9 +36,10 @@ func (p *pass) runStage(t *teardown) (waitsFor string) {
 		return nameSome(outOfTurn) + " to be gone"
 	}
 	var all, draining []*doom.Object
+	behind := t.queue()
 	for _, pod := range batch {
 		all = append(all, pod.Pod)
-		if p.drain(t, pod) {
+		if p.drain(t, pod, behind) {
 			p.stop(t, pod)
 		} else {
 			draining = append(draining, pod.Pod)
@@ -56,13 +57,13 @@ func (t *teardown) inTurn(pod *pod) bool {
 
 // settling reports whether a stage should wait a little for an earlier one, whose
 // workload is still alive and may be deleted by the next call of the same uninstall.
-func (p *pass) settling(t *teardown, stage int) bool {
-	until := t.Started.Add(t.Rule.Settle.Duration)
-	if stage == 0 || !p.Now.Before(until) {
+func (p *pass) settling(t *teardown, head *pod) bool {
+	until := head.began.Add(t.Rule.Settle.Duration)
+	if head.stage == 0 || !p.Now.Before(until) {
 		return false
 	}
 	for _, o := range p.Graph.Objects() {
-		if p.livePod(o) && t.covers(o.Labels) && stageOf(t.Rule, o.Labels) < stage {
+		if p.livePod(o) && p.takes(t, o) && stageOf(t.Rule, o.Labels) < head.stage && !slices.Contains(t.Followers, o.UID) {
 			p.recheckAt(until)
 			return true
 		}
@@ -93,7 +94,7 @@ func (p *pass) moveToStage(t *teardown, stage int) {
 }
 
 // drain runs a pod's hook, and reports whether the pod is ready for its delete.
-func (p *pass) drain(t *teardown, pod *pod) bool {
+func (p *pass) drain(t *teardown, pod *pod, behind queue) bool {
 	if !t.needsDrain(pod) || pod.Pod.Terminating() {
 		return true
 	}
@@ -104,19 +105,31 @@ func (p *pass) drain(t *teardown, pod *pod) bool {
 		p.notice(&t.Record, Drained, pod.Pod.Ref, fmt.Sprintf("Pod %s has drained.", pod.Pod.Name))
 		return true
 	}
+	until := t.retryUntil(pod, result.FailingSince, behind)
+	if !p.Now.Before(until) {
+		t.update(pod, func(m *Member) { m.Undrained = true })
+		t.changed()
+		p.reportUndrained(t, pod, fmt.Sprintf("its hook has failed for %v, and other pods wait behind it (%s)", rounded(p.Now.Sub(result.FailingSince)), result.Failure))
+		return true
+	}
+	p.recheckAt(until)
 	pod.State = PodDraining
 	// A hook changes the pod, so like a delete it waits until the pod is doomed.
 	if doom.Doomed(p.Graph, pod.Pod) {
 		p.Drains = append(p.Drains, Drain{Pod: pod.Pod, Hook: *pod.Stage.Drain, Teardown: t.Key})
 	}
 	if result.Failure != "" {
-		p.notice(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("The drain hook of pod %s failed: %s. It is retried until %s.", pod.Pod.Name, result.Failure, clock(p.limit(t))))
+		p.notice(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("The drain hook of pod %s failed: %s. It is retried until %s.", pod.Pod.Name, result.Failure, clock(until)))
 	}
 	return false
 }
 
 func (t *teardown) needsDrain(pod *pod) bool {
-	return pod.Stage.Drain != nil && pod.Pod.MayRun && !t.Pods[pod.Pod.UID].Drained
+	if pod.Stage.Drain == nil || !pod.Pod.MayRun {
+		return false
+	}
+	member := t.Pods[pod.Pod.UID]
+	return !member.Drained && !member.Undrained && !member.TimedOut
 }
 
 // reportHeldPods tells why each waiting pod is still there, since it shows as Running.
@@ -130,6 +143,6 @@ func (p *pass) reportHeldPods(t *teardown) {
 		if pod.Stage.Batch > 0 {
 			why += fmt.Sprintf("; this one is in batch %d", pod.Turn+1)
 		}
-		p.notice(&t.Record, Held, pod.Pod.Ref, fmt.Sprintf("Held by the teardown of %s: %s. The budget ends at %s.", t.Title(), why, clock(t.Deadline())))
+		p.notice(&t.Record, Held, pod.Pod.Ref, fmt.Sprintf("Held by the teardown of %s: %s. The budget ends at %s.", t.Title(), why, clock(t.deadline(pod))))
 	}
 }

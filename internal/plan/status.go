@@ -51,6 +51,8 @@ type Spared struct {
 	Reason string
 	// Overdue is set if that is because it has outstayed its grace.
 	Overdue bool
+	// Stranded is set if the gate holds it, and only the collector can know whether it is to go.
+	Stranded bool
 }
 
 // DescribeStage says in a few words how a stage's pods go.

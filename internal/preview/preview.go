@@ -108,6 +108,9 @@ func Of(in plan.Input, targets []*doom.Object) Preview {
 		if notice.Reason == plan.InvalidOverride && (p.owned[notice.Object.UID] || slices.ContainsFunc(p.Targets, notice.Object.SameName)) {
 			p.note("%s: %s", notice.Object, notice.Message)
 		}
+		if notice.Reason == plan.OrderNotKept && slices.ContainsFunc(open, func(s plan.Status) bool { return s.Key == notice.Teardown.Key }) {
+			p.note("%s", notice.Message)
+		}
 	}
 	return p.Preview
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/internal/plan"
@@ -28,9 +27,6 @@ func (c *cluster) pass() bool {
 	}
 	started := c.startHooks(next.Drains)
 	for _, d := range next.Deletes {
-		if d.Object.WaitsOnlyForUs() && d.Propagation == metav1.DeletePropagationForeground {
-			c.in.Redeleted[d.Object.UID] = c.in.Now
-		}
 		c.delete(Delete, d.Object, d.Grace, d.Propagation)
 	}
 	for _, change := range next.Finalizers {

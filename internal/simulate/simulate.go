@@ -74,7 +74,7 @@ func Run(ctx context.Context, state plan.Input, events []Event, options Options)
 	}
 	events = c.prepare(events)
 	c.start, c.stopTimes = events[0].At, stopTimes(events)
-	c.in.Now, c.in.Hooks, c.in.Redeleted = c.start, map[types.UID]plan.HookResult{}, map[types.UID]time.Time{}
+	c.in.Now, c.in.Hooks = c.start, map[types.UID]plan.HookResult{}
 	for _, o := range state.Graph.Objects() {
 		c.objects[o.UID] = o
 		if o.IsPod() && o.Terminating() && len(o.Finalizers) == 0 {

@@ -2,11 +2,9 @@ package steer
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -134,25 +132,9 @@ func (d *Deletion) warnOfUnreachablePods(grace config.Grace) {
 	}
 }
 
-// annotationPatch names the UID, so that it cannot land on a namesake.
-type annotationPatch struct {
-	Metadata struct {
-		UID         types.UID          `json:"uid"`
-		Annotations map[string]*string `json:"annotations"`
-	} `json:"metadata"`
-}
-
 // annotate sets a pod's grace annotation, or with nil removes it.
 func (d *Deletion) annotate(ctx context.Context, pod *doom.Object, value *string) error {
-	var patch annotationPatch
-	patch.Metadata.UID, patch.Metadata.Annotations = pod.UID, map[string]*string{config.GraceAnnotation: value}
-	body, err := json.Marshal(patch)
-	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
-		defer cancel()
-		_, err = d.Core.Pods(d.Name).Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{})
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err := d.patchPod(ctx, pod, podMetadata{Annotations: map[string]*string{config.GraceAnnotation: value}}); err != nil {
 		return fmt.Errorf("setting the grace of pod %s: %w", pod.Name, err)
 	}
 	return nil

@@ -26,6 +26,8 @@ type Release struct {
 	kinds map[string][]schema.GroupKind
 	// Unsearched is why some kind could not be searched for finalizers, if so.
 	Unsearched error
+	// Notes name the kinds of owner that could not be read, whose pods may still be held.
+	Notes []string
 }
 
 // Pending is what a release would do in one namespace.
@@ -33,6 +35,8 @@ type Pending struct {
 	Namespace  string
 	Teardowns  []plan.Status
 	Finalizers []plan.FinalizerChange
+	// Stranded are the pods to hand back to the garbage collector.
+	Stranded []*doom.Object
 }
 
 // NewRelease finds where there may be anything to release. It trusts neither the
@@ -66,8 +70,8 @@ func (r *Release) Pending(ctx context.Context) ([]Pending, error) {
 	var all []Pending
 	err := r.visit(nil, func(n *releasing) error {
 		step, err := n.plan(ctx)
-		if len(step.teardowns)+len(step.finalizers) > 0 {
-			all = append(all, Pending{Namespace: n.Name, Teardowns: step.teardowns, Finalizers: step.finalizers})
+		if len(step.teardowns)+len(step.finalizers)+len(step.stranded) > 0 {
+			all = append(all, Pending{Namespace: n.Name, Teardowns: step.teardowns, Finalizers: step.finalizers, Stranded: step.stranded})
 		}
 		return err
 	})
@@ -90,7 +94,11 @@ func (r *Release) Run(ctx context.Context, tell func(Change)) error {
 func (r *Release) visit(tell func(Change), do func(*releasing) error) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(r.kinds)) {
-		err := do(newReleasing(r.cluster.In(name), r.scope, r.kinds[name], tell))
+		namespace := r.cluster.In(name)
+		// No kind but pods is essential: one that cannot be read must not keep the others' pods held.
+		namespace.View = r.cluster.NewView(name, nil)
+		err := do(newReleasing(namespace, r.scope, r.kinds[name], tell))
+		r.Notes = append(r.Notes, namespace.Unreadable...)
 		if r.scope.Namespace != "" || !errors.Is(err, inspect.ErrNoNamespace) {
 			errs = append(errs, err)
 		}
@@ -125,6 +133,7 @@ type step struct {
 	teardowns  []plan.Status
 	deletes    []plan.Delete
 	finalizers []plan.FinalizerChange
+	stranded   []*doom.Object
 }
 
 func (n *releasing) run(ctx context.Context) error {
@@ -136,7 +145,7 @@ func (n *releasing) run(ctx context.Context) error {
 		// A held pod that has no delete yet waits for the collector to reach its owner.
 		holds := slices.ContainsFunc(step.teardowns, func(status plan.Status) bool { return HeldPods(&status) > 0 })
 		if len(step.deletes)+len(step.finalizers) == 0 && (!holds || len(n.refusals) > 0) {
-			return errors.Join(n.refusals...)
+			return errors.Join(n.handBack(ctx, step.stranded), errors.Join(n.refusals...))
 		}
 		if err := n.markReleased(ctx); err != nil {
 			return err
@@ -159,6 +168,7 @@ func (n *releasing) plan(ctx context.Context) (step, error) {
 	if err != nil {
 		return step{}, err
 	}
+	gated := in.Mode.Acts()
 	// What the gate held stays held for a while after the label has gone.
 	in.Mode, in.Refused = config.Enforce, n.refused
 	if in, _, err = n.Resume(ctx, in); err != nil {
@@ -175,6 +185,11 @@ func (n *releasing) plan(ctx context.Context) (step, error) {
 		}
 		if len(status.Remaining) == 0 || HeldPods(&status) > 0 {
 			s.teardowns = append(s.teardowns, status)
+		}
+	}
+	for _, spared := range unreleased.Spared {
+		if gated && spared.Stranded && n.scope.CoversPod(spared.Pod) {
+			s.stranded = append(s.stranded, spared.Pod)
 		}
 	}
 	in.Release = plan.Release{All: n.scope.Whole(), Teardowns: n.keys}
@@ -209,6 +224,18 @@ func (n *releasing) free(ctx context.Context, changes []plan.FinalizerChange) (p
 		}
 	}
 	return progress, nil
+}
+
+// handBack opens the gate for pods that we cannot prove are to go, so that the collector decides.
+func (n *releasing) handBack(ctx context.Context, pods []*doom.Object) error {
+	for _, pod := range pods {
+		if err := n.patchPod(ctx, pod, podMetadata{Labels: map[string]string{config.SkipLabel: "true"}}); err == nil {
+			n.tell(Change{Namespace: n.Name, Object: pod, HandedBack: true})
+		} else if err := n.failed("handing back", pod, err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // markReleased tells the function, through its records, that the pods go on purpose.

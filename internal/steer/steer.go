@@ -5,9 +5,12 @@ package steer
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
@@ -24,6 +27,8 @@ type Change struct {
 	// Finalizer is the one that was taken off. It is empty for a delete.
 	Finalizer string
 	Grace     config.Grace
+	// HandedBack is set for a pod that was left to the garbage collector instead.
+	HandedBack bool
 }
 
 // writer carries out plans in one namespace, and remembers what it was refused.
@@ -67,4 +72,26 @@ func (w *writer) failed(doing string, o *doom.Object, err error) error {
 		w.refusals = append(w.refusals, err)
 	}
 	return nil
+}
+
+// podMetadata is what a patch sets. A nil annotation is removed.
+type podMetadata struct {
+	UID         types.UID          `json:"uid"`
+	Labels      map[string]string  `json:"labels,omitempty"`
+	Annotations map[string]*string `json:"annotations,omitempty"`
+}
+
+// patchPod names the UID, so that it cannot land on a namesake. A pod that has gone is no error.
+func (w *writer) patchPod(ctx context.Context, pod *doom.Object, set podMetadata) error {
+	set.UID = pod.UID
+	body, err := json.Marshal(map[string]podMetadata{"metadata": set})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+	defer cancel()
+	if _, err = w.Core.Pods(w.Name).Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }

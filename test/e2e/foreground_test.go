@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
@@ -74,4 +75,48 @@ func TestForegroundHoldsACustomResourceAfterItsOperator(t *testing.T) {
 			t.Errorf("an empty selector matched: %s", event.Message)
 		}
 	}
+}
+
+func TestForegroundChangesTheFateOfNoDescendant(t *testing.T) {
+	t.Parallel()
+	const operator = "example.com/operator"
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyForeground: "Deployment"})
+	finalizers := map[string]string{"finalized": operator, "orphaned": metav1.FinalizerOrphanDependents}
+	owners, sets, pods := map[string]*harness.Object{}, map[string]*harness.Object{}, map[string][]*harness.Pod{}
+	for name := range finalizers {
+		owners[name] = ns.Create(harness.Workload{Name: name}.Deployment())
+	}
+	for name, finalizer := range finalizers {
+		pods[name] = ns.WaitPods("app="+name, 1)
+		sets[name] = ns.List(appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), "app="+name)[0]
+		ns.Patch(sets[name], `{"metadata": {"finalizers": ["`+finalizer+`"]}}`)
+		awaitFinalizer(t, ns, config.ForegroundFinalizer, owners[name])
+	}
+	awaitCollector(ns)
+
+	ns.Delete(owners["finalized"])
+	ns.Delete(owners["orphaned"])
+	ns.WaitGone(owners["orphaned"], sets["orphaned"])
+	harness.Eventually(t, "the ReplicaSet's delete", func() bool { return ns.Current(sets["finalized"]).GetDeletionTimestamp() != nil })
+	provokePass(ns)
+	ns.MustSurvive(slices.Concat(pods["finalized"], pods["orphaned"])...)
+
+	ns.Patch(sets["finalized"], `{"metadata": {"finalizers": null}}`)
+	mustOutlive(t, ns, owners["finalized"], pods["finalized"]...)
+	ns.MustSurvive(pods["orphaned"]...)
+}
+
+func TestForegroundGivesWayWhereItMayNotDelete(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyForeground: "Deployment"})
+	web := ns.Create(harness.Workload{Name: "web"}.Deployment())
+	startBystander(t, ns)
+	pods := ns.WaitPods("app=web", 1)
+	awaitFinalizer(t, ns, config.ForegroundFinalizer, web)
+	refuseDeletes(t, ns, "replicasets", pods[0].Object().OwnerReferences[0].Name, harness.FunctionUser)
+
+	ns.Delete(web)
+	ns.WaitEvent("NotHeld", "Deployment/web", "may not delete ReplicaSet/web-")
+	ns.WaitGone(web)
+	ns.WaitDead(pods...)
 }

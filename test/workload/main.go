@@ -54,7 +54,8 @@ func routes(drainTakes time.Duration) http.Handler {
 		time.Sleep(pause)
 	})
 	mux.HandleFunc("/drain", func(w http.ResponseWriter, r *http.Request) {
-		if status, err := strconv.Atoi(r.FormValue("status")); err == nil && status != http.StatusOK {
+		status, err := strconv.Atoi(r.FormValue("status"))
+		if only := r.FormValue("only"); err == nil && status != http.StatusOK && (only == "" || only == os.Getenv("HOSTNAME")) {
 			note("refused")
 			w.WriteHeader(status)
 			return
