@@ -23,7 +23,7 @@ import (
 	"teardown/internal/hook"
 )
 
-var target = hook.Target{Name: "db-12", UID: "uid-12"}
+var target = hook.Target{Name: "db-12", UID: "uid-12", Teardown: "db"}
 
 // fixture is a pod that is a server on loopback, and a cluster that shows it under any name.
 type fixture struct {
@@ -117,6 +117,7 @@ func (f *fixture) runner() *hook.Runner {
 
 func (f *fixture) start(fields string) *hook.Runner {
 	runner := f.runner()
+	runner.Prepare(f.t.Context(), target.Teardown)
 	runner.Sync(map[hook.Target]config.Hook{target: f.hook(fields)})
 	return runner
 }

@@ -3,6 +3,7 @@ package hook
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -17,40 +18,84 @@ const (
 	readTimeout     = 10 * time.Second
 )
 
-// keyring holds a namespace's Secret in memory. It keeps the last copy that it
-// saw, because an uninstall removes the Secret while the pods still need draining.
+// keyring holds a namespace's Secret in memory. Each open teardown keeps the last
+// copy read since it began, because an uninstall removes the Secret while the pods
+// still need draining. No teardown gets a copy from before its time.
 type keyring struct {
 	cluster   Cluster
 	namespace string
 
+	// reading makes callers that arrive together share one read.
+	reading sync.Mutex
+
 	mu     sync.Mutex
+	copies map[Teardown]secretCopy
+}
+
+type secretCopy struct {
 	secret Secret
 	err    error
 	readAt time.Time
 }
 
-// get returns a nil Secret and no error when there has never been one.
-func (k *keyring) get(ctx context.Context) (Secret, error) {
+// keep drops the copies of all other teardowns, and returns those that are new.
+func (k *keyring) keep(open []Teardown) (begun []Teardown) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if time.Since(k.readAt) >= secretFreshness {
-		k.read(ctx)
+	copies := make(map[Teardown]secretCopy, len(open))
+	for _, teardown := range open {
+		held, known := k.copies[teardown]
+		if copies[teardown] = held; !known {
+			begun = append(begun, teardown)
+		}
 	}
-	return k.secret, k.err
+	k.copies = copies
+	return begun
 }
 
+// get returns a nil Secret and no error when the teardown has never seen one.
+func (k *keyring) get(ctx context.Context, teardown Teardown) (Secret, error) {
+	k.reading.Lock()
+	defer k.reading.Unlock()
+	if time.Since(k.copyOf(teardown).readAt) >= secretFreshness {
+		k.read(ctx)
+	}
+	held := k.copyOf(teardown)
+	return held.secret, held.err
+}
+
+func (k *keyring) copyOf(teardown Teardown) secretCopy {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.copies[teardown]
+}
+
+// read serves the teardowns that are open both before and after it.
 func (k *keyring) read(ctx context.Context) {
+	k.mu.Lock()
+	before := maps.Clone(k.copies)
+	k.mu.Unlock()
+
 	bounded, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	secret, err := k.cluster.HookSecret(bounded, k.namespace)
-	k.err = nil
-	switch {
-	case err == nil && secret != nil:
-		k.secret = secret.Data
-	case err != nil && !apierrors.IsNotFound(err) && k.secret == nil:
-		k.err = readError{fmt.Errorf("reading the Secret %s: %w", config.HookSecret, err)}
-	}
-	if ctx.Err() == nil { // a caller that left must not spoil the next one's read
-		k.readAt = time.Now()
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for teardown, held := range before {
+		if _, open := k.copies[teardown]; !open {
+			continue
+		}
+		held.err = nil
+		switch {
+		case err == nil && secret != nil:
+			held.secret = secret.Data
+		case err != nil && !apierrors.IsNotFound(err) && held.secret == nil:
+			held.err = readError{fmt.Errorf("reading the Secret %s: %w", config.HookSecret, err)}
+		}
+		if ctx.Err() == nil { // a caller that left must not spoil the next one's read
+			held.readAt = time.Now()
+		}
+		k.copies[teardown] = held
 	}
 }

@@ -13,10 +13,15 @@ import (
 	"teardown/config"
 )
 
+// Teardown tells one teardown from every other of its namespace, earlier ones included.
+type Teardown string
+
 // Target is a pod to drain. The UID tells it from a successor of the same name.
 type Target struct {
 	Name string
 	UID  types.UID
+	// Teardown is the one whose copy of the Secret the hook uses.
+	Teardown Teardown
 }
 
 // Result is how a pod's hook has fared so far.
@@ -83,9 +88,14 @@ func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runne
 	}
 }
 
-// Prepare reads the Secret now, for hooks that may start after it has been deleted.
-// A failure shows in the Result of each hook that needs the Secret.
-func (r *Runner) Prepare(ctx context.Context) { _, _ = r.keyring.get(ctx) }
+// Prepare names the open teardowns that have hooks. It reads the Secret for those that
+// are new, whose hooks may start after it has been deleted, and drops the copies of those
+// that are over. A failed read shows in the Result of each hook that needs the Secret.
+func (r *Runner) Prepare(ctx context.Context, open ...Teardown) {
+	if begun := r.keyring.keep(open); len(begun) > 0 {
+		_, _ = r.keyring.get(ctx, begun[0]) // one read serves them all
+	}
+}
 
 // Sync starts the hooks of new targets, and cancels and forgets those of targets
 // that are no longer listed. A hook is retried until then. Sync never blocks.
@@ -121,6 +131,7 @@ func (r *Runner) Close() {
 	r.stop()
 	r.Sync(nil)
 	r.running.Wait()
+	r.keyring.keep(nil)
 }
 
 func (r *Runner) start(target Target, hook config.Hook) *job {
@@ -162,7 +173,7 @@ func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook) (E
 	var secret Secret
 	if needsSecret(hook) {
 		var err error
-		if secret, err = r.keyring.get(ctx); err != nil {
+		if secret, err = r.keyring.get(ctx, target.Teardown); err != nil {
 			return Endpoint{}, err
 		}
 	}

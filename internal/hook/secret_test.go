@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net/http"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -136,12 +137,54 @@ func TestSecretOutlivesItsDeletion(t *testing.T) {
 	f.secret = secret{"db.token": private}
 	f.server.Start()
 	runner := f.runner()
-	runner.Prepare(t.Context())
+	runner.Prepare(t.Context(), target.Teardown)
 	f.change(func() { f.secret = nil })
 	runner.Sync(map[hook.Target]config.Hook{target: f.hook("path: /drain, credentials: db")})
 	// The fifth attempt comes after the Secret has been looked for again.
 	eventually(t, "five attempts have failed", func() bool { return runner.Results()[target.UID].Failures >= 5 })
 	mustFail(t, runner, "503")
+}
+
+func TestDeletedSecretServesNoLaterTeardown(t *testing.T) {
+	t.Parallel()
+	earlier := hook.Target{Name: "web-0", UID: target.UID, Teardown: "web"}
+	for name, open := range map[string][]hook.Teardown{
+		"the earlier one is over":       {target.Teardown},
+		"the earlier one is still open": {earlier.Teardown, target.Teardown},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, requireAuthorization("Bearer "+private))
+			f.secret = secret{"db.token": private}
+			f.server.Start()
+			runner, drain := f.runner(), f.hook("path: /drain, credentials: db")
+			runner.Prepare(t.Context(), earlier.Teardown)
+			f.change(func() { f.secret = nil })
+
+			runner.Prepare(t.Context(), open...)
+			runner.Sync(map[hook.Target]config.Hook{target: drain})
+			mustFail(t, runner, "teardown-hooks is missing")
+			if got := f.received(); len(got) > 0 {
+				t.Errorf("the server got %q", got)
+			}
+
+			runner.Sync(map[hook.Target]config.Hook{earlier: drain})
+			if got, want := outcome(t, runner), slices.Contains(open, earlier.Teardown); got.Drained != want {
+				t.Errorf("the earlier teardown's result = %+v; want drained = %v", got, want)
+			}
+		})
+	}
+}
+
+func TestNewTeardownReadsTheSecretHoweverFreshTheLastRead(t *testing.T) {
+	f := newFixture(t, requireAuthorization("Bearer "+private))
+	f.server.Start()
+	runner := f.runner()
+	runner.Prepare(t.Context(), "web")
+	f.change(func() { f.secret = secret{"db.token": private} })
+	runner.Prepare(t.Context(), "web", target.Teardown)
+	f.change(func() { f.secret = nil })
+	runner.Sync(map[hook.Target]config.Hook{target: f.hook("path: /drain, credentials: db")})
+	mustDrain(t, runner)
 }
 
 func TestMendedSecretTakesEffect(t *testing.T) {

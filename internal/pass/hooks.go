@@ -2,6 +2,8 @@ package pass
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -13,17 +15,18 @@ import (
 
 // runHooks makes the plan's drains the ones that are running.
 func (r *Runner) runHooks(ctx context.Context, d decision) {
-	// An uninstall may remove the Secret long before a later stage needs it.
-	if slices.ContainsFunc(d.Records, func(record plan.Record) bool { return record.HasHooks() && !r.prepared[record.Key] }) {
-		r.hooks.Prepare(ctx)
-	}
-	r.prepared = map[plan.Key]bool{}
+	teardowns := map[plan.Key]hook.Teardown{}
 	for i := range d.Records {
-		r.prepared[d.Records[i].Key] = true
+		if record := &d.Records[i]; record.HasHooks() {
+			// A rule's key comes round again.
+			teardowns[record.Key] = hook.Teardown(fmt.Sprintf("%s@%d", record.Key, record.Started.UnixNano()))
+		}
 	}
+	// An uninstall may remove the Secret long before a later stage needs it.
+	r.hooks.Prepare(ctx, slices.Collect(maps.Values(teardowns))...)
 	wanted := make(map[hook.Target]config.Hook, len(d.Drains))
 	for _, drain := range d.Drains {
-		wanted[hook.Target{Name: drain.Pod.Name, UID: drain.Pod.UID}] = drain.Hook
+		wanted[hook.Target{Name: drain.Pod.Name, UID: drain.Pod.UID, Teardown: teardowns[drain.Teardown]}] = drain.Hook
 	}
 	r.hooks.Sync(wanted)
 }

@@ -54,8 +54,6 @@ type Runner struct {
 
 	setbacks     map[types.UID]*setback
 	hookFailures map[types.UID]int
-	// prepared holds the teardowns for which the hook Secret has been read.
-	prepared map[plan.Key]bool
 }
 
 // Request says what a pass is to be made over.
@@ -142,7 +140,7 @@ type decision struct {
 
 func (r *Runner) decideAndStore(ctx context.Context, request Request) (decision, error) {
 	began := time.Now()
-	if request.Reload || !r.loaded {
+	if request.Reload || !r.loaded || r.book.Behind() {
 		if err := r.reload(ctx, request.Namespace, began.Add(-defaultsMaxAge)); err != nil {
 			return decision{}, err
 		}
@@ -173,17 +171,21 @@ func (r *Runner) decideAndStore(ctx context.Context, request Request) (decision,
 		d.Finalizers = slices.DeleteFunc(d.Finalizers, func(change plan.FinalizerChange) bool { return change.Add })
 		d.storeErr = errors.Join(d.storeErr, err)
 	}
+	if r.book.Behind() {
+		r.changed() // the next pass takes in what the other writer stored
+	}
 	return d, nil
 }
 
 // reconsider decides again with the policy and the stored state as they are now.
 func (r *Runner) reconsider(ctx context.Context, graph *doom.Graph, notBefore time.Time) (decision, error) {
-	kinds, records := r.kindsToRead(), len(r.records)
+	kinds, known := r.kindsToRead(), r.records
 	if err := r.reload(ctx, graph.Namespace, notBefore); err != nil {
 		return decision{}, err
 	}
 	// Another replica's record may be of a deletion that the graph does not show yet.
-	if len(r.records) > records || !slices.Equal(kinds, r.kindsToRead()) {
+	same := slices.EqualFunc(known, r.records, func(a, b plan.Record) bool { return a.Started.Equal(b.Started) })
+	if !same || !slices.Equal(kinds, r.kindsToRead()) {
 		return r.decide(ctx, graph.Namespace)
 	}
 	return r.plan(graph), nil

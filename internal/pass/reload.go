@@ -2,7 +2,6 @@ package pass
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,12 +22,11 @@ const defaultsMaxAge = 20 * time.Second
 func (r *Runner) reload(ctx context.Context, namespace *doom.Object, defaultsNotBefore time.Time) error {
 	mode := config.ModeOf(namespace.Labels)
 	var (
-		state      store.State
 		configMaps []corev1.ConfigMap
 		defaults   policy.InForce
 		group      errgroup.Group
 	)
-	group.Go(func() (err error) { state, err = r.book.Load(ctx); return err })
+	group.Go(func() error { return r.adopt(ctx) })
 	if mode != config.Off {
 		group.Go(func() (err error) { configMaps, err = policy.Read(ctx, r.Client, r.name); return err })
 		group.Go(func() (err error) { defaults, err = r.Defaults.Load(ctx, defaultsNotBefore); return err })
@@ -36,7 +34,6 @@ func (r *Runner) reload(ctx context.Context, namespace *doom.Object, defaultsNot
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	r.adopt(state)
 	if mode == config.Off {
 		r.own.Kept = nil
 	}
@@ -59,23 +56,12 @@ func (r *Runner) reload(ctx context.Context, namespace *doom.Object, defaultsNot
 }
 
 // adopt takes over what an earlier process or another replica stored.
-func (r *Runner) adopt(state store.State) {
-	if !r.loaded {
-		r.own.Kept = state.Policies
+func (r *Runner) adopt(ctx context.Context) error {
+	state, err := r.book.Reload(ctx, store.State{Teardowns: r.records, Policies: r.own.Kept, Finalized: r.finalized})
+	if err == nil {
+		r.records, r.own.Kept, r.finalized = state.Teardowns, state.Policies, state.Finalized
 	}
-	for _, stored := range state.Teardowns {
-		switch i := slices.IndexFunc(r.records, func(own plan.Record) bool { return own.Key == stored.Key }); {
-		case i < 0:
-			r.records = append(r.records, stored)
-		case r.records[i].Started.Equal(stored.Started):
-			r.records[i] = r.records[i].Merge(&stored)
-		}
-	}
-	for _, kind := range state.Finalized {
-		if !slices.Contains(r.finalized, kind) {
-			r.finalized = append(r.finalized, kind)
-		}
-	}
+	return err
 }
 
 // Forget removes all that is stored about a namespace that no longer exists.

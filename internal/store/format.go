@@ -81,9 +81,15 @@ func (e entry) fingerprint() string {
 	if e.Teardown != nil {
 		return fmt.Sprint(e.Teardown.Started.UnixNano(), e.Teardown.Revision)
 	}
+	return e.digest()
+}
+
+func (e entry) digest() string {
 	data, err := json.Marshal(e)
 	return fmt.Sprint(sha256.Sum256(data), err)
 }
+
+func (e entry) sameContent(other entry) bool { return e.digest() == other.digest() }
 
 func (e entry) encode(namespace string) (*corev1.ConfigMap, error) {
 	data, err := json.Marshal(e)

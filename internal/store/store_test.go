@@ -88,7 +88,9 @@ func TestAnotherProcessFindsTheStateAndANamesakeDoesNot(t *testing.T) {
 	must(t, first.SaveFinalized(t.Context(), want.Finalized))
 
 	second := NewBook(configMaps, "shop", "uid")
-	if err := second.SaveTeardowns(t.Context(), []plan.Record{record(5)}); !errors.Is(err, ErrTaken) {
+	later := record(5)
+	later.Started = later.Started.Add(time.Millisecond)
+	if err := second.SaveTeardowns(t.Context(), []plan.Record{later}); !errors.Is(err, ErrTaken) {
 		t.Errorf("a second start of the same teardown: %v, want ErrTaken", err)
 	}
 	if diff := cmp.Diff(want, load(t, second)); diff != "" {
