@@ -10,20 +10,30 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
-	"k8s.io/client-go/tools/clientcmd"
+	"github.com/spf13/pflag"
 
 	"teardown/config"
 	"teardown/internal/prestop"
 )
 
+// noCall is the value of a hook's flag that asks for nothing.
+const noCall = "none"
+
+var hookFlags = []struct {
+	name  string
+	fate  prestop.Fate
+	usage string
+}{
+	{"on-remove", prestop.Removed, "the `hook` for a scale-in"},
+	{"on-restart", prestop.Restarted, "the `hook` for a rollout, an eviction or a deleted pod"},
+	{"on-delete", prestop.Deleted, "the `hook` for a deleted StatefulSet or namespace (default that of --on-remove, for a StatefulSet only)"},
+	{"on-unknown", prestop.Unknown, "the `hook` for when the StatefulSet cannot be read, or the pod has none (default that of --on-remove)"},
+}
+
 type prestopOptions struct {
-	onRemove, onRestart string
-	host, secretDir     string
-	retryFor            time.Duration
-	logTo, copyTo       string
+	host, secretDir string
+	retryFor        time.Duration
+	logTo, copyTo   string
 }
 
 func newPrestopCommand() *cobra.Command {
@@ -33,30 +43,37 @@ func newPrestopCommand() *cobra.Command {
 		Short: "Drain a StatefulSet's pod from its own preStop hook",
 		Long: `Drain a StatefulSet's pod from its own preStop hook.
 
-It reads the pod's StatefulSet, makes one call if the pod's ordinal is being
-removed for good and another if the pod will come back, and waits for the drain.
-Each hook is YAML, written like the drain field of a rule's stage.`,
+It reads the pod's StatefulSet, makes the call that fits why the pod is stopping,
+and waits for the drain. Each hook is YAML, written like the drain field of a
+rule's stage, or "none" for no call.
+
+Always give --on-delete and --on-unknown if the --on-remove call cannot be
+undone, as when it takes a member out of its cluster. They default to that call.`,
 		Example: `  # In an init container, with an emptyDir at /teardown
   teardown prestop --copy-to /teardown
 
-  # As the preStop command
+  # As the preStop command. Only a scale-in decommissions the member.
   /teardown/teardown prestop \
     --on-remove '{port: 8080, path: /decommission, until: {path: /state, equals: empty}}' \
-    --on-restart '{port: 8080, path: /flush}'`,
+    --on-restart '{port: 8080, path: /flush}' \
+    --on-delete '{port: 8080, path: /flush}' \
+    --on-unknown '{port: 8080, path: /flush}'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.onRemove, "on-remove", "", "the `hook` for a scale-in or a deleted StatefulSet")
-	flags.StringVar(&o.onRestart, "on-restart", "", "the `hook` for a rollout, an eviction or a deleted pod")
 	flags.StringVar(&o.host, "host", "", "the `address` to call (default $POD_IP, else that of the host name)")
 	flags.StringVar(&o.secretDir, "secret-dir", "/var/run/secrets/"+config.HookSecret, "the `directory` where the hooks' Secret is mounted")
 	flags.DurationVar(&o.retryFor, "retry-for", 10*time.Second, "how long to retry what keeps failing")
 	flags.StringVar(&o.logTo, "log-to", "", "also write progress and errors to a `file`; /proc/1/fd/1 is the container's log")
 	flags.StringVar(&o.copyTo, "copy-to", "", "copy this program into a `directory`, and do nothing else")
-	cmd.MarkFlagsOneRequired("on-remove", "on-restart", "copy-to")
-	cmd.MarkFlagsMutuallyExclusive("copy-to", "on-remove")
-	cmd.MarkFlagsMutuallyExclusive("copy-to", "on-restart")
+	oneOf := []string{"copy-to"}
+	for _, flag := range hookFlags {
+		flags.String(flag.name, "", flag.usage)
+		cmd.MarkFlagsMutuallyExclusive("copy-to", flag.name)
+		oneOf = append(oneOf, flag.name)
+	}
+	cmd.MarkFlagsOneRequired(oneOf...)
 	return cmd
 }
 
@@ -77,19 +94,16 @@ func (o prestopOptions) run(cmd *cobra.Command) error {
 	} else if o.logTo != "" {
 		cmd.PrintErrln("--log-to:", err)
 	}
-	err := o.drain(cmd.Context(), io.MultiWriter(cmd.OutOrStdout(), log))
+	err := o.drain(cmd.Context(), cmd.Flags(), io.MultiWriter(cmd.OutOrStdout(), log))
 	if err != nil {
 		_, _ = fmt.Fprintln(log, "teardown prestop failed:", err)
 	}
 	return err
 }
 
-func (o prestopOptions) drain(ctx context.Context, log io.Writer) (err error) {
+func (o prestopOptions) drain(ctx context.Context, flags *pflag.FlagSet, log io.Writer) (err error) {
 	stop := prestop.Stop{RetryFor: o.retryFor, Log: log}
-	if stop.OnRemove, err = parseHookFlag("on-remove", o.onRemove); err != nil {
-		return err
-	}
-	if stop.OnRestart, err = parseHookFlag("on-restart", o.onRestart); err != nil {
+	if stop.Hooks, err = parseHookFlags(flags); err != nil {
 		return err
 	}
 	if stop.Secret, err = prestop.ReadSecret(o.secretDir); err != nil {
@@ -102,37 +116,27 @@ func (o prestopOptions) drain(ctx context.Context, log io.Writer) (err error) {
 		return fmt.Errorf("finding the pod's address: %w; set POD_IP from status.podIP, or pass --host", err)
 	}
 	stop.IP = addresses[0].Unmap()
-	stop.Namespace, stop.Read = ownStatefulSets()
+	stop.Namespace, stop.Cluster = prestop.Connect()
 	return stop.Run(ctx)
 }
 
-func parseHookFlag(flag, text string) (*config.Hook, error) {
-	if text == "" {
-		return nil, nil
-	}
+func parseHookFlags(flags *pflag.FlagSet) (map[prestop.Fate]*config.Hook, error) {
 	// The ceilings protect the shared function. Here only the pod itself waits.
 	limits := config.DefaultLimits()
 	limits.MaxHookTimeout = limits.MaxTimeout
-	hook, err := config.ParseHook(text, limits)
-	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-	return &hook, nil
-}
-
-// ownStatefulSets leaves a failure to connect to the read, so that the pod is drained all the same.
-func ownStatefulSets() (string, prestop.ReadStatefulSet) {
-	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{})
-	namespace, _, _ := kubeconfig.Namespace() // fails only when ClientConfig does
-	return namespace, func(ctx context.Context, name string) (*appsv1.StatefulSet, error) {
-		rest, err := kubeconfig.ClientConfig()
-		if err != nil {
-			return nil, fmt.Errorf("the pod needs its service account's token mounted: %w", err)
+	hooks := map[prestop.Fate]*config.Hook{}
+	for _, flag := range hookFlags {
+		if !flags.Changed(flag.name) {
+			continue
 		}
-		client, err := appsclient.NewForConfig(rest)
-		if err != nil {
-			return nil, err
+		hooks[flag.fate] = nil
+		if text := flags.Lookup(flag.name).Value.String(); text != "" && text != noCall {
+			hook, err := config.ParseHook(text, limits)
+			if err != nil {
+				return nil, fmt.Errorf("--%s: %w", flag.name, err)
+			}
+			hooks[flag.fate] = &hook
 		}
-		return client.StatefulSets(namespace).Get(ctx, name, metav1.GetOptions{})
 	}
+	return hooks, nil
 }

@@ -2,23 +2,30 @@ package prestop
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"teardown/internal/doom"
 )
 
-// Fate is what becomes of a pod's ordinal.
+// Fate is why a pod is stopping.
 type Fate string
 
-// The fates.
+// The fates. Each completes a sentence about the pod.
 const (
-	Removed   Fate = "removed for good"
-	Restarted Fate = "restarted"
+	Removed   Fate = "is being removed by a scale-in"
+	Restarted Fate = "is being restarted"
+	Deleted   Fate = "is being deleted with its StatefulSet or namespace"
+	Unknown   Fate = "is stopping for an unknown reason"
 )
 
 const (
@@ -26,36 +33,87 @@ const (
 	readPause   = 500 * time.Millisecond
 )
 
-// ReadStatefulSet reads a StatefulSet of the pod's namespace, and returns the API's own errors.
-type ReadStatefulSet func(ctx context.Context, name string) (*appsv1.StatefulSet, error)
+// Cluster reads from the pod's own namespace, and returns the API's own errors.
+type Cluster interface {
+	StatefulSet(ctx context.Context, name string) (*appsv1.StatefulSet, error)
+	Pod(ctx context.Context, name string) (*corev1.Pod, error)
+	Namespace(ctx context.Context) (*corev1.Namespace, error)
+}
 
+var errNoStatefulSet = errors.New("it is not a StatefulSet's pod; if it should be, set POD_NAME from metadata.name")
+
+// generatedSuffix matches where the five random characters that end the name of a
+// Deployment's pod are all digits. Kubernetes never draws 0, 1 or 3 for them.
+var generatedSuffix = regexp.MustCompile(`[24-9]{5}$`)
+
+// fate is Unknown whenever it returns an error.
 func (s Stop) fate(ctx context.Context) (Fate, error) {
-	name, ordinal, ok := doom.SplitOrdinal(s.Pod)
-	if !ok {
-		return "", fmt.Errorf("%q is not the name of a StatefulSet's pod; set POD_NAME from metadata.name", s.Pod)
-	}
 	for start := time.Now(); ; time.Sleep(readPause) {
 		attempt, cancel := context.WithTimeout(ctx, readTimeout)
-		set, err := s.Read(attempt, name)
+		fate, err := s.readFate(attempt)
 		cancel()
-		switch {
-		case err == nil:
-			return fateOf(set, ordinal), nil
-		case apierrors.IsNotFound(err):
-			return Removed, nil
-		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
-			return "", fmt.Errorf("the pod's service account needs to get the StatefulSet %s: %w", name, err)
-		case ctx.Err() != nil || time.Since(start) >= s.RetryFor:
-			return "", fmt.Errorf("reading the StatefulSet %s: %w", name, err)
+		if err == nil || errors.Is(err, errNoStatefulSet) || denied(err) || ctx.Err() != nil || time.Since(start) >= s.RetryFor {
+			return fate, err
 		}
 	}
 }
 
-func fateOf(set *appsv1.StatefulSet, ordinal int) Fate {
-	first := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
-	replicas := int(ptr.Deref(set.Spec.Replicas, 1))
-	if set.DeletionTimestamp != nil || ordinal < first || ordinal >= first+replicas {
-		return Removed
+func (s Stop) readFate(ctx context.Context) (Fate, error) {
+	name, ordinal, ok := doom.SplitOrdinal(s.Pod)
+	if !ok {
+		return Unknown, errNoStatefulSet
 	}
-	return Restarted
+	// Without a hook of its own a deletion gets the scale-in's, which must not spread to more cases.
+	_, seekDeletion := s.Hooks[Deleted]
+	maybeGenerated := generatedSuffix.MatchString(s.Pod)
+
+	var controller *metav1.OwnerReference
+	if seekDeletion || maybeGenerated {
+		pod, err := s.Cluster.Pod(ctx, s.Pod)
+		if err == nil {
+			controller = metav1.GetControllerOf(pod)
+		} else if !denied(err) && !apierrors.IsNotFound(err) {
+			return Unknown, fmt.Errorf("reading the pod: %w", err)
+		}
+	}
+	if controller != nil && schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind() != doom.StatefulSet {
+		return Unknown, errNoStatefulSet
+	}
+
+	set, err := s.Cluster.StatefulSet(ctx, name)
+	switch gone := apierrors.IsNotFound(err); {
+	case maybeGenerated && controller == nil && (gone || denied(err)):
+		return Unknown, errNoStatefulSet
+	case gone, err == nil && set.DeletionTimestamp != nil:
+		return Deleted, nil
+	case err == nil && seekDeletion && controller != nil && controller.UID != set.UID:
+		return Deleted, nil // and created again under the same name
+	}
+	if seekDeletion {
+		// The namespace controller deletes the pods while their StatefulSet still looks alive.
+		namespace, err := s.Cluster.Namespace(ctx)
+		if err != nil && !denied(err) {
+			return Unknown, fmt.Errorf("reading the namespace: %w", err)
+		}
+		if err == nil && namespace.DeletionTimestamp != nil {
+			return Deleted, nil
+		}
+	}
+	switch {
+	case denied(err):
+		return Unknown, fmt.Errorf("the pod's service account needs to get the StatefulSet %s: %w", name, err)
+	case err != nil:
+		return Unknown, fmt.Errorf("reading the StatefulSet %s: %w", name, err)
+	case hasOrdinal(set, ordinal):
+		return Restarted, nil
+	default:
+		return Removed, nil
+	}
+}
+
+func denied(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }
+
+func hasOrdinal(set *appsv1.StatefulSet, ordinal int) bool {
+	first := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
+	return first <= ordinal && ordinal < first+int(ptr.Deref(set.Spec.Replicas, 1))
 }

@@ -20,33 +20,40 @@ import (
 type Stop struct {
 	Namespace, Pod string
 	IP             netip.Addr
-	// OnRemove and OnRestart are the hooks for each Fate. Either may be nil.
-	OnRemove, OnRestart *config.Hook
-	Secret              hook.Secret
-	Read                ReadStatefulSet
-	// RetryFor is how long the StatefulSet's read, and then the hook, may keep failing.
+	// Hooks has the hook of each Fate, or nil for no call. Deleted and Unknown,
+	// if they are left out, have that of Removed.
+	Hooks   map[Fate]*config.Hook
+	Secret  hook.Secret
+	Cluster Cluster
+	// RetryFor is how long the reads, and then the hook, may keep failing.
 	RetryFor time.Duration
 	Log      io.Writer
 }
 
 // Run makes the call that the pod's fate asks for and waits for the drain.
-// If the fate cannot be read, it drains as for a removal, which loses no data,
-// and still returns an error, so that the kubelet records an Event.
+// If a read fails, it makes the call for Unknown and still returns an error,
+// so that the kubelet records an Event.
 func (s Stop) Run(ctx context.Context) error {
 	fate, unread := s.fate(ctx)
-	if unread != nil {
-		fate = Removed
-		unread = fmt.Errorf("cannot tell a scale-in from a restart, so took it for a scale-in: %w", unread)
+	if errors.Is(unread, errNoStatefulSet) {
+		s.logf("has no ordinal: %v", unread)
+		unread = nil
 	}
-	chosen := s.OnRemove
-	if fate == Restarted {
-		chosen = s.OnRestart
+	chosen, given := s.Hooks[fate]
+	if !given && fate != Restarted {
+		chosen = s.Hooks[Removed]
+	}
+	switch {
+	case unread != nil && given:
+		unread = fmt.Errorf("cannot tell a scale-in from a restart: %w", unread)
+	case unread != nil:
+		unread = fmt.Errorf("cannot tell a scale-in from a restart, so took it for a scale-in, as there is no --on-unknown: %w", unread)
 	}
 	if chosen == nil {
-		s.logf("is being %s, and has no hook for that", fate)
+		s.logf("%s, and has no hook for that", fate)
 		return unread
 	}
-	s.logf("is being %s; draining", fate)
+	s.logf("%s; draining", fate)
 	if err := s.drain(ctx, *chosen); err != nil {
 		return errors.Join(fmt.Errorf("pod %s was not drained: %w", s.Pod, err), unread)
 	}

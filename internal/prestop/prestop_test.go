@@ -1,6 +1,7 @@
 package prestop_test
 
 import (
+	gocmp "cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/hook"
@@ -24,68 +27,146 @@ import (
 )
 
 func set(start, replicas int32) *appsv1.StatefulSet {
-	return &appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{Replicas: &replicas, Ordinals: &appsv1.StatefulSetOrdinals{Start: start}}}
+	return &appsv1.StatefulSet{
+		ObjectMeta: metav1.ObjectMeta{Name: "my-db", UID: "set"},
+		Spec:       appsv1.StatefulSetSpec{Replicas: &replicas, Ordinals: &appsv1.StatefulSetOrdinals{Start: start}},
+	}
 }
 
-func TestRun(t *testing.T) {
-	const removal, restart = "/remove/10 /status", "/restart"
+func ownedBy(kind string, uid types.UID) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, UID: uid, Controller: new(true)}}}}
+}
+
+var (
+	errForbidden = apierrors.NewForbidden(appsv1.Resource("statefulsets"), "my-db", errors.New("no"))
+	errNotFound  = apierrors.NewNotFound(appsv1.Resource("statefulsets"), "my-db")
+)
+
+// cluster forbids the read of a pod or a namespace that it lacks.
+type cluster struct {
+	set                  *appsv1.StatefulSet
+	pod                  *corev1.Pod
+	namespace            *corev1.Namespace
+	setErr, namespaceErr error
+}
+
+func (c cluster) StatefulSet(_ context.Context, name string) (*appsv1.StatefulSet, error) {
+	if c.set == nil || c.set.Name != name {
+		return nil, gocmp.Or[error](c.setErr, errNotFound)
+	}
+	return c.set, nil
+}
+
+func (c cluster) Pod(context.Context, string) (*corev1.Pod, error) {
+	if c.pod == nil {
+		return nil, errForbidden
+	}
+	return c.pod, nil
+}
+
+func (c cluster) Namespace(context.Context) (*corev1.Namespace, error) {
+	if c.namespace == nil {
+		return nil, gocmp.Or[error](c.namespaceErr, errForbidden)
+	}
+	return c.namespace, nil
+}
+
+// run gives each fate the hook at a path, or no call for "", and returns the paths that were called.
+func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Fate]string) (string, error) {
+	t.Helper()
+	var paths []string
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		paths = append(paths, r.URL.Path)
+		if r.Header.Get("Authorization") != "Bearer token" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	address := netip.MustParseAddrPort(server.Listener.Addr().String())
+	stop.IP, stop.Log, stop.Hooks = address.Addr(), io.Discard, map[prestop.Fate]*config.Hook{}
+	for fate, path := range hooks {
+		if stop.Hooks[fate] = nil; path == "" {
+			continue
+		}
+		parsed, err := config.ParseHook(fmt.Sprintf("{port: %d, credentials: db, path: %s}", address.Port(), path), config.DefaultLimits())
+		if err != nil {
+			t.Fatal(err)
+		}
+		stop.Hooks[fate] = &parsed
+	}
+	err := stop.Run(t.Context())
+	server.Close()
+	return strings.Join(paths, " "), err
+}
+
+func TestWhichCallIsMade(t *testing.T) {
+	const remove, restart, deletion, unknown = "/remove", "/restart", "/delete", "/unknown"
 	deleted := set(0, 11)
 	deleted.DeletionTimestamp = new(metav1.Now())
-	sets := appsv1.Resource("statefulsets")
+	terminating := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}
+	own, replica := ownedBy("StatefulSet", "set"), ownedBy("ReplicaSet", "other")
 	tests := []struct {
-		name            string
-		set             *appsv1.StatefulSet
-		err             error
-		token           string
-		want, wantError string
+		name, pod string
+		cluster   cluster
+		// want is the call with all four hooks, and byDefault that with the first two.
+		want, byDefault, wantError string
 	}{
-		{name: "scale-in", set: set(0, 10), want: removal},
-		{name: "rollout", set: set(0, 11), want: restart},
-		{name: "rollout with ordinals.start", set: set(9, 2), want: restart},
-		{name: "below ordinals.start", set: set(11, 20), want: removal},
-		{name: "set being deleted", set: deleted, want: removal},
-		{name: "set gone", err: apierrors.NewNotFound(sets, "my-db"), want: removal},
-		{name: "no rights", err: apierrors.NewForbidden(sets, "my-db", errors.New("no")), want: removal, wantError: "needs to get the StatefulSet"},
-		{name: "API down", err: io.EOF, want: removal, wantError: "took it for a scale-in"},
-		{name: "wrong token", set: set(0, 1), token: "-old", want: "/remove/10", wantError: "was not drained: POST \"/remove/$(POD_ORDINAL)\""},
+		{name: "scale-in", cluster: cluster{set: set(0, 10)}, want: remove, byDefault: remove},
+		{name: "rollout", cluster: cluster{set: set(0, 11)}, want: restart, byDefault: restart},
+		{name: "rollout, with every right", cluster: cluster{set: set(0, 11), pod: own, namespace: &corev1.Namespace{}}, want: restart, byDefault: restart},
+		{name: "rollout with ordinals.start", cluster: cluster{set: set(9, 2)}, want: restart, byDefault: restart},
+		{name: "below ordinals.start", cluster: cluster{set: set(11, 20)}, want: remove, byDefault: remove},
+		{name: "set being deleted", cluster: cluster{set: deleted}, want: deletion, byDefault: remove},
+		{name: "set gone", want: deletion, byDefault: remove},
+		{name: "set created again", cluster: cluster{set: set(0, 11), pod: ownedBy("StatefulSet", "old")}, want: deletion, byDefault: restart},
+		{name: "set created again, smaller", cluster: cluster{set: set(0, 1), pod: ownedBy("StatefulSet", "old")}, want: deletion, byDefault: remove},
+		{name: "orphan that awaits adoption", cluster: cluster{set: set(0, 11), pod: &corev1.Pod{}}, want: restart, byDefault: restart},
+		{name: "namespace deleted", cluster: cluster{set: set(0, 11), namespace: terminating}, want: deletion, byDefault: restart},
+		{name: "namespace deleted during a scale-in", cluster: cluster{set: set(0, 1), namespace: terminating}, want: deletion, byDefault: remove},
+		{name: "no rights", cluster: cluster{setErr: errForbidden}, want: unknown, byDefault: remove, wantError: "needs to get the StatefulSet"},
+		{name: "API down", cluster: cluster{setErr: io.EOF}, want: unknown, byDefault: remove, wantError: "cannot tell a scale-in from a restart"},
+		{name: "Deployment", pod: "web-5d4f8c7b9-x2k4q", cluster: cluster{setErr: io.EOF, namespace: terminating}, want: unknown, byDefault: remove},
+		{name: "Deployment, all digits", pod: "web-5d4f8c7b9-24679", want: unknown, byDefault: remove},
+		{name: "Deployment, all digits, no rights", pod: "web-5d4f8c7b9-24679", cluster: cluster{setErr: errForbidden}, want: unknown, byDefault: remove},
+		{name: "Deployment, all digits, name cut short", pod: "web-1024679", want: unknown, byDefault: remove},
+		{name: "ReplicaSet named like a set", pod: "my-db-24679", cluster: cluster{set: set(24679, 1), pod: replica}, want: unknown, byDefault: remove},
+		{name: "ordinal like a random suffix", pod: "my-db-24679", cluster: cluster{set: set(24679, 1)}, want: restart, byDefault: restart},
+		{name: "ordinal like a random suffix, set gone", pod: "my-db-24679", cluster: cluster{pod: own}, want: deletion, byDefault: remove},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			var paths []string
-			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				paths = append(paths, r.URL.Path)
-				if r.Header.Get("Authorization") != "Bearer token" {
-					w.WriteHeader(http.StatusUnauthorized)
+			stop := prestop.Stop{Pod: gocmp.Or(tt.pod, "my-db-10"), Cluster: tt.cluster, Secret: hook.Secret{"db.token": []byte("token")}}
+			check := func(hooks map[prestop.Fate]string, want string) {
+				t.Helper()
+				got, err := run(t, stop, hooks)
+				if got != want || (err == nil) != (tt.wantError == "") || err != nil && !strings.Contains(err.Error(), tt.wantError) {
+					t.Errorf("with %q: called %q, error %v; want %q, error %q", hooks, got, err, want, tt.wantError)
 				}
-			}))
-			address := netip.MustParseAddrPort(server.Listener.Addr().String())
-			parse := func(fields string) *config.Hook {
-				parsed, err := config.ParseHook(fmt.Sprintf("{port: %d, credentials: db, %s}", address.Port(), fields), config.DefaultLimits())
-				if err != nil {
-					t.Fatal(err)
-				}
-				return &parsed
 			}
-			err := prestop.Stop{
-				Pod: "my-db-10", IP: address.Addr(), Log: io.Discard,
-				OnRemove:  parse("path: /remove/$(POD_ORDINAL), until: {path: /status}"),
-				OnRestart: parse("path: /restart"),
-				Secret:    hook.Secret{"db.token": []byte("token" + tt.token)},
-				Read: func(_ context.Context, name string) (*appsv1.StatefulSet, error) {
-					if name != "my-db" {
-						t.Errorf("it read the StatefulSet %q", name)
-					}
-					return tt.set, tt.err
-				},
-			}.Run(t.Context())
-			server.Close()
-			if got := strings.Join(paths, " "); got != tt.want {
-				t.Errorf("requests = %q; want %q", got, tt.want)
-			}
-			if (err == nil) != (tt.wantError == "") || err != nil && !strings.Contains(err.Error(), tt.wantError) {
-				t.Errorf("Run = %v; want %q", err, tt.wantError)
-			}
+			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Restarted: restart, prestop.Deleted: deletion, prestop.Unknown: unknown}, tt.want)
+			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Restarted: restart}, tt.byDefault)
+			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Deleted: "", prestop.Unknown: ""}, map[string]string{remove: remove}[tt.want])
 		})
+	}
+}
+
+func TestFailedReadOfTheNamespaceIsNoScaleIn(t *testing.T) {
+	stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1), namespaceErr: io.EOF}}
+	got, err := run(t, stop, map[prestop.Fate]string{prestop.Removed: "/remove", prestop.Deleted: "", prestop.Unknown: ""})
+	if got != "" || !errors.Is(err, io.EOF) {
+		t.Errorf("called %q, error %v; want no call, and the read's error", got, err)
+	}
+}
+
+func TestRunWaitsForTheDrainAndReportsAFailure(t *testing.T) {
+	for token, want := range map[string]struct{ calls, err string }{
+		"token": {"/remove/10 /status", "<nil>"},
+		"old":   {"/remove/10", `was not drained: POST "/remove/$(POD_ORDINAL)"`},
+	} {
+		stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1)}, Secret: hook.Secret{"db.token": []byte(token)}}
+		got, err := run(t, stop, map[prestop.Fate]string{prestop.Removed: "/remove/$(POD_ORDINAL), until: {path: /status}"})
+		if got != want.calls || !strings.Contains(fmt.Sprint(err), want.err) {
+			t.Errorf("called %q, error %v; want %+v", got, err, want)
+		}
 	}
 }
 
