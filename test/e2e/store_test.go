@@ -1,0 +1,17 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"teardown/config"
+	"teardown/internal/store/storetest"
+	"teardown/test/harness"
+)
+
+func TestStoreLosesNoWritersProgress(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Off, nil)
+	storetest.TwoWriters(t, ns.Client.CoreV1().ConfigMaps(ns.Name))
+}
