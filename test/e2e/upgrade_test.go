@@ -1,0 +1,153 @@
+//go:build e2e && upgrade
+
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"teardown/config"
+	"teardown/test/harness"
+)
+
+const releasedCommit = "c0ce342"
+
+// upgradePath is one way to install the release, and to go from it to the working tree.
+type upgradePath struct {
+	name    string
+	install func(installer, harness.Release)
+	upgrade func(installer)
+}
+
+var upgradePaths = []upgradePath{
+	{
+		name: "kubectl",
+		install: func(i installer, release harness.Release) {
+			objects := withoutKinds(harness.Objects(i.t, release.Manifest), "Namespace")
+			// Applying prunes nothing, and no later test may meet what only the release has.
+			i.t.Cleanup(func() { i.remove(objects) })
+			i.apply(objects)
+		},
+		upgrade: func(i installer) { i.apply(i.standalone) },
+	},
+	{
+		name: "helm",
+		install: func(i installer, release harness.Release) {
+			i.helmInstall(release.Chart, "--set", "image="+release.Image)
+		},
+		upgrade: func(i installer) {
+			i.helm("upgrade", "teardown", filepath.Join(harness.Root(), "deploy", "chart"), "--wait", "--set", "image="+harness.Image(i.t, "./cmd/teardown"))
+		},
+	},
+}
+
+// onEachUpgradePath runs a test on a cluster that has the release alone. upgrade returns
+// once the working tree's function is the only one.
+func onEachUpgradePath(t *testing.T, test func(t *testing.T, upgrade func())) {
+	t.Helper()
+	release := harness.BuildRelease(t, releasedCommit)
+	for _, path := range upgradePaths {
+		t.Run(path.name, func(t *testing.T) {
+			install, function := bareCluster(t)
+			mustRun := func(image string) {
+				t.Helper()
+				function.WaitReady()
+				if running := install.functionPods("{.items[*].spec.containers[0].image}"); running != image {
+					t.Fatalf("the function runs %q, want %q", running, image)
+				}
+			}
+			path.install(install, release)
+			mustRun(release.Image)
+			test(t, func() {
+				path.upgrade(install)
+				mustRun(harness.Image(t, "./cmd/teardown"))
+			})
+		})
+	}
+}
+
+func TestUpgradeInMidDrain(t *testing.T) {
+	onEachUpgradePath(t, func(t *testing.T, upgrade func()) {
+		drains := []pausedDrain{pauseInMidDrain(t, config.Enforce), pauseInMidDrain(t, config.Strict)}
+		upgrade()
+		for _, drain := range drains {
+			drain.ns.MustSurvive(drain.db...)
+			drain.resume()
+		}
+		for _, drain := range drains {
+			drain.mustFinishInOrder(t)
+		}
+	})
+}
+
+// pausedDrain is a teardown whose first stage is over. In its second, the first pod has
+// drained and cannot be deleted until resume is called, and the others are held.
+type pausedDrain struct {
+	ns *harness.Namespace
+	// front and db are in the order in which they must go.
+	front, db []*harness.Pod
+	resume    func()
+}
+
+func pauseInMidDrain(t *testing.T, mode config.Mode) pausedDrain {
+	t.Helper()
+	ns := harness.NewNamespace(t, mode, harness.Policy{config.KeyRules: `
+- name: shop
+  selector: app in (front, db)
+  settle: 1m
+  stages:
+    - name: front
+      selector: app=front
+      drain: {port: http, path: /drain}
+    - name: db
+      order: reverse-ordinal
+      grace: 45s
+      drain: {port: http, path: /drain, until: {path: /status, jsonPath: "{.state}", equals: idle}}
+`})
+	front := harness.Workload{Name: "front", Grace: 600, Linger: harness.Forever}
+	db := harness.Workload{Name: "db", Replicas: 3, Linger: time.Second, Env: map[string]string{"DRAIN_TAKES": "500ms"}}
+	frontSet, dbSet := ns.Create(front.StatefulSet()), ns.Create(db.StatefulSet())
+	startBystander(t, ns)
+	d := pausedDrain{ns: ns, front: ns.WaitPods(front.Selector(), 1), db: harness.Reversed(ns.WaitPods(db.Selector(), 3))}
+	waitForGate(t, ns, d.db[0], true)
+
+	ns.Delete(frontSet)
+	ns.Delete(dbSet)
+	ns.WaitTerminating(d.front...)
+	d.resume = refuseDeletes(t, ns, "pods", d.db[0].Name, harness.FunctionUser)
+	d.front[0].Kill()
+	ns.WaitEvent("DeleteRefused", d.db[0].Name)
+	mustNote(t, d.db[:1], "drain", "idle")
+	mustNeverNote(t, "drain", d.db[1:]...)
+
+	// From here on only the release's record knows the order, the hook and the grace.
+	ns.SetPolicy(harness.Policy{config.KeyStatefulSetOrder: "parallel"})
+	return d
+}
+
+func (d pausedDrain) mustFinishInOrder(t *testing.T) {
+	t.Helper()
+	all := slices.Concat(d.front, d.db)
+	d.ns.MustGoInOrder(harness.OneByOne(all...)...)
+	d.ns.MustBeDeletedBy(harness.FunctionUser, 45, d.db...)
+	mustNote(t, d.db, "drain", "idle", "sigterm")
+	for i, pod := range d.db[1:] {
+		if before := d.db[i]; pod.Noted("drain").Before(before.Noted("exit")) {
+			t.Errorf("%s was drained while %s still ran", pod.Name, before.Name)
+		}
+	}
+	for _, pod := range all {
+		if calls := strings.Count(pod.Log(), " drain\n"); calls != 1 {
+			t.Errorf("the hook of %s was called %d times, want once", pod.Name, calls)
+		}
+	}
+	d.ns.WaitEvent("TeardownFinished", "rule shop", "(completed)", fmt.Sprint(len(all), " pods"))
+	if started := d.ns.Events("TeardownStarted"); len(started) != 1 {
+		t.Errorf("%d teardowns were started, want the release's alone", len(started))
+	}
+	harness.Eventually(t, "the record to go", func() bool { return len(d.ns.Records()) == 0 })
+}

@@ -1,0 +1,7 @@
+# Not in CI: it builds a second commit, and needs the history that a shallow clone lacks.
+
+.PHONY: test-upgrade
+
+test-upgrade: ## Upgrade from the last release in the middle of a drain, by kubectl and by Helm
+	@hack/tools.sh helm
+	$(subst -tags e2e,-tags 'e2e upgrade',$(E2E)) -run '^TestUpgrade'
