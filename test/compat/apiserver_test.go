@@ -1,0 +1,341 @@
+package compat
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
+)
+
+type object = unstructured.Unstructured
+
+func parseObjects(t *testing.T, manifest string) []*object {
+	t.Helper()
+	var objects []*object
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
+		var o *object
+		err := decoder.Decode(&o)
+		if errors.Is(err, io.EOF) {
+			return objects
+		}
+		must(t, err)
+		if o != nil {
+			objects = append(objects, o)
+		}
+	}
+}
+
+// apiServer is the least that the programs can run against, so that what they send and
+// print can be seen without a cluster. It has no collector and no admission, allows
+// everything, and removes an object as soon as it is deleted and has no finalizer.
+type apiServer struct {
+	url string
+	// kubeconfig is the variable that leads a program here.
+	kubeconfig string
+
+	mu      sync.Mutex
+	objects map[string]*object
+	// changes is the whole history. A resourceVersion is a length of it.
+	changes []change
+	// calls are each namespace's deletes of pods and calls to their hooks, in order.
+	calls map[string][]string
+}
+
+type change struct {
+	how    watch.EventType
+	object *object
+}
+
+var servedKinds = map[string][]string{
+	"v1":      {"Namespace", "Pod", "Service", "ConfigMap", "Secret", "Event"},
+	"apps/v1": {"StatefulSet", "Deployment", "ReplicaSet"},
+}
+
+func resourceOf(kind string) string { return strings.ToLower(kind) + "s" }
+
+func keyOf(o *object) string {
+	return resourceOf(o.GetKind()) + "/" + o.GetNamespace() + "/" + o.GetName()
+}
+
+// startAPIServer serves the objects. Each pod runs, and its port "http" answers 200.
+func startAPIServer(t *testing.T, manifest string) *apiServer {
+	t.Helper()
+	s := &apiServer{objects: map[string]*object{}, calls: map[string][]string{}}
+	now := time.Now().UTC()
+	times := strings.NewReplacer("$NOW", now.Format(time.RFC3339), "$SOON", now.Add(time.Hour).Format(time.RFC3339))
+	for _, o := range parseObjects(t, times.Replace(manifest)) {
+		if o.GetKind() == "Pod" {
+			s.runPod(t, o)
+		}
+		s.save(watch.Added, o)
+	}
+	server := httptest.NewServer(s)
+	t.Cleanup(server.Close)
+	file := filepath.Join(t.TempDir(), "kubeconfig")
+	must(t, os.WriteFile(file, fmt.Appendf(nil,
+		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL), 0o600))
+	s.url, s.kubeconfig = server.URL, "KUBECONFIG="+file
+	return s
+}
+
+func (s *apiServer) runPod(t *testing.T, o *object) {
+	t.Helper()
+	namespace, name := o.GetNamespace(), o.GetName()
+	pod := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.calls[namespace] = append(s.calls[namespace], r.Method+" "+name+r.RequestURI)
+	}))
+	t.Cleanup(pod.Close)
+	address := netip.MustParseAddrPort(pod.Listener.Addr().String())
+	must(t, yaml.Unmarshal(fmt.Appendf(nil, `
+spec: {nodeName: node, terminationGracePeriodSeconds: 30, containers: [{name: app, ports: [{name: http, containerPort: %d}]}]}
+status: {phase: Running, podIP: %q, conditions: [{type: Ready, status: "True"}]}`, address.Port(), address.Addr()), &o.Object))
+}
+
+// save takes the object over: nobody changes it afterwards.
+func (s *apiServer) save(how watch.EventType, o *object) *object {
+	o.SetUID(cmp.Or(o.GetUID(), types.UID(o.GetNamespace()+"-"+o.GetName())))
+	o.SetResourceVersion(strconv.Itoa(len(s.changes) + 1))
+	s.objects[keyOf(o)] = o
+	if o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0 && how == watch.Modified {
+		how = watch.Deleted
+		delete(s.objects, keyOf(o))
+	}
+	s.changes = append(s.changes, change{how, o})
+	return o
+}
+
+// history is every version of every object so far, from a resourceVersion on.
+func (s *apiServer) history(from int) []change {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changes[from:]
+}
+
+// dropFinalizers lets slow objects go.
+func (s *apiServer) dropFinalizers(keys ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range keys {
+		o := s.objects[key].DeepCopy()
+		o.SetFinalizers(nil)
+		s.save(watch.Modified, o)
+	}
+}
+
+func (s *apiServer) callsIn(namespace string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return strings.Join(s.calls[namespace], ", ")
+}
+
+var resourcePath = regexp.MustCompile(`^/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))??(?:/([^/]+)(?:/([^/]+))?)?$`)
+
+// request is one about a resource.
+type request struct {
+	*http.Request
+	apiVersion, kind, namespace, resource, name string
+}
+
+func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	var reply any = apierrors.NewNotFound(schema.GroupResource{}, "")
+	if path := resourcePath.FindStringSubmatch(r.URL.Path); path != nil {
+		q := request{Request: r, apiVersion: path[1] + path[2], namespace: path[3], resource: path[4], name: path[5]}
+		for _, kind := range servedKinds[q.apiVersion] {
+			if resourceOf(kind) == q.resource {
+				q.kind = kind
+			}
+		}
+		if query := r.URL.Query(); query.Has("sendInitialEvents") {
+			reply = apierrors.NewBadRequest("list first")
+		} else if query.Has("watch") {
+			s.watch(w, q)
+			return
+		} else {
+			reply = s.answer(q)
+		}
+	} else if r.URL.Path == "/api" {
+		reply = metav1.APIVersions{Versions: []string{"v1"}}
+	} else if r.URL.Path == "/apis" {
+		v1 := metav1.GroupVersionForDiscovery{GroupVersion: "apps/v1", Version: "v1"}
+		reply = metav1.APIGroupList{Groups: []metav1.APIGroup{{Name: "apps", Versions: []metav1.GroupVersionForDiscovery{v1}, PreferredVersion: v1}}}
+	}
+	if failure, failed := reply.(*apierrors.StatusError); failed {
+		status := failure.Status()
+		status.APIVersion, status.Kind = "v1", "Status"
+		reply = status
+		w.WriteHeader(int(status.Code))
+	}
+	_ = json.NewEncoder(w).Encode(reply)
+}
+
+func (s *apiServer) answer(q request) any {
+	body, _ := io.ReadAll(q.Body)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	everything := []string{"*"}
+	switch existing := s.objects[q.resource+"/"+q.namespace+"/"+q.name]; {
+	case q.resource == "":
+		return discover(q.apiVersion)
+	case q.resource == "selfsubjectrulesreviews":
+		return authorizationv1.SelfSubjectRulesReview{Status: authorizationv1.SubjectRulesReviewStatus{
+			ResourceRules: []authorizationv1.ResourceRule{{Verbs: everything, APIGroups: everything, Resources: everything}},
+		}}
+	case strings.HasSuffix(q.resource, "accessreviews"):
+		return authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}
+	case q.Method == http.MethodPost || q.Method == http.MethodPut:
+		return s.write(q, body)
+	case q.name == "":
+		return s.list(q)
+	case existing == nil:
+		return apierrors.NewNotFound(schema.GroupResource{Resource: q.resource}, q.name)
+	case q.Method == http.MethodDelete:
+		return s.remove(q, existing.DeepCopy(), body)
+	case q.Method == http.MethodPatch:
+		var patch metav1.PartialObjectMetadata
+		if err := json.Unmarshal(body, &patch); err != nil {
+			return apierrors.NewBadRequest("only a merge patch of finalizers is understood")
+		}
+		patched := existing.DeepCopy()
+		patched.SetFinalizers(patch.Finalizers)
+		return q.view(s.save(watch.Modified, patched))
+	default:
+		return q.view(existing)
+	}
+}
+
+func discover(apiVersion string) metav1.APIResourceList {
+	list := metav1.APIResourceList{GroupVersion: apiVersion}
+	for _, kind := range servedKinds[apiVersion] {
+		list.APIResources = append(list.APIResources, metav1.APIResource{
+			Name: resourceOf(kind), Kind: kind, Namespaced: kind != "Namespace", Verbs: []string{"get", "list", "watch", "patch", "delete"},
+		})
+	}
+	return list
+}
+
+func (s *apiServer) write(q request, body []byte) any {
+	typed, kind, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
+	if err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	o := &object{}
+	if o.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed); err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	o.SetGroupVersionKind(*kind)
+	o.SetNamespace(q.namespace)
+	switch {
+	case q.Method == http.MethodPut:
+		return s.save(watch.Modified, o)
+	case s.objects[keyOf(o)] != nil:
+		return apierrors.NewAlreadyExists(schema.GroupResource{Resource: q.resource}, o.GetName())
+	default:
+		return s.save(watch.Added, o)
+	}
+}
+
+func (s *apiServer) remove(q request, o *object, body []byte) any {
+	var options metav1.DeleteOptions
+	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, new(schema.FromAPIVersionAndKind("v1", "DeleteOptions")), &options); err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	if o.GetAnnotations()["refuse-delete"] != "" {
+		return apierrors.NewForbidden(schema.GroupResource{Resource: q.resource}, q.name, errors.New("it is protected"))
+	}
+	if len(options.DryRun) > 0 || o.GetDeletionTimestamp() != nil {
+		return q.view(o)
+	}
+	var grace int64
+	if o.GetKind() == "Pod" {
+		grace = ptr.Deref(options.GracePeriodSeconds, 30)
+		s.calls[q.namespace] = append(s.calls[q.namespace], fmt.Sprintf("delete %s with grace %d", q.name, grace))
+	}
+	o.SetDeletionGracePeriodSeconds(&grace)
+	o.SetDeletionTimestamp(new(metav1.NewTime(time.Now().Add(time.Duration(grace) * time.Second))))
+	return q.view(s.save(watch.Modified, o))
+}
+
+func (s *apiServer) list(q request) any {
+	items := []*object{}
+	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
+		if q.selects(s.objects[key]) {
+			items = append(items, q.view(s.objects[key]))
+		}
+	}
+	list := map[string]any{"apiVersion": q.apiVersion, "kind": q.kind + "List", "items": items, "metadata": metav1.ListMeta{ResourceVersion: strconv.Itoa(len(s.changes))}}
+	if q.wantsMetadata() {
+		list["apiVersion"], list["kind"] = "meta.k8s.io/v1", "PartialObjectMetadataList"
+	}
+	return list
+}
+
+func (s *apiServer) watch(w http.ResponseWriter, q request) {
+	seen, _ := strconv.Atoi(q.URL.Query().Get("resourceVersion"))
+	for ; q.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+		for _, c := range s.history(seen) {
+			if seen++; q.selects(c.object) {
+				_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(c.how), Object: runtime.RawExtension{Object: q.view(c.object)}})
+			}
+		}
+		_ = http.NewResponseController(w).Flush()
+	}
+}
+
+func (q request) selects(o *object) bool {
+	if o.GetKind() != q.kind || (q.namespace != "" && q.namespace != o.GetNamespace()) {
+		return false
+	}
+	byLabel, labelErr := labels.Parse(q.URL.Query().Get("labelSelector"))
+	byField, fieldErr := fields.ParseSelector(q.URL.Query().Get("fieldSelector"))
+	if labelErr != nil || fieldErr != nil {
+		return false
+	}
+	values := fields.Set{}
+	for _, term := range byField.Requirements() {
+		values[term.Field], _, _ = unstructured.NestedString(o.Object, strings.Split(term.Field, ".")...)
+	}
+	return byLabel.Matches(labels.Set(o.GetLabels())) && byField.Matches(values)
+}
+
+func (q request) wantsMetadata() bool {
+	return strings.Contains(q.Header.Get("Accept"), "as=PartialObjectMetadata")
+}
+
+// view is the object in the form that the client asked for.
+func (q request) view(o *object) *object {
+	if !q.wantsMetadata() {
+		return o
+	}
+	return &object{Object: map[string]any{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": o.Object["metadata"]}}
+}
