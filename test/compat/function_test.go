@@ -29,6 +29,8 @@ func mustComeToKeep(t *testing.T, class string, deadline time.Time, look func(fa
 	if *freeze {
 		time.Sleep(settled)
 	}
+	// One loss uses the patience up, and must not make the later checks fail too.
+	deadline = time.Now().Add(max(time.Until(deadline), settled))
 	found := facts{}
 	for look(found); !*freeze && len(found.lost(t, class)) > 0 && time.Now().Before(deadline); look(found) {
 		time.Sleep(100 * time.Millisecond)
