@@ -37,7 +37,7 @@ func (p *pass) awaitDescendants(owner *doom.Object, listed bool) bool {
 		if len(left) > 0 {
 			p.notice(&r, TimedOut, owner.Ref, fmt.Sprintf("%s has waited %v for its descendants, and is left to Kubernetes. Nothing is forced. Still there: %s.", owner, r.Rule.Timeout.Duration, nameSome(left)))
 		}
-		return false
+		return p.stopWaiting(r)
 	}
 	if owner.WaitsOnlyForUs() {
 		if obstacle := p.obstacle(owner, left); obstacle != "" {
@@ -47,17 +47,28 @@ func (p *pass) awaitDescendants(owner *doom.Object, listed bool) bool {
 		p.deleteDependents(owner, r.Key)
 	}
 	if len(left) == 0 && (owner.WaitsOnlyForUs() || owner.DeletingDependents()) {
-		return false
+		return p.stopWaiting(r)
 	}
 	waitsFor := "its other finalizers"
 	if len(left) > 0 {
 		waitsFor = nameSome(left) + " to be gone"
 		p.notice(&r, WaitingForDescendants, owner.Ref, fmt.Sprintf("%s stays until these are gone: %s.", owner, nameSome(left)))
 	}
+	// Stored even without descendants, or each restart would begin the wait anew.
+	r.Revision = max(r.Revision, 1)
 	p.recheckAt(r.Deadline())
 	p.Plan.Records = append(p.Plan.Records, r)
 	p.Open = append(p.Open, Status{Summary: *r.summary(), Owners: []doom.Ref{owner.Ref}, Keys: []config.Key{config.KeyForeground, config.KeyTimeout}, Stage: "descendants", WaitsFor: waitsFor})
 	return true
+}
+
+// stopWaiting keeps a stored record until the finalizer is off: that write may fail, and
+// the next pass must not begin the wait anew.
+func (p *pass) stopWaiting(r Record) (stay bool) {
+	if r.Stored() {
+		p.Plan.Records = append(p.Plan.Records, r)
+	}
+	return false
 }
 
 func (p *pass) foregroundRecord(owner *doom.Object) (r Record, resumed bool) {
@@ -94,7 +105,7 @@ func (p *pass) descendants(owner *doom.Object, r *Record) []*doom.Object {
 			}
 		}
 	}
-	if len(r.Via) > known || (len(found) > 0 && !r.Stored()) {
+	if len(r.Via) > known {
 		r.Revision++
 	}
 	slices.SortFunc(found, doom.ByName)

@@ -85,6 +85,25 @@ func TestAnOwnerThatDoesNotWait(t *testing.T) {
 	})
 }
 
+func TestAnOwnersTimeoutBeginsOnlyOnce(t *testing.T) {
+	s := newScene(t, nil)
+	s.Foreground = []schema.GroupKind{doom.Deployment}
+	s.add(doom.Deployment, "app", nil).Finalizers = []string{"example.com/operator"}
+	s.pass("hold app")
+	s.deleteByHand("app")
+	s.pass()
+	s.Now = s.last.Recheck
+	s.restart()
+	s.pass("free app")
+	// That write failed.
+	s.setFinalizer("app", config.ForegroundFinalizer, true)
+	s.pass("free app")
+	s.pass()
+	if len(s.Records) > 0 {
+		t.Errorf("the record outlasts the finalizer: %+v", s.Records)
+	}
+}
+
 // listedDeployment is app, its ReplicaSet with a finalizer, and a pod.
 func listedDeployment(t *testing.T, finalizers ...string) *scene {
 	t.Helper()
