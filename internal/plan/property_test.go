@@ -30,14 +30,16 @@ func forEachSeed(t *testing.T, test func(*testing.T, uint64)) {
 
 func TestPropertyDoomIsTheCollectorsVerdict(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, seed uint64) {
-		s := newSimulation(t, seed, ownergraph.Random(seed))
+		s := newSimulation(t, seed, ownergraph.Random(seed, &ownergraph.Policy{}))
 		s.graph.Create(&s.state, s.graph.Start)
 		for _, step := range s.graph.Steps {
 			s.write(simulatedGrace, func(state *ownergraph.State) { s.graph.Take(state, step) })
 			for moves := s.state.Moves(); len(moves) > 0; moves = s.state.Moves() {
 				snapshot := s.snapshot()
 				for _, o := range snapshot.Objects() {
-					if got, want := doom.Doomed(snapshot, o), s.state.Garbage(s.index(o)); got != want {
+					// An owner that it may not read counts as alive.
+					readable := !slices.ContainsFunc(o.Owners, func(ref doom.Ref) bool { return ref.Kind == ownergraph.Forbidden.Kind })
+					if got, want := doom.Doomed(snapshot, o), readable && s.state.Garbage(s.index(o)); got != want {
 						s.fail("Doomed(%s) = %v, but the collector says %v", o.Name, got, want)
 					}
 				}
@@ -50,39 +52,11 @@ func TestPropertyDoomIsTheCollectorsVerdict(t *testing.T) {
 const stagedRule = `
 - name: staged
   selector: stage
-  timeout: %s
+  timeout: 1h
   stages:
     - {name: first, selector: stage=0, drain: {port: 80, path: /drain}}
     - {name: second, selector: stage=1, order: ordinal, batch: 1}
     - {name: last}`
-
-// Under any policy the function changes when and how, never whether, and comes to an end.
-func TestPropertySameSurvivorsAsStockKubernetes(t *testing.T) {
-	forEachSeed(t, func(t *testing.T, seed uint64) {
-		s := newSimulation(t, seed, ownergraph.Random(seed))
-		policy := s.randomPolicy()
-		policy[config.KeyOnRecreate] = s.oneOf("finish", "release")
-		policy[config.KeyRules] = fmt.Sprintf(stagedRule, s.oneOf("3s", "1h"))
-		s.setPolicy(policy)
-		for i := range s.graph.Nodes {
-			if s.oneIn(3) {
-				s.labels[i] = map[string]string{"stage": s.oneOf("0", "1", "2")}
-			}
-		}
-		s.graph.Create(&s.state, s.graph.Start)
-		for n, step := range s.graph.Steps {
-			s.tell("step %d", n+1)
-			s.write(simulatedGrace, func(state *ownergraph.State) { s.graph.Take(state, step) })
-			s.settle()
-			if s.state.Outcome() != step.Outcome {
-				s.fail("stock Kubernetes would have left\n%s", s.graph.Describe(step.Outcome))
-			}
-			if len(s.records) > 0 {
-				s.fail("a teardown never ends: %s", s.encode(s.records))
-			}
-		}
-	})
-}
 
 func (s *simulation) randomPolicy() map[config.Key]string {
 	policy := map[config.Key]string{
@@ -103,7 +77,7 @@ func (s *simulation) addWorkload(name string, replicas int, labels map[string]st
 	// From 8 on, the order of the names is not that of the ordinals.
 	for ordinal := 8; ordinal < 8+replicas; ordinal++ {
 		pod := s.graph.Add(ownergraph.Pod, fmt.Sprint(name, "-", ordinal), ownergraph.SetOf(owner))
-		s.graph.Nodes[pod].Foreign, s.labels[pod] = s.oneIn(10), labels
+		s.graph.Nodes[pod].Foreign, s.graph.Nodes[pod].Labels = s.oneIn(10), labels
 		pods = append(pods, pod)
 	}
 	for _, i := range append(pods, owner) {
@@ -120,7 +94,7 @@ func (s *simulation) addWorkload(name string, replicas int, labels map[string]st
 // outOfTheWay reports whether a pod is gone, or has outstayed its grace by 30 s.
 func (s *simulation) outOfTheWay(i int) bool {
 	phase := s.state[i].Phase
-	return phase == ownergraph.Absent || (phase == ownergraph.Terminating && s.now.Sub(s.meta[i].deletion) >= 30*time.Second)
+	return phase == ownergraph.Absent || (phase == ownergraph.Terminating && s.now.Sub(s.meta[i].deletion) >= overdueAfter)
 }
 
 func (s *simulation) mustHaveDeletedEveryPod() {
@@ -215,7 +189,8 @@ func (s *simulation) mustLetGo(next plan.Plan, pods []int) {
 func TestPropertyStagesAndHooksSurviveRestarts(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, seed uint64) {
 		s := newSimulation(t, seed, &ownergraph.Graph{})
-		s.setPolicy(map[config.Key]string{config.KeyRules: fmt.Sprintf(stagedRule, "1h")})
+		s.setPolicy(map[config.Key]string{config.KeyRules: stagedRule})
+		s.flaky = true
 		var stages [3][]int
 		for _, stage := range s.random.Perm(len(stages)) {
 			stages[stage] = s.addWorkload(fmt.Sprint("stage", stage), 1+s.random.IntN(4), map[string]string{"stage": strconv.Itoa(stage)})
@@ -232,7 +207,7 @@ func TestPropertyStagesAndHooksSurviveRestarts(t *testing.T) {
 				if slices.ContainsFunc(ahead, func(i int) bool { return s.state.Garbage(i) && !s.outOfTheWay(i) }) {
 					s.fail("#%d goes before one of %v", pod, ahead)
 				}
-				if stage == 0 && !s.meta[pod].drained {
+				if stage == 0 && s.history.Lives[pod].Drained.IsZero() {
 					s.fail("#%d goes without having drained", pod)
 				}
 			}

@@ -1,16 +1,15 @@
 package plan_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
@@ -21,47 +20,56 @@ import (
 
 const (
 	simulatedGrace = 30
+	overdueAfter   = 30 * time.Second
 	maxTurns       = 5000
+	maxTurn        = 500 * time.Millisecond
 )
 
 // simulation lets the planner, the model's collector and kubelets, and a user take
 // turns at random. Deletes come late or fail, and the function restarts at any moment.
 type simulation struct {
-	t      *testing.T
-	random *rand.Rand
-	graph  *ownergraph.Graph
-	labels [ownergraph.MaxObjects]map[string]string
-	policy config.Policy
-	// user holds what the user has yet to do, at any time.
-	user []func()
+	t          *testing.T
+	random     *rand.Rand
+	graph      *ownergraph.Graph
+	policy     config.Policy
+	foreground []schema.GroupKind
+	// user holds what the user has yet to do, at any time, and agenda what happens at a set one.
+	user   []func()
+	agenda []appointment
+	// flaky lets the hooks of healthy pods fail now and then.
+	flaky bool
 	// onPass sees each plan.
 	onPass func(plan.Plan)
 
-	now   time.Time
-	state ownergraph.State
-	meta  [ownergraph.MaxObjects]simulatedMeta
-	story []string
+	now     time.Time
+	state   ownergraph.State
+	meta    [ownergraph.MaxObjects]simulatedMeta
+	story   []string
+	history ownergraph.History
+	// hidden is a kind that the function cannot read just now, and why.
+	hidden   schema.GroupVersionKind
+	hiddenAs doom.Absence
 
-	// The function's memory.
-	records []plan.Record
-	deletes []plan.Delete
-	drains  []plan.Drain
-	hooks   map[types.UID]plan.HookResult
-	recheck time.Time
-	awake   bool
+	function
+}
+
+type appointment struct {
+	at time.Time
+	do func()
 }
 
 type simulatedMeta struct {
 	version  int
 	deletion time.Time
 	grace    int64
-	drained  bool
+	// teardowns are those that have had the pod.
+	teardowns []plan.Key
 }
 
 func newSimulation(t *testing.T, seed uint64, graph *ownergraph.Graph) *simulation {
 	return &simulation{
 		t: t, random: rand.New(rand.NewPCG(seed, 1)), graph: graph, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
-		hooks: map[types.UID]plan.HookResult{}, onPass: func(plan.Plan) {},
+		function: newFunction(), onPass: func(plan.Plan) {},
 	}
 }
 
@@ -83,12 +91,22 @@ func (s *simulation) setPolicy(data map[config.Key]string) {
 	for key, value := range data {
 		source.Data[string(key)] = value
 	}
-	document, err := config.Parse(source, config.DefaultLimits())
+	s.setSource(source, config.DefaultLimits())
+}
+
+func (s *simulation) setSource(source config.Source, limits config.Limits) {
+	document, err := config.Parse(source, limits)
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.policy, s.awake = config.Resolve(nil, []*config.Document{document}, config.DefaultLimits()), true
-	s.tell("policy %v", data)
+	s.policy, s.awake = config.Resolve(nil, []*config.Document{document}, limits), true
+	s.tell("policy %v", source.Data)
+}
+
+// after puts something on the agenda.
+func (s *simulation) after(delay time.Duration, do func()) {
+	s.agenda = append(s.agenda, appointment{s.now.Add(delay), do})
+	slices.SortStableFunc(s.agenda, func(a, b appointment) int { return a.at.Compare(b.at) })
 }
 
 // write changes the namespace, as the API server would. A delete among the changes has this grace.
@@ -101,31 +119,79 @@ func (s *simulation) write(grace int64, change func(*ownergraph.State)) {
 		}
 		s.meta[i].version++
 		s.awake = true
-		if o.Phase == ownergraph.Terminating && before[i].Phase == ownergraph.Live {
-			s.meta[i].grace, s.meta[i].deletion = grace, s.now.Add(time.Duration(grace)*time.Second)
+		if o.Phase != ownergraph.Live && before[i].Phase == ownergraph.Live {
+			s.meta[i].grace, s.meta[i].deletion = grace, s.now
+			if o.Running {
+				s.meta[i].deletion = s.now.Add(time.Duration(grace) * time.Second)
+			}
+		}
+		s.chronicle(i, before[i], o)
+	}
+	s.noteEligiblePods()
+}
+
+// chronicle notes a change of one object in the history.
+func (s *simulation) chronicle(i int, before, after ownergraph.Object) {
+	life := &s.history.Lives[i]
+	if before.Phase == ownergraph.Live && after.Phase != ownergraph.Live {
+		life.Deleted, life.Gone = s.now, s.meta[i].deletion.Add(overdueAfter)
+	}
+	if after.Phase == ownergraph.Absent && s.now.Before(life.Gone) {
+		life.Gone = s.now
+	}
+	if before.Phase == ownergraph.Terminating && (before.Waits || before.Kept) && !after.Waits && !after.Kept {
+		life.Freed = s.now
+	}
+}
+
+func (s *simulation) noteEligiblePods() {
+	stock := s.state.Stock()
+	for i := range s.graph.Nodes {
+		life := &s.history.Lives[i]
+		switch {
+		case s.state[i].Phase != ownergraph.Live:
+		case !stock.Garbage(i) || !s.held(i) || s.ownerHidden(i):
+			life.Eligible = time.Time{}
+		case life.Eligible.IsZero():
+			life.Eligible = s.now
 		}
 	}
 }
 
+func (s *simulation) ownerHidden(i int) bool {
+	return slices.ContainsFunc(slices.Collect(s.state[i].Owners.All()), func(owner int) bool { return s.graph.Nodes[owner].Kind == s.hidden })
+}
+
 // settle runs until nobody has anything left to do. The function gets a pass only
 // after a change or when it asked for one, so a missing Recheck strands something.
-func (s *simulation) settle() {
+func (s *simulation) settle() { s.runUntil(func() bool { return false }) }
+
+// runUntil is settle, but stops short of a wait if that is enough.
+func (s *simulation) runUntil(enough func() bool) {
 	for range maxTurns {
 		s.awake = s.awake || (!s.recheck.IsZero() && !s.now.Before(s.recheck))
 		switch turns := s.turns(); {
+		case len(s.agenda) > 0 && !s.now.Before(s.agenda[0].at):
+			next := s.agenda[0]
+			s.agenda = s.agenda[1:]
+			next.do()
 		case len(turns) > 0:
 			turns[s.random.IntN(len(turns))]()
-			s.now = s.now.Add(time.Duration(s.random.Int64N(int64(500 * time.Millisecond))))
+			s.now = s.now.Add(time.Duration(1 + s.random.Int64N(int64(maxTurn))))
 			if s.oneIn(15) {
 				s.restart()
 			}
+		case enough():
+			return
+		case len(s.agenda) > 0 && (s.recheck.IsZero() || s.agenda[0].at.Before(s.recheck)):
+			s.now = s.agenda[0].at
 		case s.recheck.IsZero():
 			return
 		default:
 			s.now = s.recheck
 		}
 	}
-	s.fail("no end after %d turns", maxTurns)
+	s.fail("%s: no end after %d turns", ownergraph.HoldsEnd, maxTurns)
 }
 
 func (s *simulation) turns() (turns []func()) {
@@ -141,122 +207,29 @@ func (s *simulation) turns() (turns []func()) {
 	if len(s.user) > 0 {
 		turns = append(turns, func() { s.user[0](); s.user = s.user[1:] })
 	}
-	if len(s.drains) > 0 {
-		turns = append(turns, s.finishHook)
+	if len(s.calls) > 0 {
+		turns = append(turns, s.answerHook)
 	}
-	if len(s.deletes) > 0 {
+	switch {
+	case len(s.deletes) > 0:
 		return append(turns, s.sendDelete, s.sendDelete)
-	}
-	if s.awake {
+	case len(s.finalizers) > 0:
+		return append(turns, s.sendFinalizer, s.sendFinalizer)
+	case s.awake:
 		return append(turns, s.pass, s.pass)
+	default:
+		return turns
 	}
-	return turns
 }
 
 // held is the gate.
 func (s *simulation) held(i int) bool {
 	for owner := range s.state[i].Owners.All() {
-		if kind := s.graph.Nodes[owner].Kind; kind == ownergraph.Pod || kind == ownergraph.ConfigMap {
+		if !ownergraph.IsWorkload(s.graph.Nodes[owner].Kind) {
 			return false
 		}
 	}
-	return s.graph.Nodes[i].Kind == ownergraph.Pod
-}
-
-// restart leaves the function with only the JSON of its stored records.
-func (s *simulation) restart() {
-	stored := slices.DeleteFunc(slices.Clone(s.records), func(r plan.Record) bool { return !r.Stored() })
-	s.records, s.deletes, s.drains, s.hooks, s.awake = nil, nil, nil, map[types.UID]plan.HookResult{}, true
-	if err := json.Unmarshal([]byte(s.encode(stored)), &s.records); err != nil {
-		s.fail("reading the records: %v", err)
-	}
-	s.tell("restart")
-}
-
-func (s *simulation) encode(value any) string {
-	text, err := json.Marshal(value)
-	if err != nil {
-		s.fail("encoding: %v", err)
-	}
-	return string(text)
-}
-
-func (s *simulation) pass() {
-	in := plan.Input{Now: s.now, Graph: s.snapshot(), Mode: config.Strict, Policy: s.policy, Kinds: config.DefaultKinds(), Records: s.records, Hooks: s.hooks}
-	fingerprint := func() string {
-		return s.encode(in.Graph.Objects()) + s.encode(in.Records) + s.encode(in.Policy.Rules) + s.encode(in.Hooks)
-	}
-	before := fingerprint()
-	next := plan.Next(in)
-	if after := fingerprint(); after != before {
-		s.fail("Next changed its input from\n%s\nto\n%s", before, after)
-	}
-	if again := plan.Next(in); !reflect.DeepEqual(next, again) {
-		s.fail("the same input gave\n%+v\nand\n%+v", next, again)
-	}
-	s.mustBeSafe(next)
-	s.mustRevise(next.Records)
-	s.onPass(next)
-	s.records, s.deletes, s.drains, s.recheck, s.awake = next.Records, next.Deletes, next.Drains, next.Recheck, false
-	s.tell("pass: %d deletes, %d drains, %d records", len(next.Deletes), len(next.Drains), len(next.Records))
-}
-
-// mustBeSafe requires that the plan touches only what the collector would delete right now, and in its way.
-func (s *simulation) mustBeSafe(next plan.Plan) {
-	for _, d := range next.Deletes {
-		i := s.index(d.Object)
-		if s.state[i].Phase != ownergraph.Live || !s.state.Garbage(i) || s.state.MustUnblock(i) {
-			s.fail("the plan deletes #%d, which the collector would not", i)
-		}
-		if want := s.state.Propagation(i); d.Propagation != want && s.state.Dependents(i) != 0 {
-			s.fail("the plan deletes #%d with %s, and the collector with %s", i, d.Propagation, want)
-		}
-	}
-	for _, drain := range next.Drains {
-		if i := s.index(drain.Pod); !s.state.Garbage(i) {
-			s.fail("the plan drains #%d, which the collector would not delete", i)
-		}
-	}
-}
-
-// mustRevise requires a new revision of each stored record that changed, as no other is written.
-func (s *simulation) mustRevise(records []plan.Record) {
-	for _, after := range records {
-		for _, before := range s.records {
-			same := before.Key == after.Key && before.Started.Equal(after.Started) && before.Revision == after.Revision
-			if same && after.Stored() && s.encode(before) != s.encode(after) {
-				s.fail("a record changed without a new revision, from\n%s\nto\n%s", s.encode(before), s.encode(after))
-			}
-		}
-	}
-}
-
-func (s *simulation) sendDelete() {
-	n := s.random.IntN(len(s.deletes))
-	d := s.deletes[n]
-	s.deletes, s.awake = slices.Delete(s.deletes, n, n+1), true
-	i := s.index(d.Object)
-	if s.oneIn(8) || d.Object.ResourceVersion != strconv.Itoa(s.meta[i].version) {
-		s.tell("the delete of #%d fails", i)
-		return
-	}
-	s.tell("the function deletes #%d: %s, grace %s", i, d.Propagation, d.Grace)
-	grace, set := d.Grace.Seconds()
-	if !set {
-		grace = simulatedGrace
-	}
-	s.write(grace, func(state *ownergraph.State) { state.Delete(i, d.Propagation) })
-}
-
-func (s *simulation) finishHook() {
-	pod := s.drains[0].Pod
-	s.drains, s.awake = s.drains[1:], true
-	result := plan.HookResult{Failure: "refused"}
-	if !s.oneIn(4) {
-		result, s.meta[s.index(pod)].drained = plan.HookResult{Drained: true}, true
-	}
-	s.hooks[pod.UID] = result
-	s.tell("the hook of %s: %+v", pod.Name, result)
+	return s.graph.Nodes[i].Kind == ownergraph.Pod && s.graph.Nodes[i].Labels[config.SkipLabel] == ""
 }
 
 func (s *simulation) ref(i int) doom.Ref {
@@ -272,17 +245,30 @@ func (s *simulation) index(o *doom.Object) int {
 	return i
 }
 
+// absence says why the function does not see a node, if it does not.
+func (s *simulation) absence(i int) (doom.Absence, bool) {
+	switch s.graph.Nodes[i].Kind {
+	case ownergraph.Forbidden:
+		return doom.Unreadable, true
+	case s.hidden:
+		return s.hiddenAs, true
+	default:
+		return doom.Gone, s.state[i].Phase == ownergraph.Absent
+	}
+}
+
 func (s *simulation) snapshot() *doom.Graph {
 	var objects []*doom.Object
+	unserved := doom.Ref{APIVersion: ownergraph.Removed.GroupVersion().String(), Kind: ownergraph.Removed.Kind, Name: "unserved", UID: "unserved"}
 	absent := map[doom.Ref]doom.Absence{}
 	for i := range s.graph.Nodes {
 		model, meta := s.state[i], s.meta[i]
-		if model.Phase == ownergraph.Absent {
-			absent[s.ref(i)] = doom.Gone
+		if absence, is := s.absence(i); is {
+			absent[s.ref(i)] = absence
 			continue
 		}
 		o := &doom.Object{
-			Ref: s.ref(i), ResourceVersion: strconv.Itoa(meta.version), Labels: s.labels[i], Finalizers: model.Finalizers(),
+			Ref: s.ref(i), ResourceVersion: strconv.Itoa(meta.version), Labels: s.graph.Nodes[i].Labels, Finalizers: model.Finalizers(),
 			BlocksOwner: model.Blocks != 0, MayRun: model.Running, Grace: simulatedGrace,
 		}
 		if model.Phase == ownergraph.Terminating {
@@ -290,6 +276,9 @@ func (s *simulation) snapshot() *doom.Graph {
 		}
 		for owner := range model.Owners.All() {
 			o.Owners = append(o.Owners, s.ref(owner))
+		}
+		if model.Unserved {
+			o.Owners, absent[unserved] = append(o.Owners, unserved), doom.Unserved
 		}
 		objects = append(objects, o)
 	}

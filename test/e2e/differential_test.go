@@ -4,59 +4,54 @@ package e2e
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	"golang.org/x/sync/errgroup"
 
 	"teardown/config"
 	"teardown/test/harness"
 	"teardown/test/ownergraph"
 )
 
-// graphsPerNamespace keeps the collector, at its 20 deletes a second, within harness.Patience.
-const graphsPerNamespace = 50
+const (
+	// graphsPerPolicy seeds in a row share a policy, and so a namespace.
+	graphsPerPolicy = 100
+	// parallelBatches keeps the machine busy while some batches wait out a timeout.
+	parallelBatches = 8
+	graphTimeout    = 6 * time.Second
+	graphMaxHold    = 10 * time.Second
+	// richSeed begins six graphs that have every trait between them.
+	richSeed = "24820"
+)
 
-var graphKinds = []schema.GroupVersionKind{ownergraph.Pod, ownergraph.ConfigMap, ownergraph.StatefulSet, ownergraph.ReplicaSet, ownergraph.Deployment}
-
-// The same random graphs are built and deleted with the function and without it, and the
-// same objects must survive. GRAPHS says how many, and SEED where to begin.
+// The same random graphs are built and deleted with the function and without it. The same
+// objects must survive, and the audit log must show each pod going as its policy asks.
+// GRAPHS says how many, and SEED where to begin.
 func TestDifferential(t *testing.T) {
-	t.Parallel()
-	harness.Need(t, harness.Audit)
-	count, seed := numberFromEnv(t, "GRAPHS", "4"), numberFromEnv(t, "SEED", "1")
-	var graphs []*ownergraph.Graph
-	for n := range count {
-		graphs = append(graphs, ownergraph.Random(seed+n))
-	}
-	agreed, byFunction, traits := 0, 0, map[string]int{}
-	for batch := range slices.Chunk(graphs, graphsPerNamespace) {
-		t.Run(fmt.Sprint("from-", seed), func(t *testing.T) {
-			byFunction += compareWithStock(t, batch)
-			if t.Failed() {
-				return
-			}
-			agreed += len(batch)
-			for _, g := range batch {
-				for _, trait := range g.Traits() {
-					traits[trait]++
-				}
-			}
+	hooks := newGraphHooks(t)
+	count, seed := numberFromEnv(t, "GRAPHS", "6"), numberFromEnv(t, "SEED", richSeed)
+	total := &tally{began: time.Now(), traits: map[string]int{}}
+	var batches errgroup.Group
+	batches.SetLimit(parallelBatches)
+	for end := seed + count; seed < end; {
+		from, to := seed, min(end, (seed/graphsPerPolicy+1)*graphsPerPolicy)
+		batches.Go(func() error {
+			t.Run(fmt.Sprint("from-", from), func(t *testing.T) { compareWithStock(t, newBatch(from, to, hooks), total) })
+			t.Logf("SEED=%d GRAPHS=%d is over. So far, %v", from, to-from, total)
+			return nil
 		})
-		seed += uint64(len(batch))
+		seed = to
 	}
-	t.Logf("%d of %d graphs had the same survivors. The function made %d deletes. Graphs with each trait: %v", agreed, count, byFunction, traits)
-	if byFunction == 0 {
+	harness.Check(t, batches.Wait())
+	t.Logf("Of %d graphs, %v Graphs with each trait: %v", count, total, total.traits)
+	if total.deletes == 0 {
 		t.Error("the function deleted nothing, so the collector was compared with itself")
 	}
 }
@@ -70,186 +65,150 @@ func numberFromEnv(t *testing.T, name, otherwise string) uint64 {
 	return n
 }
 
-// compareWithStock returns the number of deletes that the function made.
-func compareWithStock(t *testing.T, graphs []*ownergraph.Graph) int {
-	t.Helper()
-	stock, labelled := buildGraphs(t, config.Off, graphs), buildGraphs(t, config.Enforce, graphs)
-	for step := range ownergraph.MaxSteps {
-		awaitCollector(stock.ns)
-		stock.take(step)
-		labelled.take(step)
-		// The model only tells when there is nothing more to wait for.
-		for deadline := time.Now().Add(2 * harness.Patience); time.Now().Before(deadline) && differences(stock, labelled, step) != ""; {
-			time.Sleep(500 * time.Millisecond)
-		}
-		if found := differences(stock, labelled, step); found != "" {
-			t.Fatal(found)
-		}
-	}
-	provokePass(labelled.ns)
-	if found := differences(stock, labelled, ownergraph.MaxSteps); found != "" {
-		t.Fatal(found)
-	}
-	return len(slices.DeleteFunc(labelled.ns.Deletes(""), func(r harness.Request) bool {
-		return r.User != harness.FunctionUser || strings.HasPrefix(r.Name, "canary")
-	}))
+// tally sums up the batches that passed.
+type tally struct {
+	sync.Mutex
+	began                                      time.Time
+	graphs, deletes, drained, ordered, excused int
+	traits                                     map[string]int
 }
 
-func differences(stock, labelled *builtGraphs, step int) string {
-	var found strings.Builder
-	without, with := stock.outcomes(), labelled.outcomes()
-	for n, g := range stock.graphs {
-		if predicted := g.Steps[min(step, len(g.Steps)-1)].Outcome; with[n] != without[n] || without[n] != predicted {
-			fmt.Fprintf(&found, "after step %d of\n%vstock Kubernetes leaves\n%sthe function leaves\n%sand the model predicts\n%s\n",
-				step+1, g, g.Describe(without[n]), g.Describe(with[n]), g.Describe(predicted))
+func (total *tally) add(b *batch, deletes int, verdicts []ownergraph.Verdict) {
+	total.Lock()
+	defer total.Unlock()
+	total.graphs += len(b.graphs)
+	total.deletes += deletes
+	for n, verdict := range verdicts {
+		total.drained += verdict.Drained
+		total.ordered += verdict.Ordered
+		total.excused += verdict.Excused
+		for _, trait := range b.graphs[n].Traits(b.policy) {
+			total.traits[trait]++
 		}
 	}
-	return found.String()
 }
 
-// awaitCollector returns once the collector knows of all that has been created. An
-// orphaning spares only the dependents that it knows.
-func awaitCollector(ns *harness.Namespace) {
-	var garbage []*harness.Object
-	for _, kind := range graphKinds {
-		object, meta := graphObject(kind, "garbage")
-		meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "none", UID: types.UID(ns.Name)}}
-		if pod, ok := object.(*corev1.Pod); ok {
-			pod.Spec.SchedulerName = "none"
+func (total *tally) String() string {
+	total.Lock()
+	defer total.Unlock()
+	return fmt.Sprintf("%d passed in %v. The function made %d deletes; %d pods were drained, %d waited their turn, and %d shortfalls had a cause.",
+		total.graphs, time.Since(total.began).Round(time.Second), total.deletes, total.drained, total.ordered, total.excused)
+}
+
+// batch is the graphs of one policy.
+type batch struct {
+	policy *ownergraph.Policy
+	graphs []*ownergraph.Graph
+	hooks  *graphHooks
+}
+
+func newBatch(from, to uint64, hooks *graphHooks) *batch {
+	b := &batch{policy: ownergraph.RandomPolicy(from/graphsPerPolicy, hooks.maxHold, graphTimeout), hooks: hooks}
+	// However slow the machine, this rule then has no excuse.
+	b.policy.Rules[0].Timeout = ownergraph.Ample
+	for seed := from; seed < to; seed++ {
+		g := ownergraph.Random(seed, b.policy)
+		for i := range g.Nodes {
+			b.shortenWaits(g, i)
 		}
-		garbage = append(garbage, ns.Create(object))
-	}
-	ns.WaitGone(garbage...)
-}
-
-// builtGraphs is one namespace's copy of the graphs.
-type builtGraphs struct {
-	t       *testing.T
-	ns      *harness.Namespace
-	graphs  []*ownergraph.Graph
-	objects [][ownergraph.MaxObjects]*harness.Object
-}
-
-func buildGraphs(t *testing.T, mode config.Mode, graphs []*ownergraph.Graph) *builtGraphs {
-	t.Helper()
-	// The budget is short, or pods would wait half a minute behind one that has a finalizer.
-	ns := harness.NewNamespace(t, mode, harness.Policy{config.KeyTimeout: "3s"})
-	b := &builtGraphs{t: t, ns: ns, graphs: graphs, objects: make([][ownergraph.MaxObjects]*harness.Object, len(graphs))}
-	for n, g := range graphs {
-		b.create(n, g.Start)
+		b.graphs = append(b.graphs, g)
 	}
 	return b
 }
 
-func (b *builtGraphs) create(n int, nodes ownergraph.Set) {
-	for i := range nodes.All() {
-		node := b.graphs[n].Nodes[i]
-		object, meta := graphObject(node.Kind, node.Name)
-		meta.Finalizers, meta.OwnerReferences = node.Finalizers(), b.references(n, node)
-		b.objects[n][i] = b.ns.Create(object)
+// shortenWaits keeps a pod that others would wait for in vain away from the long limits.
+func (b *batch) shortenWaits(g *ownergraph.Graph, i int) {
+	node := &g.Nodes[i]
+	if node.Health == ownergraph.Endless {
+		node.Health = ownergraph.Failing
 	}
-	// An owner that came later has a UID only now.
-	for i := range nodes.All() {
-		if refs := b.references(n, b.graphs[n].Nodes[i]); len(refs) > len(b.objects[n][i].GetOwnerReferences()) {
-			text, err := json.Marshal(refs)
-			harness.Check(b.t, err)
-			b.ns.Patch(b.objects[n][i], `{"metadata": {"ownerReferences": `+string(text)+`}}`)
-		}
+	owns := slices.ContainsFunc(g.Nodes, func(other ownergraph.Node) bool { return other.Owners.Has(i) })
+	if node.Health == ownergraph.Failing || node.Foreign || owns {
+		delete(node.Labels, ownergraph.Narrow)
+	}
+	if b.policy.Holds(*node) && b.policy.MaxHold > graphMaxHold {
+		node.Health = ownergraph.Healthy
 	}
 }
 
-func (b *builtGraphs) references(n int, node ownergraph.Node) (refs []metav1.OwnerReference) {
-	for i := range node.Owners.All() {
-		if owner := b.objects[n][i]; owner != nil {
-			ref := harness.OwnerRef(owner)
-			ref.BlockOwnerDeletion = new(node.Blocks.Has(i))
-			refs = append(refs, ref)
-		}
+func compareWithStock(t *testing.T, b *batch, total *tally) {
+	t.Helper()
+	stock, labelled := buildGraphs(t, config.Off, b), buildGraphs(t, config.Enforce, b)
+	labelled.awaitReady()
+	for step := range ownergraph.MaxSteps {
+		awaitCollector(stock.ns)
+		stock.take(step)
+		labelled.take(step)
+		// The model only tells when there is nothing more to wait for. What fails or has a
+		// foreign finalizer stays so meanwhile: only a timeout can end the wait for it.
+		mustClear(t, func() string { return cmp.Or(labelled.differences(stock, step), stock.differences(labelled, step)) })
 	}
-	return refs
-}
+	mustClear(t, labelled.stillHeld)
+	provokePass(labelled.ns)
+	if found := labelled.differences(stock, ownergraph.MaxSteps); found != "" {
+		t.Fatal(found)
+	}
 
-// graphObject is an object whose controller makes no pod, and adopts none.
-func graphObject(kind schema.GroupVersionKind, name string) (runtime.Object, *metav1.ObjectMeta) {
-	w, none := harness.Workload{Name: name, Grace: 1}, new(int32(0))
-	switch kind {
-	case ownergraph.Pod:
-		pod := w.Pod()
-		pod.Labels = nil
-		return pod, &pod.ObjectMeta
-	case ownergraph.StatefulSet:
-		set := w.StatefulSet()
-		set.Spec.Replicas = none
-		return set, &set.ObjectMeta
-	case ownergraph.ReplicaSet:
-		set := w.ReplicaSet()
-		set.Labels, set.Spec.Replicas = nil, none
-		return set, &set.ObjectMeta
-	case ownergraph.Deployment:
-		deployment := w.Deployment()
-		deployment.Spec.Replicas, deployment.Spec.Paused = none, true
-		return deployment, &deployment.ObjectMeta
-	default:
-		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		return configMap, &configMap.ObjectMeta
-	}
-}
-
-func (b *builtGraphs) take(step int) {
-	// The gate holds only a pod that has a node.
-	harness.Eventually(b.t, "the pods to be scheduled", func() bool {
-		pods, err := b.ns.Client.CoreV1().Pods(b.ns.Name).List(b.t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=", Limit: 1})
-		return err == nil && len(pods.Items) == 0
-	})
-	for n, g := range b.graphs {
-		if step >= len(g.Steps) {
-			continue
-		}
-		next := g.Steps[step]
-		object := b.objects[n][next.Object]
-		if next.Propagation != "" {
-			b.ns.DeleteWith(object, next.Propagation)
-			b.create(n, next.Create)
-			continue
-		}
-		others, err := json.Marshal(slices.DeleteFunc(b.ns.Current(object).GetFinalizers(), func(name string) bool { return name == ownergraph.ForeignFinalizer }))
-		harness.Check(b.t, err)
-		b.ns.Patch(object, `{"metadata": {"finalizers": `+string(others)+`}}`)
-	}
-}
-
-// outcomes reads what has become of each graph.
-func (b *builtGraphs) outcomes() []ownergraph.State {
-	present := map[types.UID]*harness.Object{}
-	for _, kind := range graphKinds {
-		for _, object := range b.ns.List(kind, "") {
-			present[object.GetUID()] = object
-		}
-	}
-	outcomes := make([]ownergraph.State, len(b.graphs))
-	for n, created := range b.objects {
-		var state ownergraph.State
-		for i, object := range created {
-			if object != nil && present[object.GetUID()] != nil {
-				state[i] = modelOf(present[object.GetUID()], created[:])
+	// Audit entries and Events come a little after what they tell of.
+	verdicts := make([]ownergraph.Verdict, len(b.graphs))
+	mustClear(t, func() string {
+		var found strings.Builder
+		for n, history := range labelled.histories() {
+			if verdicts[n] = ownergraph.Judge(b.graphs[n], b.policy, history); len(verdicts[n].Faults) > 0 {
+				fmt.Fprintf(&found, "%s\n%v%v\n", strings.Join(verdicts[n].Faults, "\n"), b.graphs[n], history)
 			}
 		}
-		outcomes[n] = state.Outcome()
-	}
-	return outcomes
+		return found.String()
+	})
+	total.add(b, len(slices.DeleteFunc(labelled.ns.Deletes(""), func(r harness.Request) bool {
+		return r.User != harness.FunctionUser || strings.HasPrefix(r.Name, "canary")
+	})), verdicts)
+	stock.ns.ForgetRequests()
+	labelled.ns.ForgetRequests()
 }
 
-func modelOf(object *harness.Object, graph []*harness.Object) ownergraph.Object {
-	has := func(finalizer string) bool { return slices.Contains(object.GetFinalizers(), finalizer) }
-	model := ownergraph.Object{
-		Phase:  ownergraph.Live,
-		Orphan: has(metav1.FinalizerOrphanDependents), Foreground: has(metav1.FinalizerDeleteDependents), Foreign: has(ownergraph.ForeignFinalizer),
+// mustClear waits until there is no complaint, for as long as the complaint keeps changing.
+func mustClear(t *testing.T, complaint func() string) {
+	t.Helper()
+	last, since := "", time.Now()
+	for found := complaint(); found != ""; found = complaint() {
+		if found != last {
+			last, since = found, time.Now()
+		} else if time.Since(since) > harness.Patience {
+			t.Fatal(found)
+		}
+		time.Sleep(2 * time.Second)
 	}
-	if object.GetDeletionTimestamp() != nil {
-		model.Phase = ownergraph.Terminating
+}
+
+// differences describes the graphs that are not as the model predicts, beside the other copy of them.
+func (b *builtGraphs) differences(other *builtGraphs, step int) string {
+	var found strings.Builder
+	var theirs []ownergraph.State
+	for n, state := range b.states() {
+		g := b.graphs[n]
+		predicted := g.Steps[min(step, len(g.Steps)-1)].Outcome
+		if state.Outcome() == predicted {
+			continue
+		}
+		if theirs == nil {
+			theirs = other.states()
+		}
+		fmt.Fprintf(&found, "%s, and %s: after step %d of\n%v%s has\n%s%s has\n%sand the model predicts\n%s\n", ownergraph.Survivors, ownergraph.HoldsEnd,
+			step+1, g, b.title(), g.Describe(state), other.title(), g.Describe(theirs[n]), g.Describe(predicted))
 	}
-	for _, ref := range object.GetOwnerReferences() {
-		model.Owners |= ownergraph.SetOf(slices.IndexFunc(graph, func(o *harness.Object) bool { return o != nil && o.GetUID() == ref.UID }))
+	return found.String()
+}
+
+// stillHeld names the deleted objects that have a finalizer of the function's.
+func (b *builtGraphs) stillHeld() string {
+	var found strings.Builder
+	for n, state := range b.states() {
+		for i, o := range state {
+			if o.Phase == ownergraph.Terminating && (o.Waits || o.Kept) {
+				fmt.Fprintf(&found, "%s: #%d keeps the function's finalizer in\n%v\n", ownergraph.HoldsEnd, i, b.graphs[n])
+			}
+		}
 	}
-	return model
+	return found.String()
 }

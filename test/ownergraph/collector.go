@@ -1,6 +1,7 @@
-// Package ownergraph makes random graphs of owners and dependents, and models what
-// Kubernetes does when they are deleted. It shares no code with the function, so it can
-// judge the planner; the differential test holds it to the real garbage collector.
+// Package ownergraph makes random graphs of owners and dependents and random policies,
+// models what Kubernetes does when the graphs are deleted, and judges what the function
+// did. It shares no code with the function; the differential test holds its model to the
+// real garbage collector.
 package ownergraph
 
 import (
@@ -49,6 +50,11 @@ type Object struct {
 	Owners, Blocks Set
 	// The finalizers. Foreign is another party's.
 	Orphan, Foreground, Foreign bool
+	// Waits and Kept are the function's finalizers, for the keys foreground and keep.
+	Waits, Kept bool
+	// Unserved is set for an object with one more owner, whose kind the API no longer
+	// serves. The collector cannot look that up, and leaves the object as it is.
+	Unserved bool
 	// Running is set for a pod until its kubelet has stopped it.
 	Running bool
 	// HiddenDependent is set for a StatefulSet, which owns a ControllerRevision.
@@ -86,7 +92,18 @@ func (s *State) solidOwners(i int) Set {
 }
 
 // Garbage reports whether the object has owners, and none that keeps it.
-func (s *State) Garbage(i int) bool { return s[i].Owners != 0 && s.solidOwners(i) == 0 }
+func (s *State) Garbage(i int) bool {
+	return s[i].Owners != 0 && !s[i].Unserved && s.solidOwners(i) == 0
+}
+
+// Stock is the state as it would be without the function's finalizers.
+func (s *State) Stock() *State {
+	stock := *s
+	for i := range stock {
+		stock.Edit(i, func(o *Object) { o.Waits, o.Kept = false, false })
+	}
+	return &stock
+}
 
 func (s *State) awaited(i int) bool { return s.where(s[i].Owners, Object.waitsForDependents) != 0 }
 
@@ -111,18 +128,19 @@ func (s *State) Propagation(i int) metav1.DeletionPropagation {
 
 // Delete is what the API server makes of a live object's delete.
 func (s *State) Delete(i int, propagation metav1.DeletionPropagation) {
-	s.edit(i, func(o *Object) {
+	s.Edit(i, func(o *Object) {
 		o.Phase = Terminating
 		o.Orphan, o.Foreground = propagation == metav1.DeletePropagationOrphan, propagation == metav1.DeletePropagationForeground
 		o.wasForeground = o.Foreground
 	})
 }
 
-func (s *State) edit(i int, change func(*Object)) {
+// Edit changes an object, which goes if it is terminating and nothing keeps it any longer.
+func (s *State) Edit(i int, change func(*Object)) {
 	o := &s[i]
 	change(o)
 	o.Blocks &= o.Owners
-	if o.Phase == Terminating && !o.Orphan && !o.Foreground && !o.Foreign && !o.Running {
+	if o.Phase == Terminating && !o.Orphan && !o.Foreground && !o.Foreign && !o.Waits && !o.Kept && !o.Running {
 		*o = Object{}
 	}
 }
@@ -140,7 +158,7 @@ func (s *State) Moves() []Move {
 	var moves []Move
 	add := func(i int, change func(*Object)) {
 		move := Move{Object: i, After: *s}
-		move.After.edit(i, change)
+		move.After.Edit(i, change)
 		moves = append(moves, move)
 	}
 	for i, o := range s {
@@ -148,6 +166,7 @@ func (s *State) Moves() []Move {
 		switch solid := s.solidOwners(i); {
 		case o.Phase == Terminating:
 			s.finalize(i, add)
+		case o.Unserved:
 		case s.Garbage(i):
 			if s.awaited(i) && o.Blocks != 0 && s.where(dependents, func(d Object) bool { return d.wasForeground }) != 0 {
 				add(i, func(o *Object) { o.Blocks = 0 })

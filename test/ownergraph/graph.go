@@ -2,7 +2,6 @@ package ownergraph
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -10,17 +9,29 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// The kinds in a graph. The function never deletes a ConfigMap, and the gate holds no pod of one.
+// The kinds in a graph.
 var (
 	Pod         = schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
 	ConfigMap   = schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}
+	Service     = schema.GroupVersionKind{Version: "v1", Kind: "Service"}
 	StatefulSet = schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "StatefulSet"}
 	ReplicaSet  = schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "ReplicaSet"}
 	Deployment  = schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}
+	// Forbidden is a kind that the collector may read and the function may not.
+	Forbidden = schema.GroupVersionKind{Version: "v1", Kind: "PodTemplate"}
+	// Removed is the kind of the owner that Object.Unserved stands for.
+	Removed = schema.GroupVersionKind{Group: "apps", Version: "v1beta2", Kind: "StatefulSet"}
 )
 
-// ForeignFinalizer is the finalizer of Object.Foreign.
-const ForeignFinalizer = "example.com/cleanup"
+// IsWorkload reports whether the function may delete objects of a kind, and the gate holds their pods.
+func IsWorkload(kind schema.GroupVersionKind) bool { return kind.Group != "" }
+
+// The finalizers of Object.Foreign, Object.Waits and Object.Kept.
+const (
+	ForeignFinalizer = "example.com/cleanup"
+	WaitsFinalizer   = "teardown.dev/foreground"
+	KeptFinalizer    = "teardown.dev/keep"
+)
 
 // Finalizers names the object's finalizers.
 func (o Object) Finalizers() (names []string) {
@@ -33,19 +44,42 @@ func (o Object) Finalizers() (names []string) {
 	if o.Foreground {
 		names = append(names, metav1.FinalizerDeleteDependents)
 	}
+	if o.Waits {
+		names = append(names, WaitsFinalizer)
+	}
+	if o.Kept {
+		names = append(names, KeptFinalizer)
+	}
 	return names
 }
 
+// Health is how a pod answers its drain hook.
+type Health string
+
+// The states of health.
+const (
+	Healthy Health = ""
+	Failing Health = "failing"
+	// Endless is a pod that answers, and is never done.
+	Endless Health = "endless"
+)
+
 // Node is one object of a graph, as it is created. A successor shares its name with another.
 type Node struct {
-	Kind schema.GroupVersionKind
-	Name string
+	Kind   schema.GroupVersionKind
+	Name   string
+	Labels map[string]string
+	Health Health
 	Object
 }
 
 // Graph is some objects and what a user does to them.
 type Graph struct {
-	Nodes []Node
+	// Name starts the name of each node, and is the value of its GroupLabel.
+	Name string
+	// Independent is set if the last outcome is the same however soon each step follows the one before.
+	Independent bool
+	Nodes       []Node
 	// Start are the nodes that exist before the first step.
 	Start Set
 	Steps []Step
@@ -65,8 +99,19 @@ type Step struct {
 // Add appends a live node and returns its index. Its references block their owners.
 func (g *Graph) Add(kind schema.GroupVersionKind, name string, owners Set) int {
 	object := Object{Phase: Live, Owners: owners, Blocks: owners, Running: kind == Pod, HiddenDependent: kind == StatefulSet}
-	g.Nodes = append(g.Nodes, Node{Kind: kind, Name: name, Object: object})
+	g.Nodes = append(g.Nodes, Node{Kind: kind, Name: name, Labels: map[string]string{GroupLabel: g.Name}, Object: object})
 	return len(g.Nodes) - 1
+}
+
+// Ancestors are the nodes above one, as they are created.
+func (g *Graph) Ancestors(i int) Set {
+	above := g.Nodes[i].Owners
+	for range g.Nodes {
+		for owner := range above.All() {
+			above |= g.Nodes[owner].Owners
+		}
+	}
+	return above
 }
 
 // Create adds nodes to a state.
@@ -79,96 +124,11 @@ func (g *Graph) Create(s *State, nodes Set) {
 // Take applies a step to a state.
 func (g *Graph) Take(s *State, step Step) {
 	if step.Propagation == "" {
-		s.edit(step.Object, func(o *Object) { o.Foreign = false })
+		s.Edit(step.Object, func(o *Object) { o.Foreign = false })
 	} else {
 		s.Delete(step.Object, step.Propagation)
 	}
 	g.Create(s, step.Create)
-}
-
-// MaxSteps bounds the steps of a random graph.
-const MaxSteps = 3
-
-// Random returns the graph of a seed, whose names it makes unique. Stock Kubernetes
-// leaves some deletions to a race, such as that between one owner that orphans a pod and
-// another that takes it along. Those have no right answer, and no step here is one.
-func Random(seed uint64) *Graph {
-	random := rand.New(rand.NewPCG(seed, 0))
-	for {
-		g := randomNodes(random, fmt.Sprintf("g%d", seed))
-		states := make([]State, 1)
-		g.Create(&states[0], g.Start)
-		for range 4 * MaxSteps {
-			if len(g.Steps) < MaxSteps {
-				states = g.tryStep(random, states)
-			}
-		}
-		if len(g.Steps) > 0 {
-			return g
-		}
-	}
-}
-
-func pick[T any](random *rand.Rand, items ...T) T { return items[random.IntN(len(items))] }
-
-func randomNodes(random *rand.Rand, prefix string) *Graph {
-	oneIn := func(n int) bool { return random.IntN(n) == 0 }
-	g := &Graph{}
-	owners, pods := 2+random.IntN(3), 2+random.IntN(3)
-	for i := range owners + pods {
-		kind := pick(random, StatefulSet, StatefulSet, ReplicaSet, ReplicaSet, Deployment, ConfigMap)
-		if i >= owners {
-			kind = Pod
-		}
-		var refs Set
-		if i >= owners || (i > 0 && !oneIn(3)) {
-			refs = SetOf(random.IntN(min(i, owners)))
-		}
-		// Any other node will do as a further owner: that makes cycles, and pods that own.
-		if oneIn(3) {
-			refs |= SetOf(random.IntN(owners+pods)) &^ SetOf(i)
-		}
-		node := &g.Nodes[g.Add(kind, fmt.Sprintf("%s-%s-%d", prefix, strings.ToLower(kind.Kind), i), refs)]
-		if oneIn(4) {
-			node.Blocks &= Set(random.UintN(1 << MaxObjects))
-		}
-		node.Foreign, node.Orphan = oneIn(7), oneIn(8)
-		node.Foreground = !node.Orphan && oneIn(10)
-		g.Start |= SetOf(i)
-	}
-	return g
-}
-
-// tryStep adds a random step, if all the states that the namespace may be in then settle
-// alike. It returns the states that the namespace may be in afterwards.
-func (g *Graph) tryStep(random *rand.Rand, states []State) []State {
-	step := Step{Object: random.IntN(len(g.Nodes))}
-	node, now := g.Nodes[step.Object], states[0][step.Object]
-	before := len(g.Nodes)
-	switch {
-	case now.Phase == Terminating && now.Foreign:
-	case now.Phase != Live || states[0].Dependents(step.Object) == 0:
-		return states
-	case node.Kind != Pod && !now.Foreign && random.IntN(5) == 0:
-		successor := g.Add(node.Kind, node.Name, 0)
-		pod := g.Add(Pod, fmt.Sprintf("%s-pod-%d", node.Name, successor), SetOf(successor))
-		step.Propagation, step.Create = metav1.DeletePropagationBackground, SetOf(successor)|SetOf(pod)
-	default:
-		step.Propagation = pick(random, metav1.DeletePropagationBackground, metav1.DeletePropagationBackground,
-			metav1.DeletePropagationForeground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan)
-	}
-	after := slices.Clone(states)
-	for i := range after {
-		g.Take(&after[i], step)
-	}
-	after = settle(after)
-	step.Outcome = after[0].Outcome()
-	if slices.ContainsFunc(after, func(s State) bool { return s.Outcome() != step.Outcome }) {
-		g.Nodes = g.Nodes[:before]
-		return states
-	}
-	g.Steps = append(g.Steps, step)
-	return after
 }
 
 // Describe lists the objects that a state has.
@@ -182,7 +142,11 @@ func (g *Graph) Describe(s State) string {
 		if s[i].Phase == Terminating {
 			text.WriteString(" terminating")
 		}
-		fmt.Fprintf(&text, " owners=%v blocks=%v finalizers=%v\n", slices.Collect(s[i].Owners.All()), slices.Collect(s[i].Blocks.All()), s[i].Finalizers())
+		fmt.Fprintf(&text, " owners=%v blocks=%v finalizers=%v", slices.Collect(s[i].Owners.All()), slices.Collect(s[i].Blocks.All()), s[i].Finalizers())
+		if node.Unserved {
+			text.WriteString(" and an unserved owner")
+		}
+		fmt.Fprintln(&text, "", node.Labels, node.Health)
 	}
 	return text.String()
 }
@@ -203,7 +167,7 @@ func (g *Graph) String() string {
 }
 
 // Traits names what is notable in the graph, for a test to report what it has covered.
-func (g *Graph) Traits() []string {
+func (g *Graph) Traits(p *Policy) []string {
 	var traits []string
 	note := func(trait string, has bool) {
 		if has && !slices.Contains(traits, trait) {
@@ -211,15 +175,17 @@ func (g *Graph) Traits() []string {
 		}
 	}
 	for i, node := range g.Nodes {
-		above := node.Owners
-		for range g.Nodes {
-			for owner := range above.All() {
-				above |= g.Nodes[owner].Owners
-			}
-		}
-		note("cycle", above.Has(i))
+		note("cycle", g.Ancestors(i).Has(i))
 		note("several owners", node.Owners&(node.Owners-1) != 0)
-		note("finalizers", len(node.Finalizers()) > 0)
+		note("foreign finalizer", node.Foreign)
+		note("preset orphan", node.Orphan)
+		note("forbidden kind", node.Kind == Forbidden)
+		note("removed kind", node.Unserved)
+		note("failing hook", node.Health == Failing && p.stageOf(node).Hook != "")
+		note("hold", p.stageOf(node).Hook == Hold)
+		note("overlapping rules", node.Kind == Pod && len(p.matching(node)) > 1)
+		note("foreground", p.Waits(node))
+		note("keep", p.Keeps(node))
 	}
 	for _, step := range g.Steps {
 		note(string(step.Propagation), step.Propagation != "")

@@ -1,4 +1,5 @@
-# How simulated nodes and their pods behave: Ready at once, gone at once.
+# How simulated nodes and their pods behave: Ready at once, gone at once. A pod on its
+# host's network is on loopback, where a test can answer for it.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: node-ready}
@@ -28,6 +29,7 @@ spec:
     statusTemplate: |
       phase: Running
       startTime: {{ Now | Quote }}
+      {{ if .spec.hostNetwork }}podIP: 127.0.0.1{{ end }}
       conditions:
         - {type: Ready, status: "True", lastTransitionTime: {{ Now | Quote }} }
 ---

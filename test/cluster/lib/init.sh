@@ -57,10 +57,11 @@ start apiserver keep_apiserver
 await "the API server" kubectl get --raw /readyz
 
 # The gate knows the garbage collector by its own service account, as on a kubeadm
-# cluster. The manager keeps its default request rate: it is the benchmarks' baseline.
+# cluster. The manager's default request rate is the benchmarks' baseline.
+read -ra manager_flags <<<"${MANAGER_FLAGS:-}"
 start manager kube-controller-manager --kubeconfig manager.conf --leader-elect=false --secure-port 0 \
   --use-service-account-credentials --service-account-private-key-file accounts.key --root-ca-file pki/apiserver.crt \
-  --flex-volume-plugin-dir "$PWD/volume-plugins"
+  --flex-volume-plugin-dir "$PWD/volume-plugins" "${manager_flags[@]}"
 start scheduler kube-scheduler --kubeconfig node.conf --leader-elect=false --secure-port 0
 start_nodes
 await "a Ready node" kubectl wait --for condition=Ready nodes --all --timeout 5s
