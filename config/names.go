@@ -16,6 +16,10 @@ const (
 	GraceAnnotation = "teardown.dev/grace-period"
 	// KeepFinalizer keeps a Service until its group's pods are gone.
 	KeepFinalizer = "teardown.dev/keep"
+	// KeepLabel goes on a Service with KeepFinalizer, and Kubernetes copies it to the
+	// Service's EndpointSlices, where the gate sees it. Its value is the Service's UID,
+	// so that in a copy of the Service it holds nothing.
+	KeepLabel = "teardown.dev/keep"
 	// ForegroundFinalizer keeps an owner until its descendants are gone.
 	ForegroundFinalizer = "teardown.dev/foreground"
 	// HookSecret is the only Secret that the function may read in a namespace.

@@ -97,6 +97,9 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [patch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, delete]
   - apiGroups: [authorization.k8s.io]
     resources: [selfsubjectaccessreviews, selfsubjectrulesreviews]
     verbs: [create]
@@ -486,6 +489,11 @@ spec:
       expression: oldObject.metadata.?finalizers.orValue([])
     - name: after
       expression: object.metadata.?finalizers.orValue([])
+    # A Service's label teardown.dev/keep counts as part of the finalizer of that name.
+    - name: labels
+      expression: "[object, oldObject].map(side, side.metadata.?labels.orValue({}))"
+    - name: keepLabel
+      expression: variables.labels.map(side, side[?'teardown.dev/keep'].orValue(''))
   validations:
     - message: teardown writes Events only in its own namespace and in those that opted in
       reason: Forbidden
@@ -503,6 +511,13 @@ spec:
         has(oldObject.metadata.ownerReferences) ||
         has(oldObject.metadata.deletionTimestamp) ||
         has(namespaceObject.metadata.deletionTimestamp)
+    - message: teardown deletes only the EndpointSlices of a Service that it kept
+      reason: Forbidden
+      expression: |-
+        variables.operation != 'DELETE' || variables.resource != 'discovery.k8s.io/endpointslices' || (
+          oldObject.metadata.?ownerReferences.orValue([]).size() == 1 &&
+          oldObject.metadata.ownerReferences.all(o, o.apiVersion == 'v1' && o.kind == 'Service' &&
+            o.uid == oldObject.metadata.?labels[?'teardown.dev/keep'].orValue('')))
     - message: teardown never changes a pod
       reason: Forbidden
       expression: variables.operation != 'UPDATE' || request.resource.group != '' || request.resource.resource != 'pods'
@@ -512,13 +527,19 @@ spec:
         variables.operation != 'UPDATE' || (
           [object, oldObject].all(side,
             side.all(k, k == 'metadata' || (k in object && k in oldObject && object[k] == oldObject[k])) &&
-            side.metadata.all(k, k in ['finalizers', 'managedFields', 'resourceVersion'] ||
+            side.metadata.all(k, k in ['finalizers', 'labels', 'managedFields', 'resourceVersion'] ||
               (k in object.metadata && k in oldObject.metadata && object.metadata[k] == oldObject.metadata[k]))) &&
+          variables.labels.all(side, side.all(k, (k == 'teardown.dev/keep' && variables.resource == '/services') ||
+            variables.labels.all(other, k in other && other[k] == side[k]))) &&
+          (variables.keepLabel[0] in ['', variables.keepLabel[1]] ||
+            (variables.keepLabel[0] == object.metadata.uid && 'teardown.dev/keep' in variables.after)) &&
           variables.before.filter(f, !(f in variables.ours)) == variables.after.filter(f, !(f in variables.ours)))
     # Removing them is allowed everywhere, so that opting out strands nothing.
     - message: teardown adds finalizers only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
-      expression: variables.operation != 'UPDATE' || variables.acts || variables.after.all(f, f in variables.before)
+      expression: |-
+        variables.operation != 'UPDATE' || variables.acts ||
+        (variables.after.all(f, f in variables.before) && variables.keepLabel[0] in ['', variables.keepLabel[1]])
 ---
 # Only a pod's first delete sets its grace, so the garbage collector and the
 # namespace controller are made to wait for the function. No one else is refused.
@@ -540,6 +561,8 @@ spec:
           values: ["teardown-system", kube-system]
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      # A Service that is deleted in the foreground loses these at once, whatever its finalizers.
+      - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
       # Once its Route is gone, the autoscaler stops a revision's pods with their full grace.
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
   matchConditions:
@@ -556,8 +579,12 @@ spec:
           has(oldObject.spec.nodeName) &&
           !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
           oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true')
-    - name: owned-only-by-workloads
+    - name: owned-only-by-workloads-or-a-kept-service
       expression: |-
+        request.resource.resource == 'endpointslices' ?
+          oldObject.metadata.?ownerReferences.orValue([]).size() == 1 &&
+          oldObject.metadata.ownerReferences.all(o, o.apiVersion == 'v1' && o.kind == 'Service' &&
+            o.uid == oldObject.metadata.?labels[?'teardown.dev/keep'].orValue('')) :
         has(oldObject.metadata.ownerReferences) &&
         oldObject.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
           'apps/v1/StatefulSet',
@@ -610,6 +637,58 @@ spec:
         namespaceObject.status.conditions.exists(c, c.type == 'NamespaceDeletionContentFailure' &&
           !(has(c.message) && c.message.contains("'teardown-gate'")))
 ---
+# An object that one of our finalizers holds would accept a reinstall, and then vanish.
+# Installers are known by their field manager. No one else is refused, so whatever a
+# controller or an operator does to finish the deletion goes through.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-reinstall
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["teardown-system", kube-system]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+      - {apiGroups: ["apps"], apiVersions: ["*"], operations: [UPDATE], resources: [statefulsets]}
+      - {apiGroups: ["apps"], apiVersions: ["*"], operations: [UPDATE], resources: [deployments]}
+      - {apiGroups: ["apps"], apiVersions: ["*"], operations: [UPDATE], resources: [daemonsets]}
+      - {apiGroups: ["batch"], apiVersions: ["*"], operations: [UPDATE], resources: [jobs]}
+      - {apiGroups: ["batch"], apiVersions: ["*"], operations: [UPDATE], resources: [cronjobs]}
+      - {apiGroups: ["serving.knative.dev"], apiVersions: ["*"], operations: [UPDATE], resources: [services]}
+      - {apiGroups: ["cluster.x-k8s.io"], apiVersions: ["*"], operations: [UPDATE], resources: [machinedeployments]}
+      - {apiGroups: ["cluster.x-k8s.io"], apiVersions: ["*"], operations: [UPDATE], resources: [machinesets]}
+  matchConditions:
+    - name: held-by-our-finalizer
+      expression: |-
+        has(oldObject.metadata.deletionTimestamp) &&
+        oldObject.metadata.?finalizers.orValue([]).exists(f, f in ['teardown.dev/keep', 'teardown.dev/foreground'])
+    - name: an-installer
+      expression: |-
+        has(request.options.fieldManager) && request.options.fieldManager in [
+          "kubectl",
+          "kubectl-client-side-apply",
+          "kubectl-replace",
+          "helm",
+          "argocd-controller",
+          "kustomize-controller",
+          "helm-controller"]
+  validations:
+    - expression: oldObject.metadata.finalizers.exists(f, !(f in object.metadata.?finalizers.orValue([])))
+      reason: Forbidden
+      messageExpression: |-
+        request.kind.kind + ' ' + request.name + ' has been deleted, and teardown keeps it only until ' +
+        ('teardown.dev/keep' in oldObject.metadata.finalizers ? 'the pods that it serves' : 'its descendants') +
+        ' are gone. It would then vanish with this change. Install again after: kubectl wait --for=delete --timeout=-1s -n ' +
+        request.namespace + ' ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group) +
+        '/' + request.name
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -661,6 +740,20 @@ metadata:
     app.kubernetes.io/part-of: teardown
 spec:
   policyName: teardown-pods-first
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: teardown.dev/mode, operator: In, values: [enforce, strict]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-reinstall
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  policyName: teardown-reinstall
   validationActions: [Deny]
   matchResources:
     namespaceSelector:

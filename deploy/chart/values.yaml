@@ -33,6 +33,9 @@ kinds:
 # Appended to kinds, because Helm replaces a list whole.
 extraKinds: []
 
+# The field managers that may not write over a deleted object while our finalizer holds it.
+installers: [kubectl, kubectl-client-side-apply, kubectl-replace, helm, argocd-controller, kustomize-controller, helm-controller]
+
 replicas: 1
 resources:
   requests: {cpu: 50m, memory: 64Mi}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
+	"teardown/internal/doom"
 	"teardown/internal/inspect"
 	"teardown/internal/term"
 )
@@ -69,6 +70,8 @@ func (d *doctor) checkRights(ctx context.Context) error {
 	for _, need := range []authorizationv1.ResourceAttributes{
 		{Verb: "create", Resource: "events"},
 		{Verb: "patch", Resource: "services"},
+		{Verb: "list", Group: doom.EndpointSlice.Group, Resource: "endpointslices"},
+		{Verb: "delete", Group: doom.EndpointSlice.Group, Resource: "endpointslices"},
 		{Verb: "get", Resource: "secrets", Name: config.HookSecret},
 		{Verb: "create", Resource: "configmaps", Namespace: system},
 		{Verb: "update", Resource: "configmaps", Namespace: system},

@@ -18,6 +18,7 @@ const (
 var (
 	Pod            = schema.GroupKind{Kind: "Pod"}
 	Service        = schema.GroupKind{Kind: "Service"}
+	EndpointSlice  = schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"}
 	Namespace      = schema.GroupKind{Kind: "Namespace"}
 	StatefulSet    = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 	Deployment     = schema.GroupKind{Group: "apps", Kind: "Deployment"}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/config"
 	"teardown/internal/doom"
 	"teardown/internal/plan"
 )
@@ -20,17 +21,25 @@ type finalizerPatch struct {
 	Metadata struct {
 		ResourceVersion string   `json:"resourceVersion"`
 		Finalizers      []string `json:"finalizers"`
+		// Labels are merged, and nil removes one.
+		Labels map[string]*types.UID `json:"labels,omitempty"`
 	} `json:"metadata"`
 }
 
 // Finalize adds or removes one of our finalizers, and touches no other.
+// config.KeepLabel comes and goes in the same write as config.KeepFinalizer.
 func (v *View) Finalize(ctx context.Context, change plan.FinalizerChange) error {
 	o := change.Object
 	var patch finalizerPatch
 	patch.Metadata.ResourceVersion = o.ResourceVersion
 	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == change.Finalizer })
+	var label *types.UID
 	if change.Add {
-		patch.Metadata.Finalizers = append(patch.Metadata.Finalizers, change.Finalizer)
+		patch.Metadata.Finalizers, label = append(patch.Metadata.Finalizers, change.Finalizer), &o.UID
+	}
+	// A deleted Service keeps the label, by which the next pass finds the slices that the gate held.
+	if _, labelled := o.Labels[config.KeepLabel]; change.Finalizer == config.KeepFinalizer && !o.Terminating() && (change.Add || labelled) {
+		patch.Metadata.Labels = map[string]*types.UID{config.KeepLabel: label}
 	}
 	body, encodingErr := json.Marshal(patch)
 	resource, err := v.client.Catalog.Exact(o.GroupVersionKind())
@@ -49,4 +58,9 @@ func (v *View) Finalize(ctx context.Context, change plan.FinalizerChange) error 
 		v.noteWrite(o, doom.NewObject(resource.Kind, after))
 	}
 	return nil
+}
+
+// Relabel makes a Service's config.KeepLabel agree with its finalizer.
+func (v *View) Relabel(ctx context.Context, service *doom.Object) error {
+	return v.Finalize(ctx, plan.FinalizerChange{Object: service, Finalizer: config.KeepFinalizer, Add: service.HasFinalizer(config.KeepFinalizer)})
 }

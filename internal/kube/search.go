@@ -14,14 +14,16 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"teardown/internal/doom"
+	"teardown/internal/plan"
 )
 
 // neverFinalized are kinds that are numerous or sensitive, and own no pods.
 var neverFinalized = []string{"Pod", "Event", "Secret"}
 
 // FindFinalizers returns, by namespace, the kinds in which an object carries one of
-// the finalizers. It searches every kind that the caller may list, in one namespace
-// or, given "", in all. What it found is good even when it also returns an error.
+// the finalizers, or is a kept Service's EndpointSlice. It searches every kind that the
+// caller may list, in one namespace or, given "", in all. What it found is good even
+// when it also returns an error.
 func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizers []string) (map[string][]schema.GroupKind, error) {
 	if err := c.Catalog.renew(); err != nil {
 		return nil, err
@@ -38,7 +40,11 @@ func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizer
 			return c.metadataOf(r, namespace).List(ctx, options)
 		}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 			o, ok := item.(*metav1.PartialObjectMetadata)
-			if !ok || !slices.ContainsFunc(o.Finalizers, func(name string) bool { return slices.Contains(finalizers, name) }) {
+			if !ok {
+				return nil
+			}
+			finalized := slices.ContainsFunc(o.Finalizers, func(name string) bool { return slices.Contains(finalizers, name) })
+			if !finalized && !plan.KeptEndpointSlice(doom.NewObject(r.Kind, o)) {
 				return nil
 			}
 			mu.Lock()

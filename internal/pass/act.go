@@ -72,6 +72,7 @@ func (r *Runner) act(ctx context.Context, d decision, interrupted func() bool) R
 		}
 		w.finalized(ctx, change, r.view.Finalize(ctx, change))
 	}
+	w.relabel(ctx, d.Relabel, proceed)
 	r.Reporter.Report(ctx, d.graph.Namespace, w.notices[:min(len(w.notices), maxSetbackNotices)])
 	return w.result
 }

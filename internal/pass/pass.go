@@ -54,6 +54,9 @@ type Runner struct {
 
 	setbacks     map[types.UID]*setback
 	hookFailures map[types.UID]int
+
+	// relabelled is when each Service's label was last put right.
+	relabelled map[types.UID]time.Time
 }
 
 // Request says what a pass is to be made over.
@@ -83,7 +86,7 @@ type Result struct {
 // must not block, when a hook or a followed object gives cause for a pass.
 func NewRunner(ctx context.Context, shared Shared, namespace doom.Ref, changed func()) *Runner {
 	return &Runner{
-		Shared: shared, name: namespace.Name, changed: changed,
+		Shared: shared, name: namespace.Name, changed: changed, relabelled: map[types.UID]time.Time{},
 		view:     shared.Client.NewView(namespace.Name, shared.Settings.Kinds),
 		book:     store.NewBook(shared.Client.Core.ConfigMaps(shared.Settings.SystemNamespace), namespace.Name, namespace.UID),
 		hooks:    shared.Hooks.For(ctx, namespace.Name, changed),

@@ -8,12 +8,19 @@ import (
 	"teardown/internal/doom"
 )
 
-// keep makes a Service outlive the pods of the rules that ask for it. The finalizer
-// goes on in advance, because none can be added once the Service is deleted.
+// keep makes a Service and its endpoints outlive the pods of the rules that ask for it.
 func (p *pass) keep(o *doom.Object, teardowns []*teardown) {
-	if o.GroupKind() != doom.Service {
-		return
+	switch {
+	case o.GroupKind() == doom.Service:
+		p.keepService(o, teardowns)
+	case KeptEndpointSlice(o):
+		p.keepEndpointSlice(o)
 	}
+}
+
+// keepService puts the finalizer on in advance, because none can be added once the
+// Service is deleted. config.KeepLabel comes and goes with it.
+func (p *pass) keepService(o *doom.Object, teardowns []*teardown) {
 	want := slices.ContainsFunc(teardowns, func(t *teardown) bool {
 		return len(t.pods) > 0 && !p.Release.covers(t.Key) && keeps(&t.Rule, o, t.Group)
 	})
@@ -21,7 +28,43 @@ func (p *pass) keep(o *doom.Object, teardowns []*teardown) {
 		rule := &p.Policy.Rules[i]
 		want = want || (rule.KeepServices.Matches(o.Labels) && (!o.Terminating() || p.awaitsDeletion(rule, o)))
 	}
+	planned := len(p.Finalizers)
 	p.setFinalizer(o, config.KeepFinalizer, want)
+	changing, has := len(p.Finalizers) > planned, o.HasFinalizer(config.KeepFinalizer)
+	if has || changing {
+		p.followEndpointSlices()
+	}
+	if labelled := o.Labels[config.KeepLabel] == string(o.UID); labelled != has && !changing && !o.Terminating() {
+		p.Relabel = append(p.Relabel, o)
+	}
+}
+
+// KeptEndpointSlice reports whether the gate refuses the collector this object. A
+// finalizer would not do: its controller stops updating a slice that is terminating.
+func KeptEndpointSlice(o *doom.Object) bool {
+	uid, labelled := o.Labels[config.KeepLabel]
+	return labelled && o.GroupKind() == doom.EndpointSlice && !o.Terminating() && len(o.Owners) == 1 &&
+		o.Owners[0].GroupKind() == doom.Service && string(o.Owners[0].UID) == uid
+}
+
+// keepEndpointSlice deletes a slice in the collector's place once its Service has lost
+// the finalizer, whoever took that off. The delete belongs to no teardown.
+func (p *pass) keepEndpointSlice(o *doom.Object) {
+	if !p.Mode.Acts() {
+		return
+	}
+	p.followEndpointSlices()
+	service, _ := p.Graph.Owner(o.Owners[0])
+	if (service == nil || !service.HasFinalizer(config.KeepFinalizer)) && doom.Abandoned(p.Graph, o) {
+		p.Deletes = append(p.Deletes, Delete{Object: o, Propagation: p.Graph.Propagation(o)})
+	}
+}
+
+// followEndpointSlices has them read until none is held, even if the policy drops keep.
+func (p *pass) followEndpointSlices() {
+	if !slices.Contains(p.Finalized, doom.EndpointSlice) {
+		p.Finalized = append(p.Finalized, doom.EndpointSlice)
+	}
 }
 
 // keeps reports whether a group's teardown keeps a Service. A Service without the

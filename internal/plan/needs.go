@@ -9,11 +9,11 @@ import (
 	"teardown/internal/doom"
 )
 
-// FinalizerKinds lists the kinds on which a policy wants finalizers. Input.Graph has
-// to include them, although no pod leads to them.
+// FinalizerKinds lists the kinds on which a policy wants finalizers, and what those
+// hold with them. Input.Graph has to include them, although no pod leads to them.
 func FinalizerKinds(policy config.Policy, foreground []schema.GroupKind) []schema.GroupKind {
 	if slices.ContainsFunc(policy.Rules, func(rule config.Rule) bool { return !rule.KeepServices.IsZero() }) {
-		return append(slices.Clip(foreground), doom.Service)
+		return append(slices.Clip(foreground), doom.Service, doom.EndpointSlice)
 	}
 	return foreground
 }

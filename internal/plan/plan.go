@@ -62,7 +62,9 @@ type Plan struct {
 	Finalizers []FinalizerChange
 	Notices    []Notice
 	Records    []Record
-	// Finalized lists the kinds that carry a finalizer of ours or are about to.
+	// Relabel lists the Services whose config.KeepLabel disagrees with their finalizer.
+	Relabel []*doom.Object
+	// Finalized lists the kinds that a finalizer of ours holds or is about to.
 	Finalized []schema.GroupKind
 	// Open and Spared explain the plan to people.
 	Open   []Status

@@ -194,7 +194,9 @@ func (n *releasing) plan(ctx context.Context) (step, error) {
 	}
 	in.Release = plan.Release{All: n.scope.Whole(), Teardowns: n.keys}
 	released := plan.Next(in)
-	s.deletes = slices.DeleteFunc(released.Deletes, func(d plan.Delete) bool { return n.refused[d.Object.UID] || !slices.Contains(n.keys, d.Teardown) })
+	s.deletes = slices.DeleteFunc(released.Deletes, func(d plan.Delete) bool {
+		return n.refused[d.Object.UID] || (!slices.Contains(n.keys, d.Teardown) && !plan.KeptEndpointSlice(d.Object))
+	})
 	s.finalizers = n.removals(in.Graph, released.Finalizers, unreleased.Finalizers)
 	return s, nil
 }

@@ -109,6 +109,28 @@ func TestFenceWhereOptedIn(t *testing.T) {
 	)
 }
 
+func TestFenceAdmitsTheKeepLabelOnlyWithItsFinalizer(t *testing.T) {
+	t.Parallel()
+	ns := fencedNamespace(t, config.Enforce)
+	ns.Kubectl("label", "service", "web", "theirs=label")
+	uid := ns.Kubectl("get", "service", "web", "--output=jsonpath={.metadata.uid}")
+	keep := func(labels string) string {
+		return `patch service web --type=merge -p {"metadata":{"finalizers":["example.com/theirs","teardown.dev/keep"],"labels":{` + labels + `}}}`
+	}
+	label := `"teardown.dev/keep":"` + uid + `"`
+	harness.Eventually(t, "the Service's EndpointSlice", func() bool { return len(endpointSlices(ns, "web")) > 0 })
+	tryAsFunction(t, ns,
+		attempt{keep(label), ""},
+		attempt{keep(`"teardown.dev/keep":"other"`), onlyFinalizers},
+		attempt{keep(label + `,"new":"label"`), onlyFinalizers},
+		attempt{keep(label + `,"theirs":"changed"`), onlyFinalizers},
+		attempt{keep(label + `,"theirs":null`), onlyFinalizers},
+		attempt{"label service web teardown.dev/keep=" + uid, onlyFinalizers},
+		attempt{"label statefulset db teardown.dev/keep=", onlyFinalizers},
+		attempt{"delete endpointslice " + endpointSlices(ns, "web")[0].GetName(), "only the EndpointSlices of a Service that it kept"},
+	)
+}
+
 func TestFenceHoldsWithWiderRBAC(t *testing.T) {
 	t.Parallel()
 	ns := fencedNamespace(t, config.Enforce)

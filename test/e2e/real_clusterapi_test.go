@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -16,8 +17,8 @@ import (
 	"teardown/test/harness"
 )
 
-// The hook stands for a server that takes its time to go.
-const slowMachineHook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test"
+// The hook stands for a node that takes its time to drain.
+const slowMachineHook = "pre-drain.delete.hook.machine.cluster.x-k8s.io/test"
 
 // No webhook is registered, so this spells out what they would fill in.
 const realMachineDeployment = `
@@ -50,7 +51,8 @@ func TestRealClusterAPI(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRecipes: recipes})
 			deployment, machines := createRealMachines(t, ns)
-			set := ns.List(clusterAPIKind("MachineSet"), "")[0]
+			set, servers := ns.List(clusterAPIKind("MachineSet"), "")[0], awaitServers(t, ns, len(machines))
+			awaitTestMachinesCollected(t, ns)
 			if recipes != "" {
 				awaitFinalizer(t, ns, config.ForegroundFinalizer, deployment, set)
 			}
@@ -68,13 +70,14 @@ func TestRealClusterAPI(t *testing.T) {
 			if left != len(machines) {
 				t.Errorf("there are %d Machines; want the same %d", left, len(machines))
 			}
+			mustBeUntouched(t, ns, servers...)
 
 			ns.Kubectl("annotate", "machines.cluster.x-k8s.io", "--all", slowMachineHook+"-")
 			if recipes == "" {
 				ns.WaitGone(machines...)
 			}
 			ns.WaitGone(deployment)
-			if left := ns.Kubectl("get", "machinesets.cluster.x-k8s.io,machines.cluster.x-k8s.io", "--output=name"); left != "" {
+			if left := ns.Kubectl("get", "machinesets.cluster.x-k8s.io,machines.cluster.x-k8s.io,testmachines", "--output=name"); left != "" {
 				t.Errorf("these are left:\n%s", left)
 			}
 			cluster := ns.List(clusterAPIKind("Cluster"), "")[0]
@@ -85,10 +88,23 @@ func TestRealClusterAPI(t *testing.T) {
 	}
 }
 
+// awaitServers returns the infrastructure objects, once each belongs to its Machine.
+func awaitServers(t *testing.T, ns *harness.Namespace, count int) (servers []*harness.Object) {
+	t.Helper()
+	harness.Eventually(t, "each Machine to own its infrastructure object", func() bool {
+		servers = slices.DeleteFunc(ns.List(schema.FromAPIVersionAndKind(infrastructureGroup+"/v1beta1", "TestMachine"), ""), func(server *harness.Object) bool {
+			owners := server.GetOwnerReferences()
+			return len(owners) != 1 || owners[0].Kind != "Machine"
+		})
+		return len(servers) == count
+	})
+	return servers
+}
+
 func createRealMachines(t *testing.T, ns *harness.Namespace) (deployment *harness.Object, machines []*harness.Object) {
 	t.Helper()
 	for _, kind := range []string{"TestMachine", "TestMachineTemplate"} {
-		installCRD(t, ns, "infrastructure.cluster.x-k8s.io", "v1beta1", kind)
+		installCRD(t, ns, infrastructureGroup, "v1beta1", kind)
 	}
 	ns.Kubectl("label", "--overwrite", "crd", "testmachines.infrastructure.cluster.x-k8s.io",
 		"testmachinetemplates.infrastructure.cluster.x-k8s.io", "cluster.x-k8s.io/v1beta1=v1beta1")

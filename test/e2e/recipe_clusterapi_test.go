@@ -17,7 +17,10 @@ import (
 	"teardown/test/harness"
 )
 
-const machineFinalizer = "machine.cluster.x-k8s.io"
+const (
+	machineFinalizer    = "machine.cluster.x-k8s.io"
+	infrastructureGroup = "infrastructure.cluster.x-k8s.io"
+)
 
 // installClusterAPI applies the CRDs of the version that test/recipes/cluster-api pins.
 func installClusterAPI(t *testing.T, files ...string) {
@@ -93,12 +96,22 @@ func (p machinePool) awaitMachinesDeleted(t *testing.T) {
 	}
 }
 
+// awaitTestMachinesCollected waits until the collector knows that kind. Before, it would spare any.
+func awaitTestMachinesCollected(t *testing.T, ns *harness.Namespace) {
+	t.Helper()
+	gone := metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: "gone", UID: "gone"}
+	ns.WaitGone(createCustom(t, ns, `{apiVersion: `+infrastructureGroup+`/v1beta1, kind: TestMachine, metadata: {name: garbage}}`, gone))
+}
+
 func TestRecipeClusterAPI(t *testing.T) {
 	t.Parallel()
 	p := createMachinePool(t, harness.Policy{config.KeyRecipes: "cluster-api"}, 12)
 	ns := p.ns
 	controlPlane := createCustom(t, ns, `{apiVersion: v1, kind: ConfigMap, metadata: {name: control-plane}}`)
 	stray, foreign := createMachine(t, ns, "stray"), createMachine(t, ns, "foreign", controllerRef(controlPlane))
+	installCRD(t, ns, infrastructureGroup, "v1beta1", "TestMachine")
+	server := createCustom(t, ns, `{apiVersion: `+infrastructureGroup+`/v1beta1, kind: TestMachine, metadata: {name: p-00}}`, controllerRef(p.machines[0]))
+	awaitTestMachinesCollected(t, ns)
 
 	ns.Delete(p.deployment)
 	ns.WaitEvent("WaitingForDescendants", "MachineDeployment/p ", "Machine/p-00", "and 3 more")
@@ -110,9 +123,11 @@ func TestRecipeClusterAPI(t *testing.T) {
 		removeMachine(ns, machine)
 	}
 	harness.Consistently(t, 2*time.Second, "the owners outlast the last Machine", func() bool { return ns.Exists(p.deployment) && ns.Exists(p.set) })
+	// The Machine's node is still being drained.
+	mustBeUntouched(t, ns, server)
 
 	removeMachine(ns, p.machines[0])
-	ns.WaitGone(p.deployment)
+	ns.WaitGone(p.deployment, server)
 	if ns.Exists(p.set) {
 		t.Error("the MachineSet outlasted its MachineDeployment")
 	}

@@ -36,6 +36,12 @@ func Get(t T, url string) string {
 	return body
 }
 
+// Answers reports whether a page answers 200.
+func Answers(t T, url string) bool {
+	_, err := get(t, url)
+	return err == nil
+}
+
 func get(t T, url string) (string, error) {
 	request, err := http.NewRequestWithContext(lasting(t), http.MethodGet, url, http.NoBody)
 	if err != nil {

@@ -4,6 +4,7 @@
 //	/sleep?for=60s     answers that much later: a request in flight
 //	/drain?status=200  starts a drain, or answers the given status instead
 //	/status            {"state":"busy"}, and "idle" DRAIN_TAKES after a drain
+//	/peer?name=db-0.db resolves the name and connects to that workload, or answers 502
 //
 // It exits LINGER after SIGTERM. With the argument "pause" it only waits for
 // SIGTERM, which makes it the cluster's sandbox image too.
@@ -12,6 +13,7 @@ package main
 import (
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -73,7 +75,18 @@ func routes(drainTakes time.Duration) http.Handler {
 		}
 		_, _ = fmt.Fprintf(w, `{"state":%q}`, state)
 	})
+	mux.HandleFunc("/peer", callPeer)
 	return mux
+}
+
+func callPeer(w http.ResponseWriter, r *http.Request) {
+	dialer := net.Dialer{Timeout: 5 * time.Second}
+	connection, err := dialer.DialContext(r.Context(), "tcp", net.JoinHostPort(r.FormValue("name"), "8080"))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
+	_ = connection.Close()
 }
 
 func note(what string) { fmt.Println(time.Now().UTC().Format(time.RFC3339Nano), what) }

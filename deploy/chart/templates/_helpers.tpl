@@ -55,6 +55,9 @@ list. Takes (list $ ROLE...).
 - apiGroups: [""]
   resources: [services]
   verbs: [patch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [get, list, watch, delete]
 - apiGroups: [authorization.k8s.io]
   resources: [selfsubjectaccessreviews, selfsubjectrulesreviews]
   verbs: [create]
@@ -89,6 +92,13 @@ namespaceSelector:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: [{{ quote .Release.Namespace }}, kube-system]
+{{- end }}
+
+{{/* CEL: the EndpointSlice has its Service's label teardown.dev/keep, whose value is that Service's UID. */}}
+{{- define "teardown.keptEndpointSlice" -}}
+oldObject.metadata.?ownerReferences.orValue([]).size() == 1 &&
+oldObject.metadata.ownerReferences.all(o, o.apiVersion == 'v1' && o.kind == 'Service' &&
+  o.uid == oldObject.metadata.?labels[?'teardown.dev/keep'].orValue(''))
 {{- end }}
 
 {{/* Set on the container, since Knative refuses a pod-level securityContext by default. */}}

@@ -46,6 +46,11 @@ spec:
       expression: oldObject.metadata.?finalizers.orValue([])
     - name: after
       expression: object.metadata.?finalizers.orValue([])
+    # A Service's label teardown.dev/keep counts as part of the finalizer of that name.
+    - name: labels
+      expression: "[object, oldObject].map(side, side.metadata.?labels.orValue({}))"
+    - name: keepLabel
+      expression: variables.labels.map(side, side[?'teardown.dev/keep'].orValue(''))
   validations:
     - message: teardown writes Events only in its own namespace and in those that opted in
       reason: Forbidden
@@ -63,6 +68,11 @@ spec:
         has(oldObject.metadata.ownerReferences) ||
         has(oldObject.metadata.deletionTimestamp) ||
         has(namespaceObject.metadata.deletionTimestamp)
+    - message: teardown deletes only the EndpointSlices of a Service that it kept
+      reason: Forbidden
+      expression: |-
+        variables.operation != 'DELETE' || variables.resource != 'discovery.k8s.io/endpointslices' || (
+          {{- include "teardown.keptEndpointSlice" . | nindent 10 }})
     - message: teardown never changes a pod
       reason: Forbidden
       expression: variables.operation != 'UPDATE' || request.resource.group != '' || request.resource.resource != 'pods'
@@ -72,13 +82,19 @@ spec:
         variables.operation != 'UPDATE' || (
           [object, oldObject].all(side,
             side.all(k, k == 'metadata' || (k in object && k in oldObject && object[k] == oldObject[k])) &&
-            side.metadata.all(k, k in ['finalizers', 'managedFields', 'resourceVersion'] ||
+            side.metadata.all(k, k in ['finalizers', 'labels', 'managedFields', 'resourceVersion'] ||
               (k in object.metadata && k in oldObject.metadata && object.metadata[k] == oldObject.metadata[k]))) &&
+          variables.labels.all(side, side.all(k, (k == 'teardown.dev/keep' && variables.resource == '/services') ||
+            variables.labels.all(other, k in other && other[k] == side[k]))) &&
+          (variables.keepLabel[0] in ['', variables.keepLabel[1]] ||
+            (variables.keepLabel[0] == object.metadata.uid && 'teardown.dev/keep' in variables.after)) &&
           variables.before.filter(f, !(f in variables.ours)) == variables.after.filter(f, !(f in variables.ours)))
     # Removing them is allowed everywhere, so that opting out strands nothing.
     - message: teardown adds finalizers only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
-      expression: variables.operation != 'UPDATE' || variables.acts || variables.after.all(f, f in variables.before)
+      expression: |-
+        variables.operation != 'UPDATE' || variables.acts ||
+        (variables.after.all(f, f in variables.before) && variables.keepLabel[0] in ['', variables.keepLabel[1]])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

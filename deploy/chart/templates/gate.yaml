@@ -18,6 +18,8 @@ spec:
     {{- include "teardown.neverHeld" . | nindent 4 }}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      # A Service that is deleted in the foreground loses these at once, whatever its finalizers.
+      - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
       {{- if $knativeServices }}
       # Once its Route is gone, the autoscaler stops a revision's pods with their full grace.
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
@@ -36,8 +38,9 @@ spec:
           has(oldObject.spec.nodeName) &&
           !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
           oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true')
-    - name: owned-only-by-workloads
+    - name: owned-only-by-workloads-or-a-kept-service
       expression: |-
+        request.resource.resource == 'endpointslices' ? {{- include "teardown.keptEndpointSlice" . | nindent 10 }} :
         has(oldObject.metadata.ownerReferences) &&
         oldObject.metadata.ownerReferences.all(o, o.apiVersion + '/' + o.kind in [
         {{- range $i, $kind := $workloads }}{{ if $i }},{{ end }}
