@@ -4,4 +4,4 @@
 
 test-upgrade: ## Upgrade from the last release in the middle of a drain, by kubectl and by Helm
 	@hack/tools.sh helm
-	$(subst -tags e2e,-tags 'e2e upgrade',$(E2E)) -run '^TestUpgrade'
+	$(subst -tags e2e,-tags 'e2e upgrade',$(E2E)) -run '^TestUpgradeFromRelease'

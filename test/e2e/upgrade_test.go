@@ -70,7 +70,7 @@ func onEachUpgradePath(t *testing.T, test func(t *testing.T, upgrade func())) {
 	}
 }
 
-func TestUpgradeInMidDrain(t *testing.T) {
+func TestUpgradeFromReleaseInMidDrain(t *testing.T) {
 	onEachUpgradePath(t, func(t *testing.T, upgrade func()) {
 		drains := []pausedDrain{pauseInMidDrain(t, config.Enforce), pauseInMidDrain(t, config.Strict)}
 		upgrade()
