@@ -17,8 +17,9 @@ import (
 	"teardown/test/harness"
 )
 
-// The hook stands for a node that takes its time to drain.
-const slowMachineHook = "pre-drain.delete.hook.machine.cluster.x-k8s.io/test"
+// The hook stands for a slow drain: it too comes before the infrastructure goes. A
+// pre-drain hook would be skipped, since these Machines have no node.
+const slowMachineHook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test"
 
 // No webhook is registered, so this spells out what they would fill in.
 const realMachineDeployment = `

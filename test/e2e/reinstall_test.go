@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -65,7 +66,7 @@ func newHeldRelease(t *testing.T) *heldRelease {
 func manifestOf(chart string) string { return "--filename=" + filepath.Join(chart, "templates") }
 
 func (r *heldRelease) try(command ...string) (string, error) {
-	args := append(command[1:], "--namespace="+r.ns.Name, "--kubeconfig="+harness.Kubeconfig(r.t))
+	args := slices.Concat(command[1:], []string{"--namespace=" + r.ns.Name, "--kubeconfig=" + harness.Kubeconfig(r.t)})
 	out, err := exec.CommandContext(r.t.Context(), command[0], args...).CombinedOutput()
 	return string(out), err
 }
