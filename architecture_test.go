@@ -66,9 +66,9 @@ func TestImportsPointDown(t *testing.T) {
 func TestTheRuleAndThePlannerArePure(t *testing.T) {
 	impure := regexp.MustCompile(`^(context|os|net|math/rand|k8s\.io/client-go|teardown/internal/)`)
 	packages := source(t)
-	for _, dir := range []string{"internal/doom", "internal/plan"} {
+	for _, dir := range []string{"internal/ownership", "internal/planner"} {
 		for _, path := range imports(packages[dir]) {
-			if impure.MatchString(path) && path != "teardown/internal/doom" {
+			if impure.MatchString(path) && path != "teardown/internal/ownership" {
 				t.Errorf("%s imports %s", dir, path)
 			}
 		}

@@ -28,7 +28,7 @@ func New() *Instance {
 	return i
 }
 
-// Start reads the process's environment, which is also what func passes, and works
+// Start reads the process's environment, which is also what func reconciles, and works
 // in the background until Stop.
 func (i *Instance) Start(_ context.Context, _ map[string]string) error {
 	ctx, f, err := function.FromEnvironment(i.stopped, function.Options{})
@@ -62,7 +62,7 @@ func (i *Instance) Handle(w http.ResponseWriter, r *http.Request) {
 	f.ServeHTTP(w, r)
 }
 
-// Ready reports whether the function reaches the API and its passes are completing.
+// Ready reports whether the function reaches the API and its reconciles are completing.
 func (i *Instance) Ready(context.Context) (bool, error) {
 	f := i.function.Load()
 	return f != nil && f.Ready() == nil, nil

@@ -26,7 +26,7 @@ func ParseGrace(text string, limits Limits) (Grace, error) {
 		return Grace{}, err
 	}
 	if grace.period > limits.MaxGrace {
-		return Grace{}, aboveCeiling(formatDuration(grace.period), formatDuration(limits.MaxGrace), "MAX_GRACE")
+		return Grace{}, aboveLimit(formatDuration(grace.period), formatDuration(limits.MaxGrace), "MAX_GRACE")
 	}
 	return grace, nil
 }
@@ -69,7 +69,7 @@ func (g Grace) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (g Grace) MarshalText() ([]byte, error) { return []byte(g.String()), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler. It applies no ceiling, so
+// UnmarshalText implements encoding.TextUnmarshaler. It applies no limit, so
 // that a stored teardown stays readable after the administrator lowers one.
 func (g *Grace) UnmarshalText(text []byte) (err error) {
 	*g, err = parseGrace(string(text))

@@ -62,7 +62,7 @@ const (
 	HTTPS Scheme = "https"
 )
 
-// OnFailure says what happens to a pod whose hook has not succeeded when the budget ends.
+// OnFailure says what happens to a pod whose hook has not succeeded when the timeout ends.
 type OnFailure string
 
 // The answers to a hook that fails.

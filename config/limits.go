@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// Limits are the administrator's ceilings on what a tenant can configure. Start
+// Limits are the administrator's limits on what a tenant can configure. Start
 // from DefaultLimits: envconfig leaves a field alone when its variable is unset.
 type Limits struct {
 	// MaxGrace bounds every grace period, those of annotations included.
 	MaxGrace time.Duration `envconfig:"MAX_GRACE" json:"maxGrace"`
-	// MaxTimeout bounds a teardown's budget.
+	// MaxTimeout bounds a teardown's timeout.
 	MaxTimeout time.Duration `envconfig:"MAX_TIMEOUT" json:"maxTimeout"`
 	// MaxSettle bounds a rule's wait for the rest of its group to be deleted.
 	MaxSettle time.Duration `envconfig:"MAX_SETTLE" json:"maxSettle"`
@@ -34,7 +34,7 @@ type Limits struct {
 	AllowHostNetworkHooks bool `envconfig:"ALLOW_HOST_NETWORK_HOOKS" json:"allowHostNetworkHooks"`
 }
 
-// DefaultLimits returns ceilings that admit every recipe, Celeborn's hours included.
+// DefaultLimits returns limits that admit every recipe, Celeborn's hours included.
 func DefaultLimits() Limits {
 	return Limits{
 		MaxGrace:           12 * time.Hour,
@@ -50,7 +50,7 @@ func DefaultLimits() Limits {
 	}
 }
 
-// Validate names every ceiling that no policy could meet.
+// Validate names every limit that no policy could meet.
 func (l Limits) Validate() error {
 	return errors.Join(
 		atLeast("MAX_GRACE", l.MaxGrace, time.Second),
@@ -73,8 +73,8 @@ func atLeast[T int | time.Duration](variable string, value, least T) error {
 	return nil
 }
 
-func aboveCeiling[T int | string](value, ceiling T, variable string) error {
-	return fmt.Errorf("%v is above the administrator's ceiling of %v; lower it, or ask for a higher %s", value, ceiling, variable)
+func aboveLimit[T int | string](value, limit T, variable string) error {
+	return fmt.Errorf("%v is above the administrator's ceiling of %v; lower it, or ask for a higher %s", value, limit, variable)
 }
 
 func (l Limits) parseGrace(text string) (Grace, error) { return ParseGrace(text, l) }
@@ -97,20 +97,20 @@ func (l Limits) parseBatch(text string) (int, error) {
 		return 0, fmt.Errorf("%s is not a number of pods; write a whole number from 1 to %d", quote(clean(text)), l.MaxBatch)
 	}
 	if batch > l.MaxBatch {
-		return 0, aboveCeiling(batch, l.MaxBatch, "MAX_BATCH")
+		return 0, aboveLimit(batch, l.MaxBatch, "MAX_BATCH")
 	}
 	return batch, nil
 }
 
-func parseDurationWithin(text string, least, ceiling time.Duration, variable string) (time.Duration, error) {
+func parseDurationWithin(text string, least, limit time.Duration, variable string) (time.Duration, error) {
 	duration, err := parseDuration(text)
 	switch {
 	case err != nil:
 		return 0, err
 	case duration < least:
 		return 0, fmt.Errorf("%s is too short; the least is %s", formatDuration(duration), formatDuration(least))
-	case duration > ceiling:
-		return 0, aboveCeiling(formatDuration(duration), formatDuration(ceiling), variable)
+	case duration > limit:
+		return 0, aboveLimit(formatDuration(duration), formatDuration(limit), variable)
 	}
 	return duration, nil
 }

@@ -129,7 +129,7 @@ func parseKinds(text string, limits Limits) ([]schema.GroupKind, error) {
 			return nil, fmt.Errorf("%s is not a kind; write KIND or KIND.GROUP, such as Deployment.apps", quote(word))
 		}
 		if kinds = addKind(kinds, kind); len(kinds) > limits.MaxForegroundKinds {
-			return nil, aboveCeiling(len(kinds), limits.MaxForegroundKinds, "MAX_FOREGROUND_KINDS")
+			return nil, aboveLimit(len(kinds), limits.MaxForegroundKinds, "MAX_FOREGROUND_KINDS")
 		}
 	}
 	return kinds, nil

@@ -31,7 +31,7 @@ type Policy struct {
 	NeverShorten bool
 	// Origins says where each key got its value. A key at its default is absent.
 	Origins map[Key]Origin
-	// Limits are the ceilings that the policy was checked against.
+	// Limits are the limits that the policy was checked against.
 	Limits Limits
 }
 
@@ -70,19 +70,19 @@ const (
 	Parallel       Order = "parallel"
 )
 
-// OnTimeout says what happens to the pods that are left when the budget ends.
+// OnTimeout says what happens to the pods that are left when the timeout ends.
 type OnTimeout string
 
-// The answers to a budget that ends.
+// The answers to a timeout that ends.
 const (
 	TimeoutRelease OnTimeout = "release"
 	TimeoutKill    OnTimeout = "kill"
 )
 
-// OnRecreate says what happens when a successor takes a deleted owner's name.
+// OnRecreate says what happens when a replacement takes a deleted owner's name.
 type OnRecreate string
 
-// The answers to a successor.
+// The answers to a replacement.
 const (
 	RecreateFinish  OnRecreate = "finish"
 	RecreateRelease OnRecreate = "release"

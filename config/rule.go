@@ -59,7 +59,7 @@ func parseRules(text, source string, limits Limits) ([]Rule, error) {
 		}
 		for _, item := range items {
 			if len(rules) == limits.MaxRules {
-				return nil, item.fail(aboveCeiling(len(rules)+1, limits.MaxRules, "MAX_RULES"))
+				return nil, item.fail(aboveLimit(len(rules)+1, limits.MaxRules, "MAX_RULES"))
 			}
 			item.field = "" // the line says which rule it is
 			rule, err := parseRule(item, source, limits)
@@ -116,7 +116,7 @@ func parseStages(n node, source string, limits Limits) ([]Stage, error) {
 	case len(items) == 0:
 		return nil, n.failf("the list is empty; %s, or leave the field out", fix)
 	case len(items) > limits.MaxStages:
-		return nil, n.fail(aboveCeiling(len(items), limits.MaxStages, "MAX_STAGES"))
+		return nil, n.fail(aboveLimit(len(items), limits.MaxStages, "MAX_STAGES"))
 	}
 	var stages []Stage
 	for _, item := range items {

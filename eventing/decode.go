@@ -1,5 +1,5 @@
 // Package eventing is CloudEvents in and out: it decodes ApiServerSource's events
-// into hints, makes the same events where there is no Eventing, and sends results.
+// into requests, makes the same events where there is no Eventing, and sends results.
 package eventing
 
 import (
@@ -15,7 +15,7 @@ import (
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 
 	"teardown/handlers"
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 // The types of the events that the function acts on.
@@ -37,7 +37,7 @@ func Decode(r *http.Request) (event.Event, error) {
 	if r.ContentLength > MaxEventBytes {
 		return event.Event{}, tooLarge(&http.MaxBytesError{Limit: MaxEventBytes})
 	}
-	// The SDK neither bounds a body nor passes on why reading it failed.
+	// The SDK neither bounds a body nor reconciles on why reading it failed.
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
 	if _, err := body.ReadFrom(http.MaxBytesReader(nil, r.Body, MaxEventBytes)); errors.As(err, new(*http.MaxBytesError)) {
 		return event.Event{}, tooLarge(err)
@@ -70,7 +70,7 @@ type bufferedBody struct{ *bytes.Buffer }
 
 func (bufferedBody) Close() error { return nil }
 
-// subject is what a hint needs of an event's body, in Resource or in Reference mode.
+// subject is what a request needs of an event's body, in Resource or in Reference mode.
 type subject struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -111,7 +111,7 @@ func HintOf(e event.Event) (handlers.Hint, bool, error) {
 	if where.Name == "" {
 		return handlers.Hint{}, false, errors.New("the event's data names no object")
 	}
-	if s.APIVersion == "v1" && s.Kind == doom.Namespace.Kind {
+	if s.APIVersion == "v1" && s.Kind == ownership.Namespace.Kind {
 		where.Namespace = where.Name
 	}
 	// Foreground and namespace deletions begin as updates. A reference does not show

@@ -62,7 +62,7 @@ func decoded(tb testing.TB, r *http.Request) event.Event {
 }
 
 func TestEveryRecordingInBothEncodings(t *testing.T) {
-	// An x for each event that is a hint, and a dot for each that is ignored.
+	// An x for each event that is a request, and a dot for each that is ignored.
 	recordings := map[string]struct {
 		hint    handlers.Hint
 		pattern string

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"teardown/internal/doom"
-	"teardown/internal/manifest"
-	"teardown/internal/simulate"
+	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/replay"
+	"teardown/internal/ownership"
 )
 
 // recordedRequest is the form of a recording that was made at a subscriber's door.
@@ -38,7 +38,7 @@ func (h *headerValues) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, &(*h)[0])
 }
 
-// ReadRecording passes each entry of a recording through Decode, as the function
+// ReadRecording reconciles each entry of a recording through Decode, as the function
 // would, and calls do with the event. An entry is a CloudEvent in JSON, or an HTTP
 // request as {"headers": {...}, "body": ...}.
 func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error) error {
@@ -72,9 +72,9 @@ func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error)
 
 // Simulated says what an event tells a simulated cluster. Unlike the function, that
 // has no API server to ask, and so has to believe the body.
-func Simulated(e event.Event) (simulate.Event, error) {
+func Simulated(e event.Event) (replay.Event, error) {
 	hint, relevant, err := HintOf(e)
-	told := simulate.Event{At: e.Time(), Wakes: relevant, Namespace: hint.Namespace, Gone: e.Type() == resourceDeleted || e.Type() == referenceDeleted}
+	told := replay.Event{At: e.Time(), Wakes: relevant, Namespace: hint.Namespace, Gone: e.Type() == resourceDeleted || e.Type() == referenceDeleted}
 	if err != nil {
 		return told, err
 	}
@@ -82,13 +82,13 @@ func Simulated(e event.Event) (simulate.Event, error) {
 	case referenceDeleted, referenceUpdated:
 		var ref corev1.ObjectReference
 		err = json.Unmarshal(e.Data(), &ref)
-		told.Object, told.NameOnly = &doom.Object{Ref: doom.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}, true
+		told.Object, told.NameOnly = &ownership.Object{Ref: ownership.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}, true
 	case resourceAdded, resourceUpdated, resourceDeleted:
 		var whole unstructured.Unstructured
 		if err = utiljson.Unmarshal(e.Data(), &whole.Object); err == nil {
-			told.Object, err = doom.FromUnstructured(&whole)
+			told.Object, err = ownership.FromUnstructured(&whole)
 		}
-		if told.Namespace = whole.GetNamespace(); whole.GroupVersionKind().GroupKind() == doom.Namespace {
+		if told.Namespace = whole.GetNamespace(); whole.GroupVersionKind().GroupKind() == ownership.Namespace {
 			told.Namespace = whole.GetName()
 		}
 	}

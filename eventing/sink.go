@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	"knative.dev/pkg/logging"
 
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 	"teardown/internal/report"
 )
 
@@ -38,14 +38,14 @@ var sendRetries = wait.Backoff{Steps: 4, Duration: 250 * time.Millisecond, Facto
 
 // resultData is the body of a result.
 type resultData struct {
-	Namespace string       `json:"namespace"`
-	Teardown  plan.Key     `json:"teardown"`
-	Subject   doom.Ref     `json:"subject"`
-	Pods      int          `json:"pods"`
-	Started   time.Time    `json:"started"`
-	Deadline  time.Time    `json:"deadline"`
-	Outcome   plan.Outcome `json:"outcome,omitempty"`
-	Message   string       `json:"message"`
+	Namespace string          `json:"namespace"`
+	Teardown  planner.Key     `json:"teardown"`
+	Subject   ownership.Ref   `json:"subject"`
+	Pods      int             `json:"pods"`
+	Started   time.Time       `json:"started"`
+	Deadline  time.Time       `json:"deadline"`
+	Outcome   planner.Outcome `json:"outcome,omitempty"`
+	Message   string          `json:"message"`
 }
 
 // Sink sends the start and end of each teardown to K_SINK, in order. A slow or dead

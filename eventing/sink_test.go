@@ -13,14 +13,14 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/go-cmp/cmp"
 
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 	"teardown/internal/report"
 )
 
-func result(outcome plan.Outcome) report.Result {
-	return report.Result{Namespace: "shop", At: time.Now(), Summary: plan.Summary{
-		Key: "owner/1", Subject: doom.Ref{Kind: "StatefulSet", Name: "db\r\nX-Injected: 1"}, Pods: 3, Outcome: outcome,
+func result(outcome planner.Outcome) report.Result {
+	return report.Result{Namespace: "shop", At: time.Now(), Summary: planner.Summary{
+		Key: "owner/1", Subject: ownership.Ref{Kind: "StatefulSet", Name: "db\r\nX-Injected: 1"}, Pods: 3, Outcome: outcome,
 	}}
 }
 
@@ -43,7 +43,7 @@ func TestResultsArriveInOrderAfterARetryAndCannotLoopBack(t *testing.T) {
 	defer running.Wait()
 	defer cancel()
 
-	outcomes := []plan.Outcome{"", plan.CompletedOutcome, plan.ReleasedOutcome, plan.TimedOutOutcome, plan.IncompleteOutcome}
+	outcomes := []planner.Outcome{"", planner.CompletedOutcome, planner.ReleasedOutcome, planner.TimedOutOutcome, planner.IncompleteOutcome}
 	for _, outcome := range outcomes {
 		sink.Add(result(outcome))
 	}

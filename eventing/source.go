@@ -26,7 +26,7 @@ const rewatchAfter = 2 * time.Second
 // Watch is the built-in source, for clusters without Eventing. It emits what an
 // ApiServerSource in Resource mode would for the deletions of these kinds in all
 // namespaces, with metadata alone as the body, until ctx ends. Like that source it
-// can miss some, and leaves those to the sweep.
+// can miss some, and leaves those to the resync.
 func Watch(ctx context.Context, client *kube.Client, kinds []schema.GroupKind, emit func(event.Event)) {
 	var watches sync.WaitGroup
 	for _, kind := range kinds {
@@ -42,7 +42,7 @@ func Watch(ctx context.Context, client *kube.Client, kinds []schema.GroupKind, e
 }
 
 func watchKind(ctx context.Context, client *kube.Client, kind schema.GroupKind, emit func(event.Event)) error {
-	resource, err := client.Catalog.Preferred(kind)
+	resource, err := client.RESTMapper.Preferred(kind)
 	if err != nil {
 		return err
 	}

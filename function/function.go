@@ -81,7 +81,7 @@ func (f *Function) Run(ctx context.Context) {
 	parts.Wait()
 }
 
-// Ready returns nil while the function reaches the API and its passes are completing.
+// Ready returns nil while the function reaches the API and its reconciles are completing.
 func (f *Function) Ready() error { return f.dispatcher.Ready() }
 
 // Alive returns nil unless only a restart can help.

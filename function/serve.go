@@ -40,7 +40,7 @@ func (f *Function) Serve(ctx context.Context) error {
 		f.Run(ctx)
 		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
-		// An event that is cut off here is found by the next process's first sweep.
+		// An event that is cut off here is found by the next process's first resync.
 		_ = server.Shutdown(closing)
 		return nil
 	})

@@ -1,6 +1,6 @@
-// Package handlers turns "look here" into passes over a namespace. It drops hints
+// Package handlers turns "look here" into reconciles over a namespace. It drops requests
 // about namespaces that have not opted in, gives each other one a worker of its own,
-// and sweeps them all, because events get lost.
+// and resyncs them all, because events get lost.
 package handlers
 
 import (
@@ -14,8 +14,8 @@ import (
 	"teardown/config"
 	"teardown/internal/hook"
 	"teardown/internal/kube"
-	"teardown/internal/pass"
 	"teardown/internal/policy"
+	"teardown/internal/reconciler"
 	"teardown/internal/report"
 )
 
@@ -27,10 +27,10 @@ type Hint struct {
 	Sweep bool
 }
 
-// Dispatcher is safe for concurrent use. It takes hints before Run is called, and
-// drops them: Run begins with a sweep.
+// Dispatcher is safe for concurrent use. It takes requests before Run is called, and
+// drops them: Run begins with a resync.
 type Dispatcher struct {
-	shared     pass.Shared
+	shared     reconciler.Shared
 	namespaces cache.SharedIndexInformer
 	pings      chan struct{}
 	health     health
@@ -44,7 +44,7 @@ type Dispatcher struct {
 // start and end of each teardown.
 func NewDispatcher(settings config.Settings, client *kube.Client, registry prometheus.Registerer, results func(report.Result)) *Dispatcher {
 	return &Dispatcher{
-		shared: pass.Shared{
+		shared: reconciler.Shared{
 			Settings: settings,
 			Client:   client,
 			Defaults: policy.NewDefaults(client, settings),
@@ -57,8 +57,8 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 	}
 }
 
-// Look queues a hint, and reports whether it is of any use. It never blocks, and a
-// useless hint costs no API request.
+// Look queues a request, and reports whether it is of any use. It never blocks, and a
+// useless request costs no API request.
 func (d *Dispatcher) Look(hint Hint) bool {
 	if hint.Sweep {
 		signal(d.pings)
@@ -68,12 +68,12 @@ func (d *Dispatcher) Look(hint Hint) bool {
 	defer d.mu.RUnlock()
 	w := d.workers[hint.Namespace]
 	if w != nil {
-		w.request(hinted)
+		w.request(deletion)
 	}
 	return w != nil
 }
 
-// Run works until ctx ends, and returns when the last pass and Event are done.
+// Run works until ctx ends, and returns when the last reconcile and Event are done.
 func (d *Dispatcher) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { d.watchNamespaces(ctx) })
@@ -81,7 +81,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		loops.Go(func() { d.watchPolicies(ctx, selection) })
 	}
 	loops.Go(func() { d.checkAccess(ctx) })
-	loops.Go(func() { d.sweep(ctx) })
+	loops.Go(func() { d.resync(ctx) })
 	loops.Wait()
 	d.running.Wait()
 	d.shared.Reporter.Close()
@@ -103,7 +103,7 @@ func (d *Dispatcher) anyWorker(is func(*worker) bool) bool {
 	return false
 }
 
-// assign passes a request to a namespace's worker, and starts one if there is none.
+// assign reconciles a request to a namespace's worker, and starts one if there is none.
 func (d *Dispatcher) assign(ctx context.Context, namespace string, why cause) {
 	// The gate spares the function's own namespace, which would otherwise hold itself.
 	if namespace == d.shared.Settings.SystemNamespace || ctx.Err() != nil {

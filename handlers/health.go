@@ -13,9 +13,9 @@ const (
 	checkAccessEvery = 5 * time.Second
 	// accessGoodFor rides out an API server's restart, during which the gate cannot open anyway.
 	accessGoodFor = 15 * time.Second
-	// failingFor is how long passes may fail, with none succeeding anywhere.
+	// failingFor is how long reconciles may fail, with none succeeding anywhere.
 	failingFor = 45 * time.Second
-	// wedgedAfter is far more than the timeouts of a pass's requests allow.
+	// wedgedAfter is far more than the timeouts of a reconcile's requests allow.
 	wedgedAfter = 5 * time.Minute
 )
 
@@ -54,7 +54,7 @@ func (d *Dispatcher) Ready() error {
 // Alive returns nil unless only a restart can help.
 func (d *Dispatcher) Alive() error {
 	wedged := d.anyWorker(func(w *worker) bool {
-		began := w.passBegan.Load()
+		began := w.reconcileBegan.Load()
 		return began != 0 && time.Since(time.Unix(0, began)) > wedgedAfter
 	})
 	if wedged {
@@ -63,7 +63,7 @@ func (d *Dispatcher) Alive() error {
 	return nil
 }
 
-func (h *health) notePass(err error) {
+func (h *health) noteReconcile(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err == nil {

@@ -12,8 +12,8 @@ import (
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
-	"teardown/internal/doom"
 	"teardown/internal/kube"
+	"teardown/internal/ownership"
 )
 
 func labelledNamespaces(client *kube.Client) cache.SharedIndexInformer {
@@ -45,10 +45,10 @@ func (d *Dispatcher) watchPolicies(ctx context.Context, selection metav1.ListOpt
 }
 
 // cached returns a labelled namespace, or nil.
-func (d *Dispatcher) cached(name string) *doom.Object {
+func (d *Dispatcher) cached(name string) *ownership.Object {
 	item, _, _ := d.namespaces.GetStore().GetByKey(name)
 	if meta, ok := item.(*metav1.PartialObjectMetadata); ok {
-		return doom.NewObject(doom.Namespace.WithVersion("v1"), meta)
+		return ownership.NewObject(ownership.Namespace.WithVersion("v1"), meta)
 	}
 	return nil
 }

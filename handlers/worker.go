@@ -11,15 +11,15 @@ import (
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
-	"teardown/internal/doom"
 	"teardown/internal/kube"
-	"teardown/internal/pass"
+	"teardown/internal/ownership"
+	"teardown/internal/reconciler"
 )
 
 const (
-	// linger keeps the watches after a hint or a teardown, so that a flood of events costs no request.
+	// linger keeps the watches after a request or a teardown, so that a flood of events costs no request.
 	linger = 10 * time.Second
-	// pollEvery covers what an open teardown cannot watch, and notices that were held back.
+	// pollEvery covers what an open teardown cannot watch, and events that were held back.
 	pollEvery = 2 * time.Second
 
 	firstBackoff = 100 * time.Millisecond
@@ -30,29 +30,29 @@ const (
 	planningBurst = 1000
 )
 
-// cause is the set of reasons for the next pass.
+// cause is the set of reasons for the next reconcile.
 type cause uint32
 
 const (
-	// hinted: an event spoke of a deletion here.
-	hinted cause = 1 << iota
+	// deletion: an event spoke of a deletion here.
+	deletion cause = 1 << iota
 	// reload: the policy or the namespace itself may have changed.
 	reload
-	// swept: nothing is known to have happened, so the pass can queue behind others.
-	swept
+	// resynced: nothing is known to have happened, so the reconcile can queue behind others.
+	resynced
 )
 
-// worker makes one namespace's passes, so that a slow or broken namespace delays no other.
+// worker makes one namespace's reconciles, so that a slow or broken namespace delays no other.
 type worker struct {
 	dispatcher *Dispatcher
 	namespace  string
 	wake       chan struct{}
 	pending    atomic.Uint32
 	busy       atomic.Bool
-	// passBegan is when the pass in progress began, in Unix nanoseconds, or zero.
-	passBegan atomic.Int64
+	// reconcileBegan is when the reconcile in progress began, in Unix nanoseconds, or zero.
+	reconcileBegan atomic.Int64
 
-	runner      *pass.Runner
+	runner      *reconciler.Runner
 	uid         types.UID
 	followUntil time.Time
 }
@@ -82,16 +82,16 @@ func (w *worker) run(ctx context.Context) {
 		case <-due:
 		}
 		why := cause(w.pending.Swap(0))
-		w.passBegan.Store(time.Now().UnixNano())
+		w.reconcileBegan.Store(time.Now().UnixNano())
 		result, optedIn, err := w.pass(ctx, why)
-		w.passBegan.Store(0)
+		w.reconcileBegan.Store(0)
 		if ctx.Err() != nil {
 			return
 		}
-		w.dispatcher.health.notePass(err)
+		w.dispatcher.health.noteReconcile(err)
 		if err != nil {
 			logging.FromContext(ctx).Errorw("The pass failed, and will be tried again", "error", err)
-			w.dispatcher.shared.Reporter.PassFailed()
+			w.dispatcher.shared.Reporter.ReconcileFailed()
 			w.busy.Store(true)
 			w.request(why)
 			sleep(ctx, wait.Jitter(backoff, 0.2))
@@ -109,7 +109,7 @@ func (w *worker) run(ctx context.Context) {
 }
 
 // pass also serves a namespace that has opted out or gone, by clearing up after it.
-func (w *worker) pass(ctx context.Context, why cause) (result pass.Result, optedIn bool, err error) {
+func (w *worker) pass(ctx context.Context, why cause) (result reconciler.Result, optedIn bool, err error) {
 	shared := w.dispatcher.shared
 	namespace := w.dispatcher.cached(w.namespace)
 	if namespace == nil {
@@ -120,27 +120,27 @@ func (w *worker) pass(ctx context.Context, why cause) (result pass.Result, opted
 	}
 	if namespace == nil {
 		w.closeRunner()
-		return result, false, pass.Forget(ctx, shared, w.namespace)
+		return result, false, reconciler.Forget(ctx, shared, w.namespace)
 	}
 	w.openRunner(ctx, namespace.Ref)
 	optedIn = config.ModeOf(namespace.Labels) != config.Off
-	if why&swept != 0 && why&hinted == 0 && !w.busy.Load() {
-		ctx = kube.Bulk(ctx)
+	if why&resynced != 0 && why&deletion == 0 && !w.busy.Load() {
+		ctx = kube.LowPriority(ctx)
 	}
-	result, err = w.runner.Run(ctx, pass.Request{
+	result, err = w.runner.Run(ctx, reconciler.Request{
 		Namespace:   namespace,
 		Reload:      why&reload != 0 || !optedIn,
-		Interrupted: func() bool { return cause(w.pending.Load())&hinted != 0 },
+		Interrupted: func() bool { return cause(w.pending.Load())&deletion != 0 },
 	})
 	return result, optedIn, err
 }
 
-// schedule decides whether to keep watching, and returns when the next pass is due.
-func (w *worker) schedule(ctx context.Context, why cause, result pass.Result) <-chan time.Time {
+// schedule decides whether to keep watching, and returns when the next reconcile is due.
+func (w *worker) schedule(ctx context.Context, why cause, result reconciler.Result) <-chan time.Time {
 	now := time.Now()
 	busy := result.Busy || result.Again
 	w.busy.Store(busy)
-	if busy || why&hinted != 0 {
+	if busy || why&deletion != 0 {
 		w.followUntil = now.Add(linger)
 	}
 	w.keepFollowing(ctx, result.Watch || now.Before(w.followUntil))
@@ -174,12 +174,12 @@ func (w *worker) keepFollowing(ctx context.Context, follow bool) {
 	}
 }
 
-func (w *worker) openRunner(ctx context.Context, namespace doom.Ref) {
+func (w *worker) openRunner(ctx context.Context, namespace ownership.Ref) {
 	if w.uid != namespace.UID {
 		w.closeRunner()
 	}
 	if w.runner == nil {
-		w.runner, w.uid = pass.NewRunner(ctx, w.dispatcher.shared, namespace, func() { signal(w.wake) }), namespace.UID
+		w.runner, w.uid = reconciler.NewRunner(ctx, w.dispatcher.shared, namespace, func() { signal(w.wake) }), namespace.UID
 	}
 }
 

@@ -50,7 +50,7 @@ func (c *connection) namesOf(ctx context.Context, kind, prefix string) (names []
 	if err != nil {
 		return nil
 	}
-	resource, err := cluster.Catalog.Named(schema.ParseGroupKind(kind))
+	resource, err := cluster.RESTMapper.Named(schema.ParseGroupKind(kind))
 	if err != nil {
 		return nil
 	}

@@ -16,8 +16,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"teardown/config"
-	"teardown/internal/doom"
-	"teardown/internal/inspect"
+	"teardown/internal/cli/inspect"
+	"teardown/internal/ownership"
 	"teardown/internal/version"
 )
 
@@ -52,7 +52,7 @@ func (c *connection) kubeconfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
 }
 
-// settings are the function's defaults, with the kinds and ceilings of the caller's environment.
+// settings are the function's defaults, with the kinds and limits of the caller's environment.
 func (c *connection) settings() (config.Settings, error) {
 	for _, name := range []string{c.systemNamespace, cmp.Or(c.overrides.Context.Namespace, c.systemNamespace)} {
 		if len(validation.IsDNS1123Label(name)) > 0 {
@@ -105,7 +105,7 @@ func (c *connection) scope(ctx context.Context, args []string) (*inspect.Cluster
 }
 
 // resolve looks the kinds up, and says which namespace the objects are in, or are.
-func (c *connection) resolve(cluster *inspect.Cluster, names []objectName) (namespace string, refs []doom.Ref, err error) {
+func (c *connection) resolve(cluster *inspect.Cluster, names []objectName) (namespace string, refs []ownership.Ref, err error) {
 	if namespace, _, err = c.kubeconfig().Namespace(); err != nil {
 		return "", nil, err
 	}
@@ -114,7 +114,7 @@ func (c *connection) resolve(cluster *inspect.Cluster, names []objectName) (name
 		if err != nil {
 			return "", nil, err
 		}
-		if ref.GroupKind() == doom.Namespace {
+		if ref.GroupKind() == ownership.Namespace {
 			if namespace = ref.Name; len(names) > 1 {
 				return "", nil, usageError{errors.New("name a namespace alone")}
 			}

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"teardown/config"
-	"teardown/internal/steer"
-	"teardown/internal/term"
+	"teardown/internal/cli/steer"
+	"teardown/internal/cli/term"
 )
 
 func newDeleteCommand(c *connection) *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"teardown/internal/doctor"
-	"teardown/internal/term"
+	"teardown/internal/cli/doctor"
+	"teardown/internal/cli/term"
 )
 
 func newDoctorCommand(c *connection) *cobra.Command {

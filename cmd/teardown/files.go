@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"teardown/internal/manifest"
+	"teardown/internal/cli/manifest"
 )
 
 // files describe a namespace to the commands that need no cluster.

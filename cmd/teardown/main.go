@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"teardown/internal/term"
+	"teardown/internal/cli/term"
 )
 
 // The exit codes.

@@ -59,7 +59,7 @@ func saveAsOnWindows(script *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// receiver STATUS FILE answers at $URL, and appends what each event hints at to the file.
+// receiver STATUS FILE answers at $URL, and appends what each event requests at to the file.
 func startReceiver(script *testscript.TestScript, _ bool, args []string) {
 	status, err := strconv.Atoi(args[0])
 	script.Check(err)

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"teardown/internal/term"
+	"teardown/internal/cli/term"
 )
 
 // format is the value of --output.

@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"teardown/internal/doom"
-	"teardown/internal/preview"
-	"teardown/internal/term"
+	"teardown/internal/cli/plan"
+	"teardown/internal/cli/term"
+	"teardown/internal/ownership"
 )
 
 func newPlanCommand(c *connection) *cobra.Command {
@@ -30,7 +30,7 @@ the files, as an uninstall would.`,
 		ValidArgsFunction: c.completeObjects,
 		RunE: func(command *cobra.Command, args []string) error {
 			names, err := parseNames(args)
-			var result preview.Preview
+			var result plan.Preview
 			switch {
 			case err != nil:
 			case len(f.state) > 0:
@@ -54,52 +54,52 @@ the files, as an uninstall would.`,
 	return command
 }
 
-func previewFiles(command *cobra.Command, c *connection, f *files, names []objectName) (preview.Preview, error) {
+func previewFiles(command *cobra.Command, c *connection, f *files, names []objectName) (plan.Preview, error) {
 	state, err := f.read(command, c, "")
 	if err != nil {
-		return preview.Preview{}, err
+		return plan.Preview{}, err
 	}
-	var targets []*doom.Object
+	var targets []*ownership.Object
 	for _, name := range names {
 		target, err := state.Find(name.kind, name.name)
 		if err != nil {
-			return preview.Preview{}, err
+			return plan.Preview{}, err
 		}
 		targets = append(targets, target)
 	}
 	if len(names) == 0 {
 		if targets = state.Roots(); len(targets) == 0 {
-			return preview.Preview{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
+			return plan.Preview{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
 		}
 	}
-	result := preview.Of(state.Input, targets)
+	result := plan.Of(state.Input, targets)
 	result.Notes = append(result.Notes, state.Notes...)
 	return result, nil
 }
 
-func previewCluster(command *cobra.Command, c *connection, names []objectName) (preview.Preview, error) {
+func previewCluster(command *cobra.Command, c *connection, names []objectName) (plan.Preview, error) {
 	ctx := command.Context()
 	cluster, err := c.connect(ctx)
 	if err != nil {
-		return preview.Preview{}, err
+		return plan.Preview{}, err
 	}
 	name, refs, err := c.resolve(cluster, names)
 	if err != nil {
-		return preview.Preview{}, err
+		return plan.Preview{}, err
 	}
 	namespace := cluster.In(name)
-	targets, kinds := make([]*doom.Object, len(refs)), make([]schema.GroupKind, len(refs))
+	targets, kinds := make([]*ownership.Object, len(refs)), make([]schema.GroupKind, len(refs))
 	for i, ref := range refs {
 		if targets[i], err = namespace.Get(ctx, ref); err != nil {
-			return preview.Preview{}, err
+			return plan.Preview{}, err
 		}
 		kinds[i] = ref.GroupKind()
 	}
 	in, err := namespace.Read(ctx, kinds...)
 	if err != nil {
-		return preview.Preview{}, err
+		return plan.Preview{}, err
 	}
-	result := preview.Of(in, targets)
+	result := plan.Of(in, targets)
 	result.Notes = append(result.Notes, namespace.Notes...)
 	return result, nil
 }

@@ -121,7 +121,7 @@ func (o prestopOptions) drain(ctx context.Context, flags *pflag.FlagSet, log io.
 }
 
 func parseHookFlags(flags *pflag.FlagSet) (map[prestop.Fate]*config.Hook, error) {
-	// The ceilings protect the shared function. Here only the pod itself waits.
+	// The limits protect the shared function. Here only the pod itself waits.
 	limits := config.DefaultLimits()
 	limits.MaxHookTimeout = limits.MaxTimeout
 	hooks := map[prestop.Fate]*config.Hook{}

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"teardown/eventing"
-	"teardown/internal/recording"
-	"teardown/internal/term"
+	"teardown/internal/cli/record"
+	"teardown/internal/cli/term"
 )
 
 // recordedSource stands where an ApiServerSource puts the API server's address.
@@ -39,7 +39,7 @@ no environment value, and no annotation but teardown's own.`,
 			if err != nil {
 				return err
 			}
-			recorder, err := recording.Start(command.Context(), cluster.In(scope.Namespace))
+			recorder, err := record.Start(command.Context(), cluster.In(scope.Namespace))
 			if err != nil {
 				return err
 			}

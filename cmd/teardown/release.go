@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"teardown/internal/steer"
-	"teardown/internal/term"
+	"teardown/internal/cli/steer"
+	"teardown/internal/cli/term"
 )
 
 func newReleaseCommand(c *connection) *cobra.Command {

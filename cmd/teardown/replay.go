@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"teardown/eventing"
-	"teardown/internal/inspect"
-	"teardown/internal/manifest"
-	"teardown/internal/simulate"
-	"teardown/internal/term"
+	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/replay"
+	"teardown/internal/cli/term"
 )
 
 type replayOptions struct {
@@ -75,7 +75,7 @@ func readRecording(command *cobra.Command, path string, do func(event.Event) err
 }
 
 func (o *replayOptions) replay(command *cobra.Command, c *connection, path string) error {
-	var events []simulate.Event
+	var events []replay.Event
 	namespace := ""
 	err := readRecording(command, path, func(e event.Event) error {
 		told, err := eventing.Simulated(e)
@@ -91,11 +91,11 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 	if err != nil {
 		return err
 	}
-	options := simulate.Options{DrainTime: o.drainTime}
+	options := replay.Options{DrainTime: o.drainTime}
 	if command.Flags().Changed("stop-time") {
 		options.StopTime = &o.stopTime
 	}
-	result, err := simulate.Run(command.Context(), state.Input, events, options)
+	result, err := replay.Run(command.Context(), state.Input, events, options)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 	return write(command.OutOrStdout(), o.output, result.Timeline, func(p *term.Printer) { p.Lines(lines(result.Timeline.Text())) })
 }
 
-func (o *replayOptions) compare(command *cobra.Command, timeline simulate.Timeline) error {
+func (o *replayOptions) compare(command *cobra.Command, timeline replay.Timeline) error {
 	saved, err := manifest.ReadText(o.expect, command.InOrStdin())
 	if err != nil {
 		return err

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"teardown/internal/inspect"
-	"teardown/internal/term"
+	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/term"
 )
 
 func newStatusCommand(c *connection) *cobra.Command {

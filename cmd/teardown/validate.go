@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"teardown/config"
-	"teardown/internal/manifest"
-	"teardown/internal/term"
+	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/term"
 )
 
 // verdict is what validate says of one policy.

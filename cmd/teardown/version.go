@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"teardown/internal/term"
+	"teardown/internal/cli/term"
 	"teardown/internal/version"
 )
 

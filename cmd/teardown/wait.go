@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/internal/inspect"
-	"teardown/internal/plan"
-	"teardown/internal/term"
+	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/term"
+	"teardown/internal/planner"
 )
 
 func newWaitCommand(c *connection) *cobra.Command {
@@ -89,9 +89,9 @@ func progress(before, after inspect.Report) (lines []string) {
 		for _, pod := range t.Pods {
 			switch {
 			case was[pod.UID] == pod.State:
-			case pod.State == plan.PodTerminating:
+			case pod.State == planner.PodTerminating:
 				lines = append(lines, fmt.Sprintf("Pod %s terminating, with a grace of %ds", pod.Name, pod.GraceSeconds))
-			case pod.State == plan.PodDraining:
+			case pod.State == planner.PodDraining:
 				lines = append(lines, fmt.Sprintf("Pod %s draining", pod.Name))
 			}
 		}
@@ -99,8 +99,8 @@ func progress(before, after inspect.Report) (lines []string) {
 	return lines
 }
 
-func podsOf(report inspect.Report) map[types.UID]plan.PodState {
-	states := map[types.UID]plan.PodState{}
+func podsOf(report inspect.Report) map[types.UID]planner.PodState {
+	states := map[types.UID]planner.PodState{}
 	for _, t := range report.Teardowns {
 		for _, pod := range t.Pods {
 			states[pod.UID] = pod.State

@@ -6,19 +6,19 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/internal/inspect"
-	"teardown/internal/plan"
+	"teardown/internal/cli/inspect"
+	"teardown/internal/planner"
 )
 
 func TestProgressNeverCallsAnOverduePodGone(t *testing.T) {
-	pod := func(name string, state plan.PodState) inspect.Pod {
+	pod := func(name string, state planner.PodState) inspect.Pod {
 		return inspect.Pod{Name: name, UID: types.UID(name), State: state, GraceSeconds: 30}
 	}
 	before := inspect.Report{Teardowns: []inspect.Teardown{{Pods: []inspect.Pod{
-		pod("ended", plan.PodTerminating), pod("lost", plan.PodTerminating), pod("slow", plan.PodTerminating), pod("next", plan.PodDraining), pod("last", plan.PodHeld),
+		pod("ended", planner.PodTerminating), pod("lost", planner.PodTerminating), pod("slow", planner.PodTerminating), pod("next", planner.PodDraining), pod("last", planner.PodHeld),
 	}}}}
 	after := inspect.Report{
-		Teardowns: []inspect.Teardown{{Pods: []inspect.Pod{pod("slow", plan.PodTerminating), pod("next", plan.PodTerminating), pod("last", plan.PodDraining)}}},
+		Teardowns: []inspect.Teardown{{Pods: []inspect.Pod{pod("slow", planner.PodTerminating), pod("next", planner.PodTerminating), pod("last", planner.PodDraining)}}},
 		Spared:    []inspect.Spared{{Name: "lost", UID: "lost", Overdue: true}},
 	}
 	want := []string{"Pod ended gone", "Pod next terminating, with a grace of 30s", "Pod last draining"}

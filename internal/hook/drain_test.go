@@ -149,7 +149,7 @@ func TestRefusedConnectionFails(t *testing.T) {
 	mustFail(t, f.start("path: /drain"), "connection refused")
 }
 
-func TestOnlyTheDoomedPodItselfIsCalled(t *testing.T) {
+func TestOnlyTheEligiblePodItselfIsCalled(t *testing.T) {
 	for want, change := range map[string]func(*fixture){
 		"the pod is gone":          func(f *fixture) { f.pod.UID = "successor" },
 		"has no IP":                func(f *fixture) { f.pod.Status.PodIP = "" },

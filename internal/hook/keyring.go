@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// secretFreshness lets a mended Secret take effect soon, without a read for each request.
+	// secretFreshness lets a fixed Secret take effect soon, without a read for each request.
 	secretFreshness = 2 * time.Second
 	readTimeout     = 10 * time.Second
 )

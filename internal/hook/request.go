@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"teardown/config"
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 const (
@@ -134,7 +134,7 @@ func (e Endpoint) expand(template config.Template, escape func(string) string) (
 		case config.PodNamespace:
 			return escape(e.Namespace), nil
 		default:
-			_, ordinal, ok := doom.SplitOrdinal(e.Name)
+			_, ordinal, ok := ownership.SplitOrdinal(e.Name)
 			if !ok {
 				return "", fmt.Errorf("the hook uses $(%s), but the pod's name ends in no ordinal", variable)
 			}

@@ -16,7 +16,7 @@ import (
 // Teardown tells one teardown from every other of its namespace, earlier ones included.
 type Teardown string
 
-// Target is a pod to drain. The UID tells it from a successor of the same name.
+// Target is a pod to drain. The UID tells it from a replacement of the same name.
 type Target struct {
 	Name string
 	UID  types.UID

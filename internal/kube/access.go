@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 // right is one thing that the function has to be allowed to do.
@@ -24,8 +24,8 @@ type right struct {
 // lacks any, it cannot be trusted to delete what the gate holds.
 func (c *Client) CheckAccess(ctx context.Context, workloads config.Kinds) error {
 	needs := []right{{"watch", namespaces.Path.GroupResource()}, {"list", schema.GroupResource{Resource: "configmaps"}}}
-	for _, kind := range append([]schema.GroupKind{doom.Pod}, workloads...) {
-		resource, err := c.Catalog.Preferred(kind)
+	for _, kind := range append([]schema.GroupKind{ownership.Pod}, workloads...) {
+		resource, err := c.RESTMapper.Preferred(kind)
 		if errors.Is(err, ErrNotServed) {
 			continue
 		} else if err != nil {
@@ -76,11 +76,11 @@ func (c *Client) listableKinds(ctx context.Context, namespace string) ([]schema.
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Catalog.renew(); err != nil {
+	if err := c.RESTMapper.renew(); err != nil {
 		return nil, err
 	}
-	kinds := []schema.GroupKind{doom.Pod}
-	for _, r := range c.Catalog.known() {
+	kinds := []schema.GroupKind{ownership.Pod}
+	for _, r := range c.RESTMapper.known() {
 		if r.preferred && r.Namespaced && r.listable && r.Kind.Kind != "Event" && grants(rules, right{"list", r.Path.GroupResource()}) {
 			kinds = append(kinds, r.Kind.GroupKind())
 		}

@@ -1,4 +1,4 @@
-// Package kube is the way to the cluster: it reads a namespace into a doom.Graph,
+// Package kube is the way to the cluster: it reads a namespace into a ownership.Graph,
 // and holds the one function that deletes.
 package kube
 
@@ -26,10 +26,10 @@ const (
 // Client talks to one cluster, within one request rate.
 type Client struct {
 	// Host is the API server's address.
-	Host     string
-	Core     corev1.CoreV1Interface
-	Metadata metadata.Interface
-	Catalog  *Catalog
+	Host       string
+	Core       corev1.CoreV1Interface
+	Metadata   metadata.Interface
+	RESTMapper *RESTMapper
 
 	dynamic       dynamic.Interface
 	authorization authorizationv1.AuthorizationV1Interface
@@ -58,5 +58,5 @@ func NewClient(base *rest.Config, qps int) (*Client, error) {
 	if err := errors.Join(coreErr, authorizationErr, metaErr, wholeErr, groupsErr); err != nil {
 		return nil, fmt.Errorf("configuring the API client: %w", err)
 	}
-	return &Client{Host: config.Host, Core: core, Metadata: meta, Catalog: newCatalog(groups), dynamic: whole, authorization: authorization}, nil
+	return &Client{Host: config.Host, Core: core, Metadata: meta, RESTMapper: newRESTMapper(groups), dynamic: whole, authorization: authorization}, nil
 }

@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // promptDeletes is how many deletes of one call may skip the bulk lane. A teardown
-// with more gets none of them, or each of its passes would eat into the others' share.
+// with more gets none of them, or each of its reconciles would eat into the others' share.
 const promptDeletes = 2 * parallelRequests
 
 const acceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
@@ -29,12 +29,12 @@ var ErrStale = errors.New("the object changed since it was read")
 
 // Delete performs a plan's deletes, starting them in order for as long as proceed
 // says so. It returns an error or nil for each one that it started.
-func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Delete, proceed func() bool) []error {
-	facts := v.client.witness(ctx, v.namespace, graph)
+func (v *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []planner.Delete, proceed func() bool) []error {
+	facts := v.client.liveReader(ctx, v.namespace, graph)
 	errs := make([]error, len(deletes))
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
-	sizes := map[plan.Key]int{}
+	sizes := map[planner.Key]int{}
 	for _, d := range deletes {
 		sizes[d.Teardown]++
 	}
@@ -44,13 +44,13 @@ func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Del
 			break
 		}
 		started++
-		lane := ctx
+		priority := ctx
 		if i >= promptDeletes || sizes[d.Teardown] > promptDeletes {
-			lane = Bulk(ctx)
+			priority = LowPriority(ctx)
 		}
 		group.Go(func() error {
 			var removed bool
-			if removed, errs[i] = v.client.delete(lane, facts, d); errs[i] == nil {
+			if removed, errs[i] = v.client.delete(priority, facts, d); errs[i] == nil {
 				v.noteDeleted(d, removed)
 			}
 			return nil
@@ -64,12 +64,12 @@ func (v *View) Delete(ctx context.Context, graph *doom.Graph, deletes []plan.Del
 // word: it applies the rule again, and its preconditions make the API server refuse
 // if the object is not exactly the one that was judged. It reports whether the
 // server answered that it has removed that object.
-func (c *Client) delete(ctx context.Context, facts *witness, d plan.Delete) (removed bool, err error) {
+func (c *Client) delete(ctx context.Context, facts *liveReader, d planner.Delete) (removed bool, err error) {
 	o := d.Object
-	if !doom.Doomed(facts, o) {
+	if !ownership.Eligible(facts, o) {
 		return false, fmt.Errorf("%s is no longer known to be doomed: %w", o, ErrStale)
 	}
-	resource, err := c.Catalog.Exact(o.GroupVersionKind())
+	resource, err := c.RESTMapper.Exact(o.GroupVersionKind())
 	if err != nil {
 		return false, err
 	}
@@ -124,7 +124,7 @@ func IsRefusal(err error) bool {
 
 // noteDeleted puts a delete's effect in the view ahead of the watch, so that the
 // next plan can go a level further down, and does not delete the object twice.
-func (v *View) noteDeleted(d plan.Delete, removed bool) {
+func (v *Cache) noteDeleted(d planner.Delete, removed bool) {
 	if removed {
 		v.mu.Lock()
 		v.gone[d.Object.Ref] = true
@@ -133,8 +133,8 @@ func (v *View) noteDeleted(d plan.Delete, removed bool) {
 	v.noteWrite(d.Object, d.Object.AfterDelete(time.Now(), d.Grace, d.Propagation))
 }
 
-func (v *View) noteWrite(before, after *doom.Object) {
-	if f := v.feeds[before.GroupKind()]; f != nil {
+func (v *Cache) noteWrite(before, after *ownership.Object) {
+	if f := v.byKind[before.GroupKind()]; f != nil {
 		f.replace(before, after)
 	}
 }

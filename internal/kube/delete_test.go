@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/transport"
 
 	"teardown/config"
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 type reply struct {
@@ -32,7 +32,7 @@ func failure(code int, reason metav1.StatusReason, details string) reply {
 	return reply{code, fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"details":{%s}}`, code, reason, details)}
 }
 
-// stubClient answers every read with one reply, and passes on the body of each delete.
+// stubClient answers every read with one reply, and reconciles on the body of each delete.
 func stubClient(t testing.TB, read reply, deleted func(string), wrappers ...transport.WrapperFunc) *Client {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -53,8 +53,8 @@ func stubClient(t testing.TB, read reply, deleted func(string), wrappers ...tran
 	if err != nil {
 		t.Fatal(err)
 	}
-	pods, sets := doom.Pod.WithVersion("v1"), doom.StatefulSet.WithVersion("v1")
-	c.Catalog.resources.Store(&[]Resource{
+	pods, sets := ownership.Pod.WithVersion("v1"), ownership.StatefulSet.WithVersion("v1")
+	c.RESTMapper.resources.Store(&[]Resource{
 		{Kind: pods, Path: pods.GroupVersion().WithResource("pods"), Namespaced: true},
 		{Kind: sets, Path: sets.GroupVersion().WithResource("statefulsets"), Namespaced: true},
 	})
@@ -81,15 +81,15 @@ func TestDeleteJudgesAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sent := make(chan string, 1)
 			client := stubClient(t, tt.owner, func(body string) { sent <- body })
-			owner := &doom.Object{
-				Ref:      doom.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "old"},
+			owner := &ownership.Object{
+				Ref:      ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "old"},
 				Deletion: time.Now(), Finalizers: []string{metav1.FinalizerDeleteDependents},
 			}
-			pod := &doom.Object{Ref: doom.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0", UID: "pod"}, ResourceVersion: "7", Owners: []doom.Ref{owner.Ref}}
-			graph := doom.NewGraph(&doom.Object{}, []*doom.Object{owner, pod}, nil)
-			d := plan.Delete{Object: pod, Grace: config.GraceOf(0), Propagation: metav1.DeletePropagationBackground}
+			pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0", UID: "pod"}, ResourceVersion: "7", Owners: []ownership.Ref{owner.Ref}}
+			graph := ownership.NewGraph(&ownership.Object{}, []*ownership.Object{owner, pod}, nil)
+			d := planner.Delete{Object: pod, Grace: config.GraceOf(0), Propagation: metav1.DeletePropagationBackground}
 
-			err := client.NewView("shop", nil).Delete(t.Context(), graph, []plan.Delete{d}, func() bool { return true })[0]
+			err := client.NewCache("shop", nil).Delete(t.Context(), graph, []planner.Delete{d}, func() bool { return true })[0]
 			if !tt.want {
 				if !errors.Is(err, ErrStale) || len(sent) > 0 {
 					t.Fatalf("error %v with %d deletes sent, want ErrStale and none", err, len(sent))
@@ -108,10 +108,10 @@ func TestDeleteJudgesAgain(t *testing.T) {
 
 func TestDeleteTakesNoPlansWord(t *testing.T) {
 	client := stubClient(t, object("shop", ""), func(body string) { t.Errorf("deleted: %s", body) })
-	bare := &doom.Object{Ref: doom.Ref{APIVersion: "v1", Kind: "Pod", Name: "bare", UID: "bare"}}
-	for _, namespace := range []*doom.Object{{}, {Deletion: time.Now()}} {
-		graph := doom.NewGraph(namespace, []*doom.Object{bare}, nil)
-		errs := client.NewView("shop", nil).Delete(t.Context(), graph, []plan.Delete{{Object: bare}}, func() bool { return true })
+	bare := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: "bare", UID: "bare"}}
+	for _, namespace := range []*ownership.Object{{}, {Deletion: time.Now()}} {
+		graph := ownership.NewGraph(namespace, []*ownership.Object{bare}, nil)
+		errs := client.NewCache("shop", nil).Delete(t.Context(), graph, []planner.Delete{{Object: bare}}, func() bool { return true })
 		if !errors.Is(errs[0], ErrStale) {
 			t.Errorf("error %v, want ErrStale", errs[0])
 		}

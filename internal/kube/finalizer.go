@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // finalizerPatch replaces the list of finalizers. The resourceVersion makes the API
@@ -28,7 +28,7 @@ type finalizerPatch struct {
 
 // Finalize adds or removes one of our finalizers, and touches no other.
 // config.KeepLabel comes and goes in the same write as config.KeepFinalizer.
-func (v *View) Finalize(ctx context.Context, change plan.FinalizerChange) error {
+func (v *Cache) Finalize(ctx context.Context, change planner.FinalizerChange) error {
 	o := change.Object
 	var patch finalizerPatch
 	patch.Metadata.ResourceVersion = o.ResourceVersion
@@ -37,12 +37,12 @@ func (v *View) Finalize(ctx context.Context, change plan.FinalizerChange) error 
 	if change.Add {
 		patch.Metadata.Finalizers, label = append(patch.Metadata.Finalizers, change.Finalizer), &o.UID
 	}
-	// A deleted Service keeps the label, by which the next pass finds the slices that the gate held.
+	// A deleted Service keeps the label, by which the next reconcile finds the slices that the gate held.
 	if _, labelled := o.Labels[config.KeepLabel]; change.Finalizer == config.KeepFinalizer && !o.Terminating() && (change.Add || labelled) {
 		patch.Metadata.Labels = map[string]*types.UID{config.KeepLabel: label}
 	}
 	body, encodingErr := json.Marshal(patch)
-	resource, err := v.client.Catalog.Exact(o.GroupVersionKind())
+	resource, err := v.client.RESTMapper.Exact(o.GroupVersionKind())
 	if err := errors.Join(encodingErr, err); err != nil {
 		return fmt.Errorf("patching %s: %w", o, err)
 	}
@@ -55,12 +55,12 @@ func (v *View) Finalize(ctx context.Context, change plan.FinalizerChange) error 
 	case o.Terminating() && len(patch.Metadata.Finalizers) == 0:
 		v.noteWrite(o, nil)
 	default:
-		v.noteWrite(o, doom.NewObject(resource.Kind, after))
+		v.noteWrite(o, ownership.NewObject(resource.Kind, after))
 	}
 	return nil
 }
 
 // Relabel makes a Service's config.KeepLabel agree with its finalizer.
-func (v *View) Relabel(ctx context.Context, service *doom.Object) error {
-	return v.Finalize(ctx, plan.FinalizerChange{Object: service, Finalizer: config.KeepFinalizer, Add: service.HasFinalizer(config.KeepFinalizer)})
+func (v *Cache) Relabel(ctx context.Context, service *ownership.Object) error {
+	return v.Finalize(ctx, planner.FinalizerChange{Object: service, Finalizer: config.KeepFinalizer, Add: service.HasFinalizer(config.KeepFinalizer)})
 }

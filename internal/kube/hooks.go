@@ -8,11 +8,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 // Pod reads a pod for its drain hook. A drain cannot be taken back any more than a
-// delete can, so the pod is returned only if uncached reads show it to be doomed.
+// delete can, so the pod is returned only if uncached reads show it to be eligible.
 func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -20,7 +20,7 @@ func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, 
 	if err != nil {
 		return nil, err
 	}
-	if !doom.Doomed(c.witness(ctx, namespace, nil), doom.NewPod(pod)) {
+	if !ownership.Eligible(c.liveReader(ctx, namespace, nil), ownership.NewPod(pod)) {
 		return nil, fmt.Errorf("pod %s is not known to be doomed", name)
 	}
 	return pod, nil

@@ -6,32 +6,34 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 )
 
-// bulkShare is the part of the request rate that bulk work may use. The rest, and
+// lowPriorityShare is the part of the request rate that bulk work may use. The rest, and
 // the whole burst, stay free for a small teardown that has just begun.
-const bulkShare = 0.8
+const lowPriorityShare = 0.8
 
-type bulkKey struct{}
+type lowPriorityKey struct{}
 
-// Bulk marks the requests of a context as ones that can queue: sweeps, Events and
+// LowPriority marks the requests of a context as ones that can queue: resyncs, Events and
 // the deletes of a large teardown.
-func Bulk(ctx context.Context) context.Context { return context.WithValue(ctx, bulkKey{}, true) }
+func LowPriority(ctx context.Context) context.Context {
+	return context.WithValue(ctx, lowPriorityKey{}, true)
+}
 
 // limiter is one request rate with a slower lane inside it.
 type limiter struct {
 	flowcontrol.RateLimiter
-	bulk flowcontrol.RateLimiter
+	low flowcontrol.RateLimiter
 }
 
 func newLimiter(qps int) limiter {
 	return limiter{
 		RateLimiter: flowcontrol.NewTokenBucketRateLimiter(float32(qps), 2*qps),
-		bulk:        flowcontrol.NewTokenBucketRateLimiter(bulkShare*float32(qps), qps),
+		low:         flowcontrol.NewTokenBucketRateLimiter(lowPriorityShare*float32(qps), qps),
 	}
 }
 
 func (l limiter) Wait(ctx context.Context) error {
-	if ctx.Value(bulkKey{}) != nil {
-		if err := l.bulk.Wait(ctx); err != nil {
+	if ctx.Value(lowPriorityKey{}) != nil {
+		if err := l.low.Wait(ctx); err != nil {
 			return err
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // laneCounter counts the deletes outside the bulk lane, by the stem of the pod's name.
@@ -24,7 +24,7 @@ type laneCounter struct {
 }
 
 func (c *laneCounter) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Method == http.MethodDelete && r.Context().Value(bulkKey{}) == nil {
+	if r.Method == http.MethodDelete && r.Context().Value(lowPriorityKey{}) == nil {
 		stem, _, _ := strings.Cut(path.Base(r.URL.Path), "-")
 		c.mu.Lock()
 		c.prompt[stem]++
@@ -33,7 +33,7 @@ func (c *laneCounter) RoundTrip(r *http.Request) (*http.Response, error) {
 	return c.next.RoundTrip(r)
 }
 
-func TestOnlySmallTeardownsSkipTheBulkLane(t *testing.T) {
+func TestOnlySmallTeardownsSkipTheLowPriority(t *testing.T) {
 	type teardown struct {
 		name string
 		pods int
@@ -53,18 +53,18 @@ func TestOnlySmallTeardownsSkipTheBulkLane(t *testing.T) {
 				lanes.next = next
 				return lanes
 			})
-			owner := doom.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "db"}
-			var deletes []plan.Delete
+			owner := ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "db"}
+			var deletes []planner.Delete
 			for _, teardown := range tt.teardowns {
 				for i := range teardown.pods {
 					name := fmt.Sprintf("%s-%d", teardown.name, i)
-					pod := &doom.Object{Ref: doom.Ref{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(name)}, Owners: []doom.Ref{owner}}
-					deletes = append(deletes, plan.Delete{Teardown: plan.Key(teardown.name), Object: pod})
+					pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(name)}, Owners: []ownership.Ref{owner}}
+					deletes = append(deletes, planner.Delete{Teardown: planner.Key(teardown.name), Object: pod})
 				}
 			}
-			graph := doom.NewGraph(&doom.Object{}, nil, map[doom.Ref]doom.Absence{owner: doom.Gone})
+			graph := ownership.NewGraph(&ownership.Object{}, nil, map[ownership.Ref]ownership.Absence{owner: ownership.Gone})
 
-			errs := client.NewView("shop", nil).Delete(t.Context(), graph, deletes, func() bool { return true })
+			errs := client.NewCache("shop", nil).Delete(t.Context(), graph, deletes, func() bool { return true })
 
 			if err := errors.Join(errs...); err != nil || len(errs) != len(deletes) {
 				t.Fatalf("%d of %d deletes were sent: %v", len(errs), len(deletes), err)

@@ -13,23 +13,23 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 // pageSize bounds the memory that one page of whole pods takes.
 const pageSize = 500
 
-var namespaces = Resource{Kind: doom.Namespace.WithVersion("v1"), Path: corev1.SchemeGroupVersion.WithResource("namespaces")}
+var namespaces = Resource{Kind: ownership.Namespace.WithVersion("v1"), Path: corev1.SchemeGroupVersion.WithResource("namespaces")}
 
 // Namespace reads a namespace. It returns nil if there is none of that name.
-func (c *Client) Namespace(ctx context.Context, name string) (*doom.Object, error) {
+func (c *Client) Namespace(ctx context.Context, name string) (*ownership.Object, error) {
 	return c.get(ctx, namespaces, "", name)
 }
 
 // lookUp reads a reference's object, uncached, at the version that the reference
 // gives and in the scope that discovery gives. Nil with no error means gone.
-func (c *Client) lookUp(ctx context.Context, namespace string, ref doom.Ref) (*doom.Object, error) {
-	resource, err := c.Catalog.Exact(ref.GroupVersionKind())
+func (c *Client) lookUp(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
+	resource, err := c.RESTMapper.Exact(ref.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
@@ -40,12 +40,12 @@ func (c *Client) lookUp(ctx context.Context, namespace string, ref doom.Ref) (*d
 	return o, err
 }
 
-func (c *Client) get(ctx context.Context, resource Resource, namespace, name string) (o *doom.Object, err error) {
+func (c *Client) get(ctx context.Context, resource Resource, namespace, name string) (o *ownership.Object, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	meta, err := c.metadataOf(resource, namespace).Get(ctx, name, metav1.GetOptions{})
 	if err == nil {
-		o = doom.NewObject(resource.Kind, meta)
+		o = ownership.NewObject(resource.Kind, meta)
 	} else if !isMissing(err, name) {
 		return nil, fmt.Errorf("reading %s %q: %w", resource.Kind.Kind, name, err)
 	}
@@ -73,7 +73,7 @@ func (c *Client) metadataOf(resource Resource, namespace string) metadata.Resour
 }
 
 // list reads all objects of a kind, consistently, and says where a watch should begin.
-func (c *Client) list(ctx context.Context, resource Resource, namespace string) (objects []*doom.Object, version string, err error) {
+func (c *Client) list(ctx context.Context, resource Resource, namespace string) (objects []*ownership.Object, version string, err error) {
 	options := metav1.ListOptions{Limit: pageSize}
 	for {
 		page, meta, err := c.listPage(ctx, resource, namespace, options)
@@ -87,16 +87,16 @@ func (c *Client) list(ctx context.Context, resource Resource, namespace string) 
 	}
 }
 
-func (c *Client) listPage(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (page []*doom.Object, _ metav1.ListMeta, _ error) {
+func (c *Client) listPage(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (page []*ownership.Object, _ metav1.ListMeta, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if resource.Kind.GroupKind() == doom.Pod {
+	if resource.Kind.GroupKind() == ownership.Pod {
 		pods, err := c.Core.Pods(namespace).List(ctx, options)
 		if err != nil {
 			return nil, metav1.ListMeta{}, err
 		}
 		for i := range pods.Items {
-			page = append(page, doom.NewPod(&pods.Items[i]))
+			page = append(page, ownership.NewPod(&pods.Items[i]))
 		}
 		return page, pods.ListMeta, nil
 	}
@@ -105,26 +105,26 @@ func (c *Client) listPage(ctx context.Context, resource Resource, namespace stri
 		return nil, metav1.ListMeta{}, err
 	}
 	for i := range list.Items {
-		page = append(page, doom.NewObject(resource.Kind, &list.Items[i]))
+		page = append(page, ownership.NewObject(resource.Kind, &list.Items[i]))
 	}
 	return page, list.ListMeta, nil
 }
 
 func (c *Client) watch(ctx context.Context, resource Resource, namespace, version string) (watch.Interface, error) {
 	options := metav1.ListOptions{ResourceVersion: version}
-	if resource.Kind.GroupKind() == doom.Pod {
+	if resource.Kind.GroupKind() == ownership.Pod {
 		return c.Core.Pods(namespace).Watch(ctx, options)
 	}
 	return c.metadataOf(resource, namespace).Watch(ctx, options)
 }
 
 // compact converts what a watch delivers. It returns nil for an error's Status.
-func compact(resource Resource, delivered runtime.Object) *doom.Object {
+func compact(resource Resource, delivered runtime.Object) *ownership.Object {
 	switch o := delivered.(type) {
 	case *corev1.Pod:
-		return doom.NewPod(o)
+		return ownership.NewPod(o)
 	case *metav1.PartialObjectMetadata:
-		return doom.NewObject(resource.Kind, o)
+		return ownership.NewObject(resource.Kind, o)
 	default:
 		return nil
 	}

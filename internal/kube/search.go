@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/pager"
 
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // neverFinalized are kinds that are numerous or sensitive, and own no pods.
@@ -25,12 +25,12 @@ var neverFinalized = []string{"Pod", "Event", "Secret"}
 // caller may list, in one namespace or, given "", in all. What it found is good even
 // when it also returns an error.
 func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizers []string) (map[string][]schema.GroupKind, error) {
-	if err := c.Catalog.renew(); err != nil {
+	if err := c.RESTMapper.renew(); err != nil {
 		return nil, err
 	}
 	var mu sync.Mutex
 	found := map[string][]schema.GroupKind{}
-	err := each(c.Catalog.known(), func(r Resource) error {
+	err := each(c.RESTMapper.known(), func(r Resource) error {
 		if !r.preferred || !r.Namespaced || !r.listable || slices.Contains(neverFinalized, r.Kind.Kind) {
 			return nil
 		}
@@ -44,7 +44,7 @@ func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizer
 				return nil
 			}
 			finalized := slices.ContainsFunc(o.Finalizers, func(name string) bool { return slices.Contains(finalizers, name) })
-			if !finalized && !plan.KeptEndpointSlice(doom.NewObject(r.Kind, o)) {
+			if !finalized && !planner.KeptEndpointSlice(ownership.NewObject(r.Kind, o)) {
 				return nil
 			}
 			mu.Lock()
@@ -63,8 +63,8 @@ func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizer
 }
 
 // Find reads the object that a user has named, uncached. It returns nil if there is none.
-func (c *Client) Find(ctx context.Context, namespace string, ref doom.Ref) (*doom.Object, error) {
-	resource, err := c.Catalog.Exact(ref.GroupVersionKind())
+func (c *Client) Find(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
+	resource, err := c.RESTMapper.Exact(ref.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (c *Client) Find(ctx context.Context, namespace string, ref doom.Ref) (*doo
 }
 
 // Served keeps the kinds that the cluster has and that live in a namespace.
-func (c *Catalog) Served(kinds []schema.GroupKind) ([]Resource, error) {
+func (c *RESTMapper) Served(kinds []schema.GroupKind) ([]Resource, error) {
 	var served []Resource
 	for _, kind := range kinds {
 		r, err := c.Preferred(kind)

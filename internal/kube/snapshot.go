@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"teardown/config"
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 // maxRounds bounds the rounds of requests in one snapshot. Each follows the owner
@@ -25,12 +25,12 @@ const maxRounds = 32
 
 // snapshot is one reading in progress.
 type snapshot struct {
-	*View
+	*Cache
 	kinds   map[schema.GroupKind]bool
-	objects map[types.UID]*doom.Object
+	objects map[types.UID]*ownership.Object
 	// found are owners that no feed has: of a kind that cannot be listed, or too new.
-	found  map[types.UID]*doom.Object
-	absent map[doom.Ref]doom.Absence
+	found  map[types.UID]*ownership.Object
+	absent map[ownership.Ref]ownership.Absence
 	// unsettled is set when a round has learnt something that calls for another.
 	unsettled atomic.Bool
 }
@@ -38,9 +38,9 @@ type snapshot struct {
 // Snapshot reads the namespace's pods, all else that the gate can hold, the extra
 // kinds, and the owners of them all. While following it costs a request only for an
 // owner that has newly gone.
-func (v *View) Snapshot(ctx context.Context, namespace *doom.Object, extra []schema.GroupKind) (*doom.Graph, error) {
-	s := &snapshot{View: v, kinds: map[schema.GroupKind]bool{}, found: map[types.UID]*doom.Object{}, absent: map[doom.Ref]doom.Absence{}}
-	s.want(doom.Pod, doom.Route, doom.Configuration)
+func (v *Cache) Snapshot(ctx context.Context, namespace *ownership.Object, extra []schema.GroupKind) (*ownership.Graph, error) {
+	s := &snapshot{Cache: v, kinds: map[schema.GroupKind]bool{}, found: map[types.UID]*ownership.Object{}, absent: map[ownership.Ref]ownership.Absence{}}
+	s.want(ownership.Pod, ownership.Route, ownership.Configuration)
 	s.want(extra...)
 	for range maxRounds {
 		done, err := s.round(ctx)
@@ -54,7 +54,7 @@ func (v *View) Snapshot(ctx context.Context, namespace *doom.Object, extra []sch
 	s.readSelectors(ctx)
 	s.prune()
 	v.size = len(s.objects)
-	return doom.NewGraph(namespace, slices.AppendSeq(make([]*doom.Object, 0, v.size), maps.Values(s.objects)), s.absent), nil
+	return ownership.NewGraph(namespace, slices.AppendSeq(make([]*ownership.Object, 0, v.size), maps.Values(s.objects)), s.absent), nil
 }
 
 func (s *snapshot) want(kinds ...schema.GroupKind) {
@@ -68,9 +68,9 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 	if err := s.load(ctx, s.kinds); err != nil {
 		return false, err
 	}
-	s.objects = make(map[types.UID]*doom.Object, s.size)
+	s.objects = make(map[types.UID]*ownership.Object, s.size)
 	maps.Copy(s.objects, s.found)
-	for _, f := range s.feeds {
+	for _, f := range s.byKind {
 		f.copyInto(s.objects)
 	}
 	before := len(s.kinds)
@@ -85,12 +85,12 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 	s.want(s.listable...)
 	for kind := range s.kinds {
 		// A kind that is current already is among the objects, and needs no new round.
-		if f := s.feeds[kind]; len(s.kinds) > before && (f == nil || f.isStale()) {
+		if f := s.byKind[kind]; len(s.kinds) > before && (f == nil || f.isStale()) {
 			return false, nil
 		}
 	}
 	s.unsettled.Store(false)
-	err = each(s.unresolved(references), func(ref doom.Ref) error { return s.resolve(ctx, ref, references[ref]) })
+	err = each(s.unresolved(references), func(ref ownership.Ref) error { return s.resolve(ctx, ref, references[ref]) })
 	if err == nil {
 		err = s.checkWaitingOwners(ctx, references)
 	}
@@ -98,7 +98,7 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 }
 
 // checkWaitingOwners does for an owner that only our finalizer keeps what resolve does for one that is gone.
-func (s *snapshot) checkWaitingOwners(ctx context.Context, references map[doom.Ref]*doom.Object) error {
+func (s *snapshot) checkWaitingOwners(ctx context.Context, references map[ownership.Ref]*ownership.Object) error {
 	for ref, dependent := range references {
 		if o := s.objects[ref.UID]; o != nil && dependent != nil && o.WaitsOnlyForUs() && !s.notOrphaning[ref.UID] {
 			if err := s.checkNotOrphaned(ctx, ref, dependent); err != nil {
@@ -112,14 +112,14 @@ func (s *snapshot) checkWaitingOwners(ctx context.Context, references map[doom.R
 
 // survey returns every reference with one object that holds it, and whether any
 // owner waits for its descendants. It wants the kinds that they lead to.
-func (s *snapshot) survey() (references map[doom.Ref]*doom.Object, awaited bool) {
-	references = map[doom.Ref]*doom.Object{}
+func (s *snapshot) survey() (references map[ownership.Ref]*ownership.Object, awaited bool) {
+	references = map[ownership.Ref]*ownership.Object{}
 	knative := false
 	for _, o := range s.objects {
 		for _, ref := range o.Owners {
 			references[ref] = o
 		}
-		if service, ok := doom.KnativeServiceOf(o); ok {
+		if service, ok := ownership.KnativeServiceOf(o); ok {
 			knative = true
 			if references[service] == nil {
 				references[service] = nil
@@ -132,37 +132,37 @@ func (s *snapshot) survey() (references map[doom.Ref]*doom.Object, awaited bool)
 	}
 	if knative {
 		// A Service that has scaled to zero has no pod that would lead up to these.
-		s.want(doom.KnativeTree...)
+		s.want(ownership.KnativeTree...)
 	}
 	return references, awaited
 }
 
-func awaitsDescendants(o *doom.Object) bool {
+func awaitsDescendants(o *ownership.Object) bool {
 	return o.Terminating() && o.HasFinalizer(config.ForegroundFinalizer)
 }
 
 // unresolved settles the references that need no request, and returns the rest.
-func (s *snapshot) unresolved(references map[doom.Ref]*doom.Object) []doom.Ref {
-	var open []doom.Ref
+func (s *snapshot) unresolved(references map[ownership.Ref]*ownership.Object) []ownership.Ref {
+	var open []ownership.Ref
 	served := map[schema.GroupVersionKind]bool{}
 	for ref := range references {
 		kind := ref.GroupVersionKind()
 		if _, asked := served[kind]; !asked {
-			_, err := s.client.Catalog.Exact(kind)
+			_, err := s.client.RESTMapper.Exact(kind)
 			served[kind] = err == nil
 		}
 		o := s.objects[ref.UID]
 		switch {
 		case s.absent[ref] != 0:
 		case s.gone[ref]:
-			s.absent[ref] = doom.Gone
+			s.absent[ref] = ownership.Gone
 		case !served[kind]:
-			s.absent[ref] = doom.Unserved
+			s.absent[ref] = ownership.Unserved
 		case !addressable(ref):
-			s.absent[ref] = doom.Unreadable
+			s.absent[ref] = ownership.Unreadable
 		case o != nil && o.SameName(ref):
 		case time.Since(s.ungettable[kind.GroupKind()]) < retryUnreadableAfter:
-			s.absent[ref] = doom.Unreadable
+			s.absent[ref] = ownership.Unreadable
 		default:
 			open = append(open, ref)
 		}
@@ -172,15 +172,15 @@ func (s *snapshot) unresolved(references map[doom.Ref]*doom.Object) []doom.Ref {
 
 // addressable reports whether a reference's name can be put in a path. The API does
 // not check, and one that cannot must not fail the reads of a whole kind.
-func addressable(ref doom.Ref) bool {
+func addressable(ref ownership.Ref) bool {
 	return ref.Name != "" && len(rest.IsValidPathSegmentName(ref.Name)) == 0 && len(ref.Name) <= validation.DNS1123SubdomainMaxLength
 }
 
 // resolve asks the API server about an owner that the lists lack. Only this proves it gone.
-func (s *snapshot) resolve(ctx context.Context, ref doom.Ref, dependent *doom.Object) error {
+func (s *snapshot) resolve(ctx context.Context, ref ownership.Ref, dependent *ownership.Object) error {
 	owner, err := s.client.lookUp(ctx, s.namespace, ref)
 	// Serving's webhook lets no Knative Service be orphaned.
-	if err == nil && owner == nil && dependent != nil && ref.GroupKind() != doom.KnativeService {
+	if err == nil && owner == nil && dependent != nil && ref.GroupKind() != ownership.KnativeService {
 		if err := s.checkNotOrphaned(ctx, ref, dependent); err != nil {
 			return err
 		}
@@ -192,11 +192,11 @@ func (s *snapshot) resolve(ctx context.Context, ref doom.Ref, dependent *doom.Ob
 		s.found[owner.UID] = owner
 		s.unsettled.Store(true)
 	case err == nil:
-		s.gone[ref], s.absent[ref] = true, doom.Gone
+		s.gone[ref], s.absent[ref] = true, ownership.Gone
 	case s.essential(ref.GroupKind(), err):
 		return err
 	default:
-		s.absent[ref], s.ungettable[ref.GroupKind()] = doom.Unreadable, time.Now()
+		s.absent[ref], s.ungettable[ref.GroupKind()] = ownership.Unreadable, time.Now()
 	}
 	return nil
 }
@@ -204,13 +204,13 @@ func (s *snapshot) resolve(ctx context.Context, ref doom.Ref, dependent *doom.Ob
 // checkNotOrphaned keeps a stale list from announcing a teardown. An orphaning
 // strips every dependent before the owner goes, so reading one of them now tells.
 // The deletes would be safe without this, by their preconditions.
-func (s *snapshot) checkNotOrphaned(ctx context.Context, owner doom.Ref, dependent *doom.Object) error {
+func (s *snapshot) checkNotOrphaned(ctx context.Context, owner ownership.Ref, dependent *ownership.Object) error {
 	now, err := s.client.lookUp(ctx, s.namespace, dependent.Ref)
 	if err != nil && s.essential(dependent.GroupKind(), err) {
 		return err
 	}
 	if now != nil && !slices.Contains(now.Owners, owner) {
-		for _, f := range s.feeds {
+		for _, f := range s.byKind {
 			f.invalidate()
 		}
 		s.unsettled.Store(true)
@@ -234,8 +234,8 @@ func (s *snapshot) readSelectors(ctx context.Context) {
 	}
 }
 
-func (c *Client) selector(ctx context.Context, namespace string, ref doom.Ref) (labels.Selector, error) {
-	resource, err := c.Catalog.Exact(ref.GroupVersionKind())
+func (c *Client) selector(ctx context.Context, namespace string, ref ownership.Ref) (labels.Selector, error) {
+	resource, err := c.RESTMapper.Exact(ref.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
@@ -245,7 +245,7 @@ func (c *Client) selector(ctx context.Context, namespace string, ref doom.Ref) (
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", ref, err)
 	}
-	o, err := doom.FromUnstructured(whole)
+	o, err := ownership.FromUnstructured(whole)
 	if err != nil {
 		return nil, err
 	}
@@ -254,12 +254,12 @@ func (c *Client) selector(ctx context.Context, namespace string, ref doom.Ref) (
 
 // prune forgets what this snapshot had no use for, so that a view can live long.
 func (s *snapshot) prune() {
-	for kind := range s.feeds {
+	for kind := range s.byKind {
 		if !s.kinds[kind] {
 			s.drop(kind)
 		}
 	}
-	maps.DeleteFunc(s.gone, func(ref doom.Ref, _ bool) bool { return s.absent[ref] != doom.Gone })
+	maps.DeleteFunc(s.gone, func(ref ownership.Ref, _ bool) bool { return s.absent[ref] != ownership.Gone })
 	maps.DeleteFunc(s.selectors, func(uid types.UID, _ labels.Selector) bool { return s.objects[uid] == nil })
 	maps.DeleteFunc(s.notOrphaning, func(uid types.UID, _ bool) bool { return s.objects[uid] == nil })
 	maps.DeleteFunc(s.unlistable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })

@@ -8,31 +8,31 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"teardown/config"
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
-// BenchmarkPass is the work of one pass that is no request, in a namespace of live pods.
+// BenchmarkPass is the work of one reconcile that is no request, in a namespace of live pods.
 func BenchmarkPass(b *testing.B) {
 	for _, size := range []int{10, 5000} {
 		b.Run(fmt.Sprint(size, " pods"), func(b *testing.B) {
-			view := stubClient(b, reply{}, nil).NewView("shop", nil)
-			owner := &doom.Object{Ref: doom.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: uuid.NewUUID()}}
-			pods := make([]*doom.Object, size)
+			cache := stubClient(b, reply{}, nil).NewCache("shop", nil)
+			owner := &ownership.Object{Ref: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: uuid.NewUUID()}}
+			pods := make([]*ownership.Object, size)
 			for i := range pods {
-				ref := doom.Ref{APIVersion: "v1", Kind: "Pod", Name: fmt.Sprint("db-", i), UID: uuid.NewUUID()}
-				pods[i] = &doom.Object{Ref: ref, Owners: []doom.Ref{owner.Ref}, Labels: map[string]string{"app": "db"}, MayRun: true}
+				ref := ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: fmt.Sprint("db-", i), UID: uuid.NewUUID()}
+				pods[i] = &ownership.Object{Ref: ref, Owners: []ownership.Ref{owner.Ref}, Labels: map[string]string{"app": "db"}, MayRun: true}
 			}
-			view.feeds[doom.Pod] = newFeed(Resource{}, pods, "")
-			view.feeds[doom.StatefulSet] = newFeed(Resource{}, []*doom.Object{owner}, "")
-			view.feeds[doom.Route], view.feeds[doom.Configuration] = newFeed(Resource{}, nil, ""), newFeed(Resource{}, nil, "")
+			cache.byKind[ownership.Pod] = newKindCache(Resource{}, pods, "")
+			cache.byKind[ownership.StatefulSet] = newKindCache(Resource{}, []*ownership.Object{owner}, "")
+			cache.byKind[ownership.Route], cache.byKind[ownership.Configuration] = newKindCache(Resource{}, nil, ""), newKindCache(Resource{}, nil, "")
 			b.ReportAllocs()
 			for b.Loop() {
-				graph, err := view.Snapshot(b.Context(), &doom.Object{}, nil)
+				graph, err := cache.Snapshot(b.Context(), &ownership.Object{}, nil)
 				if err != nil {
 					b.Fatal(err)
 				}
-				plan.Next(plan.Input{Now: time.Now(), Graph: graph, Mode: config.Enforce})
+				planner.Next(planner.Input{Now: time.Now(), Graph: graph, Mode: config.Enforce})
 			}
 		})
 	}

@@ -10,14 +10,14 @@ import (
 
 	"teardown/config"
 	"teardown/internal/kube"
-	"teardown/internal/store"
+	"teardown/internal/state"
 )
 
 // Defaults is the policy of the function's own namespace, which all others share.
 type Defaults struct {
 	client   *kube.Client
 	settings config.Settings
-	book     *store.Book
+	store    *state.Store
 	changed  atomic.Bool
 
 	mu      sync.Mutex
@@ -27,8 +27,8 @@ type Defaults struct {
 
 // NewDefaults reads nothing yet.
 func NewDefaults(client *kube.Client, settings config.Settings) *Defaults {
-	book := store.NewBook(client.Core.ConfigMaps(settings.SystemNamespace), settings.SystemNamespace, "")
-	return &Defaults{client: client, settings: settings, book: book}
+	store := state.NewStore(client.Core.ConfigMaps(settings.SystemNamespace), settings.SystemNamespace, "")
+	return &Defaults{client: client, settings: settings, store: store}
 }
 
 // Invalidate makes the next Load read again.
@@ -54,7 +54,7 @@ func (d *Defaults) Load(ctx context.Context, notBefore time.Time) (InForce, erro
 func (d *Defaults) reload(ctx context.Context) error {
 	kept := d.inForce.Kept
 	if d.read.IsZero() {
-		state, err := d.book.Load(ctx)
+		state, err := d.store.Load(ctx)
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (d *Defaults) reload(ctx context.Context) error {
 		return err
 	}
 	d.inForce = Merge(configMaps, kept, d.settings.Limits, time.Now())
-	if err := d.book.SavePolicies(ctx, d.inForce.Kept); err != nil {
+	if err := d.store.SavePolicies(ctx, d.inForce.Kept); err != nil {
 		logging.FromContext(ctx).Errorw("The default policy is in force but could not be stored", "error", err)
 	}
 	return nil

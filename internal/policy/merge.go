@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"teardown/config"
-	"teardown/internal/doom"
-	"teardown/internal/plan"
-	"teardown/internal/store"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+	"teardown/internal/state"
 )
 
 // deletedGovernsFor lets a policy outlive the uninstall that removes it along with its workloads.
@@ -22,26 +22,26 @@ const deletedGovernsFor = 10 * time.Minute
 type InForce struct {
 	Documents []*config.Document
 	// Kept are the sources of Documents, to be stored for the next Merge.
-	Kept []store.Policy
-	// Refusals has a PolicyRefused notice for each ConfigMap that is not in force as it stands.
-	Refusals []plan.Notice
+	Kept []state.Policy
+	// Refusals has a PolicyRefused event for each ConfigMap that is not in force as it stands.
+	Refusals []planner.Event
 	// Unsure is set when a refused ConfigMap has no last good content to stand in for it.
 	Unsure bool
 }
 
 // Merge decides what is in force, given the ConfigMaps that exist and what was kept before.
-func Merge(configMaps []corev1.ConfigMap, kept []store.Policy, limits config.Limits, now time.Time) InForce {
+func Merge(configMaps []corev1.ConfigMap, kept []state.Policy, limits config.Limits, now time.Time) InForce {
 	var f InForce
-	lastGood := map[string]store.Policy{}
+	lastGood := map[string]state.Policy{}
 	for _, policy := range kept {
 		lastGood[policy.Source.Name] = policy
 	}
 	for i := range configMaps {
 		cm := &configMaps[i]
-		err := f.add(store.Policy{Source: config.Source{Namespace: cm.Namespace, Name: cm.Name, Data: cm.Data}}, limits)
+		err := f.add(state.Policy{Source: config.Source{Namespace: cm.Namespace, Name: cm.Name, Data: cm.Data}}, limits)
 		if err != nil {
 			previous, ok := lastGood[cm.Name]
-			f.refuse(cm, err, ok && f.add(store.Policy{Source: previous.Source}, limits) == nil)
+			f.refuse(cm, err, ok && f.add(state.Policy{Source: previous.Source}, limits) == nil)
 		}
 		delete(lastGood, cm.Name)
 	}
@@ -57,7 +57,7 @@ func Merge(configMaps []corev1.ConfigMap, kept []store.Policy, limits config.Lim
 	return f
 }
 
-func (f *InForce) add(policy store.Policy, limits config.Limits) error {
+func (f *InForce) add(policy state.Policy, limits config.Limits) error {
 	if len(f.Documents) >= config.MaxSources {
 		return fmt.Errorf("a namespace may have at most %d policy ConfigMaps; merge some", config.MaxSources)
 	}
@@ -75,9 +75,9 @@ func (f *InForce) refuse(cm *corev1.ConfigMap, cause error, hasLastGood bool) {
 		consequence = "until it is mended no grace is shortened"
 		f.Unsure = true
 	}
-	f.Refusals = append(f.Refusals, plan.Notice{
-		Reason:  plan.PolicyRefused,
-		Object:  doom.Ref{APIVersion: "v1", Kind: "ConfigMap", Name: cm.Name, UID: cm.UID},
+	f.Refusals = append(f.Refusals, planner.Event{
+		Reason:  planner.PolicyRefused,
+		Object:  ownership.Ref{APIVersion: "v1", Kind: "ConfigMap", Name: cm.Name, UID: cm.UID},
 		Message: fmt.Sprintf("ConfigMap %s is refused, and %s: %s", cm.Name, consequence, strings.ReplaceAll(cause.Error(), "\n", "; ")),
 	})
 }

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
-	"teardown/internal/doom"
 	"teardown/internal/kube"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 const requestTimeout = 30 * time.Second
@@ -50,24 +50,24 @@ func Read(ctx context.Context, client *kube.Client, namespace string) ([]corev1.
 	return slices.Concat(found[:]...), err
 }
 
-// ForegroundKinds resolves the kinds under the foreground key. It returns a notice
+// ForegroundKinds resolves the kinds under the foreground key. It returns an event
 // for each that a person typed and the cluster does not have.
-func ForegroundKinds(catalog *kube.Catalog, policy config.Policy, namespace doom.Ref) ([]schema.GroupKind, []plan.Notice, error) {
+func ForegroundKinds(mapper *kube.RESTMapper, policy config.Policy, namespace ownership.Ref) ([]schema.GroupKind, []planner.Event, error) {
 	var kinds []schema.GroupKind
-	var notices []plan.Notice
+	var events []planner.Event
 	for _, typed := range policy.Foreground {
-		resource, err := catalog.Named(typed)
+		resource, err := mapper.Named(typed)
 		switch {
 		case err != nil && !errors.Is(err, kube.ErrNotServed):
 			return nil, nil, err
-		case err == nil && resource.Namespaced && resource.Kind.GroupKind() != doom.Pod:
+		case err == nil && resource.Namespaced && resource.Kind.GroupKind() != ownership.Pod:
 			kinds = append(kinds, resource.Kind.GroupKind())
 		default:
 			if _, written := policy.Origins[config.KeyForeground]; written {
-				notices = append(notices, plan.Notice{Reason: plan.NotHeld, Object: namespace, Message: fmt.Sprintf(
+				events = append(events, planner.Event{Reason: planner.NotHeld, Object: namespace, Message: fmt.Sprintf(
 					"%s lists %q, which is no namespaced kind of owner in this cluster. Write it as for kubectl get, such as deployments.apps.", config.KeyForeground, typed)})
 			}
 		}
 	}
-	return kinds, notices, nil
+	return kinds, events, nil
 }

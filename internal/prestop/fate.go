@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 // Fate is why a pod is stopping.
@@ -59,7 +59,7 @@ func (s Stop) fate(ctx context.Context) (Fate, error) {
 }
 
 func (s Stop) readFate(ctx context.Context) (Fate, error) {
-	name, ordinal, ok := doom.SplitOrdinal(s.Pod)
+	name, ordinal, ok := ownership.SplitOrdinal(s.Pod)
 	if !ok {
 		return Unknown, errNoStatefulSet
 	}
@@ -76,7 +76,7 @@ func (s Stop) readFate(ctx context.Context) (Fate, error) {
 			return Unknown, fmt.Errorf("reading the pod: %w", err)
 		}
 	}
-	if controller != nil && schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind() != doom.StatefulSet {
+	if controller != nil && schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind() != ownership.StatefulSet {
 		return Unknown, errNoStatefulSet
 	}
 

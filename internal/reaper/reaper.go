@@ -50,8 +50,8 @@ func Run(ctx context.Context, api *API, runtime *Runtime, log *slog.Logger) erro
 			workqueue.NewTypedItemExponentialFailureRateLimiter[string](poll, 5*time.Second)),
 	}
 	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    r.notice,
-		UpdateFunc: func(_, pod any) { r.notice(pod) },
+		AddFunc:    r.event,
+		UpdateFunc: func(_, pod any) { r.event(pod) },
 	}); err != nil {
 		return fmt.Errorf("watching pods: %w", err)
 	}
@@ -66,7 +66,7 @@ func Run(ctx context.Context, api *API, runtime *Runtime, log *slog.Logger) erro
 	return nil
 }
 
-func (r *reaper) notice(object any) {
+func (r *reaper) event(object any) {
 	if pod, ok := object.(*metav1.PartialObjectMetadata); ok && pod.DeletionTimestamp != nil {
 		r.queue.Add(pod.Namespace)
 	}

@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	"knative.dev/pkg/logging"
 
-	"teardown/internal/doom"
 	"teardown/internal/kube"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // Component is the reporting component of every Event.
@@ -45,8 +45,8 @@ const (
 var eventRetries = wait.Backoff{Steps: 6, Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.2}
 
 type pendingEvent struct {
-	plan.Notice
-	namespace *doom.Object
+	planner.Event
+	namespace *ownership.Object
 	at        time.Time
 }
 
@@ -89,7 +89,7 @@ func (w *eventWriter) add(ctx context.Context, e pendingEvent) {
 	}
 	w.lines[namespace] = append(line, e)
 	if !served {
-		ctx := kube.Bulk(logging.WithLogger(w.lifetime, logging.FromContext(ctx)))
+		ctx := kube.LowPriority(logging.WithLogger(w.lifetime, logging.FromContext(ctx)))
 		w.writers.Go(func() {
 			for e, ok := w.next(namespace); ok && ctx.Err() == nil; e, ok = w.next(namespace) {
 				w.deliver(ctx, e)

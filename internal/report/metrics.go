@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"teardown/internal/plan"
+	"teardown/internal/planner"
 )
 
 // metrics have no label that a tenant can choose, so their number is fixed.
@@ -17,7 +17,7 @@ type metrics struct {
 	lostRaces       prometheus.Counter
 	hookFailures    prometheus.Counter
 	policiesRefused prometheus.Counter
-	passErrors      prometheus.Counter
+	reconcileErrors prometheus.Counter
 
 	holdsMu sync.Mutex
 	holds   map[string]hold
@@ -43,10 +43,10 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		lostRaces:       counter("teardown_lost_races_total", "Teardowns in which someone else deleted a pod first."),
 		hookFailures:    counter("teardown_hook_failures_total", "Drain hook requests that failed."),
 		policiesRefused: counter("teardown_policies_refused_total", "Refusals of a policy ConfigMap, repeated every 20 minutes until it is mended."),
-		passErrors:      counter("teardown_pass_errors_total", "Passes over a namespace that failed and will be tried again."),
+		reconcileErrors: counter("teardown_pass_errors_total", "Passes over a namespace that failed and will be tried again."),
 		holds:           map[string]hold{},
 	}
-	for _, outcome := range []plan.Outcome{plan.CompletedOutcome, plan.TimedOutOutcome, plan.ReleasedOutcome, plan.IncompleteOutcome} {
+	for _, outcome := range []planner.Outcome{planner.CompletedOutcome, planner.TimedOutOutcome, planner.ReleasedOutcome, planner.IncompleteOutcome} {
 		m.teardowns.WithLabelValues(string(outcome))
 	}
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "teardown_held_pods", Help: "Pods that wait for their delete."},
@@ -61,14 +61,14 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) count(n plan.Notice, now time.Time) {
+func (m *metrics) count(n planner.Event, now time.Time) {
 	switch n.Reason {
-	case plan.TeardownFinished:
+	case planner.TeardownFinished:
 		m.teardowns.WithLabelValues(string(n.Teardown.Outcome)).Inc()
 		m.duration.Observe(now.Sub(n.Teardown.Started).Seconds())
-	case plan.LostRace:
+	case planner.LostRace:
 		m.lostRaces.Inc()
-	case plan.PolicyRefused:
+	case planner.PolicyRefused:
 		m.policiesRefused.Inc()
 	default:
 	}
@@ -77,15 +77,15 @@ func (m *metrics) count(n plan.Notice, now time.Time) {
 // HooksFailed counts failed hook requests.
 func (m *metrics) HooksFailed(requests int) { m.hookFailures.Add(float64(requests)) }
 
-// PassFailed counts a failed pass.
-func (m *metrics) PassFailed() { m.passErrors.Inc() }
+// ReconcileFailed counts a failed reconcile.
+func (m *metrics) ReconcileFailed() { m.reconcileErrors.Inc() }
 
 // Holding sets what a namespace contributes to the gauges.
-func (m *metrics) Holding(namespace string, open []plan.Status) {
+func (m *metrics) Holding(namespace string, open []planner.Status) {
 	var h hold
 	for _, status := range open {
 		for _, pod := range status.Remaining {
-			if pod.State != plan.PodTerminating {
+			if pod.State != planner.PodTerminating {
 				h = h.plus(hold{pods: 1, since: status.Started})
 			}
 		}

@@ -1,4 +1,4 @@
-// Package report tells people what happens: it turns notices into log lines,
+// Package report tells people what happens: it turns events into log lines,
 // Kubernetes Events, metrics and results, and never keeps a teardown waiting.
 package report
 
@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"knative.dev/pkg/logging"
 
-	"teardown/internal/doom"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // Result is the start or the end of a teardown. Outcome is empty for the start.
@@ -20,7 +20,7 @@ type Result struct {
 	Namespace string
 	At        time.Time
 	Message   string
-	plan.Summary
+	planner.Summary
 }
 
 // Reporter is safe for concurrent use.
@@ -30,7 +30,7 @@ type Reporter struct {
 	results func(Result)
 
 	mu      sync.Mutex
-	repeats plan.Repeats
+	repeats planner.Repeats
 }
 
 // New returns a Reporter that has to be closed. results must not block.
@@ -43,13 +43,13 @@ func New(events corev1.EventsGetter, systemNamespace string, registry prometheus
 // Close gives the queued Events a moment to be written. No Report may follow it.
 func (r *Reporter) Close() { r.events.close() }
 
-// Report tells of the notices that are news.
-func (r *Reporter) Report(ctx context.Context, namespace *doom.Object, notices []plan.Notice) {
+// Report tells of the events that are news.
+func (r *Reporter) Report(ctx context.Context, namespace *ownership.Object, events []planner.Event) {
 	now := time.Now()
 	r.mu.Lock()
-	notices = r.repeats.News(namespace.Name, notices, now)
+	events = r.repeats.News(namespace.Name, events, now)
 	r.mu.Unlock()
-	for _, n := range notices {
+	for _, n := range events {
 		log := logging.FromContext(ctx).With("reason", n.Reason, "kind", n.Object.Kind, "name", n.Object.Name)
 		if n.Teardown != nil {
 			log = log.With("teardown", n.Teardown.Key)
@@ -60,16 +60,16 @@ func (r *Reporter) Report(ctx context.Context, namespace *doom.Object, notices [
 			log.Info(n.Message)
 		}
 		r.count(n, now)
-		r.events.add(ctx, pendingEvent{Notice: n, namespace: namespace, at: now})
-		if n.Reason == plan.TeardownStarted || n.Reason == plan.TeardownFinished {
+		r.events.add(ctx, pendingEvent{Event: n, namespace: namespace, at: now})
+		if n.Reason == planner.TeardownStarted || n.Reason == planner.TeardownFinished {
 			r.results(Result{Namespace: namespace.Name, At: now, Message: n.Message, Summary: *n.Teardown})
 		}
 	}
 }
 
-// forget lets a notice whose Event could not be written be news again.
+// forget lets an event whose Event could not be written be news again.
 func (r *Reporter) forget(e pendingEvent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.repeats.Forget(e.namespace.Name, e.Notice)
+	r.repeats.Forget(e.namespace.Name, e.Event)
 }

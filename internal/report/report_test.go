@@ -10,28 +10,28 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"teardown/internal/doom"
 	"teardown/internal/kube/kubetest"
-	"teardown/internal/plan"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
-func TestNoticesBecomeEventsMetricsAndResultsOnce(t *testing.T) {
+func TestEventsBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	cluster, registry := kubetest.NewCore(), prometheus.NewRegistry()
-	var results []plan.Outcome
+	var results []planner.Outcome
 	r := New(cluster, "system", registry, func(result Result) { results = append(results, result.Outcome) })
-	shop := &doom.Object{Ref: doom.Ref{Name: "shop"}}
-	dying := &doom.Object{Ref: doom.Ref{Name: "dying"}, Deletion: time.Now()}
-	open := plan.Summary{Key: "owner/1", Started: time.Now().Add(-time.Hour)}
+	shop := &ownership.Object{Ref: ownership.Ref{Name: "shop"}}
+	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now()}
+	open := planner.Summary{Key: "owner/1", Started: time.Now().Add(-time.Hour)}
 	over := open
-	over.Outcome = plan.TimedOutOutcome
+	over.Outcome = planner.TimedOutOutcome
 	for range 3 {
-		r.Report(t.Context(), shop, []plan.Notice{
-			{Reason: plan.TeardownStarted, Teardown: &open}, {Reason: plan.LostRace, Teardown: &open}, {Reason: plan.TeardownFinished, Teardown: &over},
+		r.Report(t.Context(), shop, []planner.Event{
+			{Reason: planner.TeardownStarted, Teardown: &open}, {Reason: planner.LostRace, Teardown: &open}, {Reason: planner.TeardownFinished, Teardown: &over},
 		})
-		r.Report(t.Context(), dying, []plan.Notice{{Reason: plan.PolicyRefused}})
+		r.Report(t.Context(), dying, []planner.Event{{Reason: planner.PolicyRefused}})
 	}
-	r.Holding("shop", []plan.Status{{Summary: open, Remaining: []plan.PodStatus{{State: plan.PodTerminating}, {State: plan.PodHeld}, {State: plan.PodDraining}}}})
-	r.Holding("blog", []plan.Status{{Remaining: []plan.PodStatus{{State: plan.PodHeld}}}})
+	r.Holding("shop", []planner.Status{{Summary: open, Remaining: []planner.PodStatus{{State: planner.PodTerminating}, {State: planner.PodHeld}, {State: planner.PodDraining}}}})
+	r.Holding("blog", []planner.Status{{Remaining: []planner.PodStatus{{State: planner.PodHeld}}}})
 	r.Holding("blog", nil)
 	r.Close()
 
@@ -50,7 +50,7 @@ func TestNoticesBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	if diff := cmp.Diff(wantEvents, events); diff != "" {
 		t.Errorf("Events (-want +got):\n%s", diff)
 	}
-	if diff := cmp.Diff([]plan.Outcome{"", plan.TimedOutOutcome}, results); diff != "" {
+	if diff := cmp.Diff([]planner.Outcome{"", planner.TimedOutOutcome}, results); diff != "" {
 		t.Errorf("results (-want +got):\n%s", diff)
 	}
 	got := totals(t, registry)

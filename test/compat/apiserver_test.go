@@ -228,9 +228,9 @@ func (s *apiServer) answer(q request) any {
 		}
 		patched := existing.DeepCopy()
 		patched.SetFinalizers(patch.Finalizers)
-		return q.view(s.save(watch.Modified, patched))
+		return q.cache(s.save(watch.Modified, patched))
 	default:
-		return q.view(existing)
+		return q.cache(existing)
 	}
 }
 
@@ -274,7 +274,7 @@ func (s *apiServer) remove(q request, o *object, body []byte) any {
 		return apierrors.NewForbidden(schema.GroupResource{Resource: q.resource}, q.name, errors.New("it is protected"))
 	}
 	if len(options.DryRun) > 0 || o.GetDeletionTimestamp() != nil {
-		return q.view(o)
+		return q.cache(o)
 	}
 	var grace int64
 	if o.GetKind() == "Pod" {
@@ -283,14 +283,14 @@ func (s *apiServer) remove(q request, o *object, body []byte) any {
 	}
 	o.SetDeletionGracePeriodSeconds(&grace)
 	o.SetDeletionTimestamp(new(metav1.NewTime(time.Now().Add(time.Duration(grace) * time.Second))))
-	return q.view(s.save(watch.Modified, o))
+	return q.cache(s.save(watch.Modified, o))
 }
 
 func (s *apiServer) list(q request) any {
 	items := []*object{}
 	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
 		if q.selects(s.objects[key]) {
-			items = append(items, q.view(s.objects[key]))
+			items = append(items, q.cache(s.objects[key]))
 		}
 	}
 	list := map[string]any{"apiVersion": q.apiVersion, "kind": q.kind + "List", "items": items, "metadata": metav1.ListMeta{ResourceVersion: strconv.Itoa(len(s.changes))}}
@@ -305,7 +305,7 @@ func (s *apiServer) watch(w http.ResponseWriter, q request) {
 	for ; q.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
 		for _, c := range s.history(seen) {
 			if seen++; q.selects(c.object) {
-				_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(c.how), Object: runtime.RawExtension{Object: q.view(c.object)}})
+				_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(c.how), Object: runtime.RawExtension{Object: q.cache(c.object)}})
 			}
 		}
 		_ = http.NewResponseController(w).Flush()
@@ -332,8 +332,8 @@ func (q request) wantsMetadata() bool {
 	return strings.Contains(q.Header.Get("Accept"), "as=PartialObjectMetadata")
 }
 
-// view is the object in the form that the client asked for.
-func (q request) view(o *object) *object {
+// cache is the object in the form that the client asked for.
+func (q request) cache(o *object) *object {
 	if !q.wantsMetadata() {
 		return o
 	}

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"teardown/internal/store"
+	"teardown/internal/state"
 )
 
 // No command shows every field of what is stored, so this one test reaches inside.
@@ -17,7 +17,7 @@ func TestStoredStateOpensWhole(t *testing.T) {
 	api := startAPIServer(t, read(t, "testdata/stored/every-field.yaml"))
 	core, err := corev1.NewForConfig(&rest.Config{Host: api.url})
 	must(t, err)
-	state, err := store.NewBook(core.ConfigMaps("teardown-system"), "shop", "namespace").Load(t.Context())
+	state, err := state.NewStore(core.ConfigMaps("teardown-system"), "shop", "namespace").Load(t.Context())
 	must(t, err)
 	found := facts{}
 	found.addValues(t, "teardowns", state.Teardowns)

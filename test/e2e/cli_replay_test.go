@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"teardown/config"
-	"teardown/internal/simulate"
+	"teardown/internal/cli/replay"
 	"teardown/test/harness"
 )
 
@@ -104,15 +104,15 @@ func predictedDeletes(t *testing.T, events, state []byte) (deletes []string) {
 	t.Helper()
 	statePath := filepath.Join(t.TempDir(), "state.json")
 	harness.Check(t, os.WriteFile(statePath, state, 0o600))
-	replay := exec.CommandContext(t.Context(), harness.CLI(t), "replay", "-", "--state", statePath, "-o", "json")
-	replay.Stdin, replay.Stderr = bytes.NewReader(events), t.Output()
-	timeline, err := replay.Output()
+	command := exec.CommandContext(t.Context(), harness.CLI(t), "replay", "-", "--state", statePath, "-o", "json")
+	command.Stdin, command.Stderr = bytes.NewReader(events), t.Output()
+	timeline, err := command.Output()
 	harness.Check(t, err)
 	t.Logf("the replay:\n%s", timeline)
 	for line := range bytes.Lines(timeline) {
-		var action simulate.Action
+		var action replay.Action
 		harness.Check(t, json.Unmarshal(line, &action))
-		if action.Action == simulate.Delete && action.Kind == "Pod" {
+		if action.Action == replay.Delete && action.Kind == "Pod" {
 			deletes = append(deletes, fmt.Sprintf("%s %ds", action.Name, action.GraceSeconds))
 		}
 	}

@@ -56,7 +56,7 @@ func mustRideOut(t *testing.T, function *harness.Function, failure *apierrors.St
 	mustBackOff(t, "deletes", &deletes)
 
 	proxy.inject(func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
-		// A failing pass gets as far as the pods, or after a sweep only as far as the policy.
+		// A failing pass gets as far as the pods, or after a resync only as far as the policy.
 		if concerns(r, ns) && !isWatch(r) && (strings.Contains(r.URL.Path, "/pods") || r.URL.Query().Get("fieldSelector") == policy.Selections[0].FieldSelector) {
 			lists.Add(1)
 		}

@@ -32,7 +32,7 @@ func killAtEveryStep(t *testing.T, proxy *apiProxy, done func() bool) {
 		proxy.inject(allowOneStep(written))
 		began := time.Now()
 		process := proxy.startFunction()
-		// A machine that is slow to start a process is as slow to make a pass.
+		// A machine that is slow to start a process is as slow to make a reconcile.
 		life := max(idleLife, 3*time.Since(began))
 		select {
 		case step := <-written:
@@ -107,7 +107,7 @@ func testKilledStatefulSet(t *testing.T, function *harness.Function) {
 	ns.MustBeDeletedBy(harness.FunctionUser, 45, pods...)
 }
 
-// No process lives as long as the budget, so it can run out only if they share it.
+// No process lives as long as the timeout, so it can run out only if they share it.
 func testKilledWithinTheBudget(t *testing.T, function *harness.Function) {
 	const budget = 5 * idleLife
 	ns := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: budget.String(), config.KeyOnTimeout: "kill"})

@@ -56,7 +56,7 @@ func testNoEventAtAll(t *testing.T, function *harness.Function) {
 	const foundWithin = 45 * time.Second
 	harness.Need(t, harness.Serving)
 	ns := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: "10m"})
-	// A namespace without any pod gives a sweep nothing to start from but the Route.
+	// A namespace without any pod gives a resync nothing to start from but the Route.
 	empty := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: "10m"})
 	// Without its account the Service never gets a pod, which is quicker than scaling to zero.
 	idle := harness.Workload{Name: "idle"}.KnativeService()
@@ -68,7 +68,7 @@ func testNoEventAtAll(t *testing.T, function *harness.Function) {
 		return len(empty.List(routeKind, "")) > 0 && len(empty.List(replicaSetKind, "")) > 0
 	})
 	startProxy(t, function, ns, empty).startFunction("serve")
-	// The worst moment: the first sweep has just been.
+	// The worst moment: the first resync has just been.
 	waitPolicyStored(t, ns)
 	waitPolicyStored(t, empty)
 	time.Sleep(time.Second)
@@ -143,7 +143,7 @@ func testDeletedPolicyAcrossARestart(t *testing.T, function *harness.Function) {
 	waitNoRecord(t, ns)
 }
 
-// mustHaveOneBudget requires that all processes told of the same end of the budget.
+// mustHaveOneBudget requires that all processes told of the same end of the timeout.
 func mustHaveOneBudget(t *testing.T, ns *harness.Namespace) {
 	t.Helper()
 	deadlines := map[string]bool{}

@@ -16,7 +16,7 @@ import (
 )
 
 // Each step of a drain gets a flood of its owner's true events, repeated and in any
-// order, among forged ones about a live owner and the old one's successor.
+// order, among forged ones about a live owner and the old one's replacement.
 func TestFloodOfRepeatedReorderedAndForgedEvents(t *testing.T) {
 	t.Parallel()
 	const eventsPerStep = 300
@@ -26,10 +26,10 @@ func TestFloodOfRepeatedReorderedAndForgedEvents(t *testing.T) {
 	spared := ns.WaitPods("app=live", 1)
 	url := harness.FunctionURL(t)
 	db.begin()
-	successor := ns.Create(db.spec)
+	replacement := ns.Create(db.spec)
 
 	var bodies []*harness.Object
-	for _, owner := range []*harness.Object{db.owner, live, successor} {
+	for _, owner := range []*harness.Object{db.owner, live, replacement} {
 		terminating := owner.DeepCopy()
 		terminating.SetDeletionTimestamp(new(metav1.Now()))
 		terminating.SetFinalizers([]string{metav1.FinalizerDeleteDependents})
@@ -51,10 +51,10 @@ func TestFloodOfRepeatedReorderedAndForgedEvents(t *testing.T) {
 
 	db.mustFinishInOrder()
 	mustHaveCompleted(t, ns)
-	successors := ns.WaitPods("app=db", 3)
+	replacements := ns.WaitPods("app=db", 3)
 	postSourceEvent(t, url, "delete", db.owner)
-	provokePass(ns)
-	ns.MustSurvive(slices.Concat(spared, successors)...)
+	provokeReconcile(ns)
+	ns.MustSurvive(slices.Concat(spared, replacements)...)
 	if started := slices.DeleteFunc(ns.Events("TeardownStarted"), func(e corev1.Event) bool { return e.InvolvedObject.Name == "canary" }); len(started) != 1 {
 		t.Errorf("one deletion must start one teardown, but there are %d: %v", len(started), started)
 	}

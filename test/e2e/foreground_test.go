@@ -98,7 +98,7 @@ func TestForegroundChangesTheFateOfNoDescendant(t *testing.T) {
 	ns.Delete(owners["orphaned"])
 	ns.WaitGone(owners["orphaned"], sets["orphaned"])
 	harness.Eventually(t, "the ReplicaSet's delete", func() bool { return ns.Current(sets["finalized"]).GetDeletionTimestamp() != nil })
-	provokePass(ns)
+	provokeReconcile(ns)
 	ns.MustSurvive(slices.Concat(pods["finalized"], pods["orphaned"])...)
 
 	ns.Patch(sets["finalized"], `{"metadata": {"finalizers": null}}`)

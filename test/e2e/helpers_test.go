@@ -24,9 +24,9 @@ func startBystander(t *testing.T, ns *harness.Namespace) {
 	t.Cleanup(func() { ns.MustSurvive(pods...) })
 }
 
-// provokePass has the function carry out a teardown of no importance. Afterwards it has
+// provokeReconcile has the function carry out a teardown of no importance. Afterwards it has
 // certainly looked at the namespace, so what it has left alone it has spared.
-func provokePass(ns *harness.Namespace) {
+func provokeReconcile(ns *harness.Namespace) {
 	canary := harness.Workload{Name: "canary"}
 	owner := ns.Create(canary.StatefulSet())
 	pods := ns.WaitPods(canary.Selector(), 1)

@@ -97,7 +97,7 @@ func clientCertificate(t *testing.T) (certificate, key string) {
 	return string(certificatePEM), string(keyPEM)
 }
 
-func TestFailedHookIsLoudAndNeverPassesAsDrained(t *testing.T) {
+func TestFailedHookIsLoudAndNeverReconcilesAsDrained(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
 	const budget = 15 * time.Second

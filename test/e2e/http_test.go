@@ -44,7 +44,7 @@ func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	startBystander(t, ns)
 	shop, blog, db := serve(ns, background, 2), serve(ns, foreground, 1), ns.WaitPods("app=db", 2)
 	function.RunAsKnativeService()
-	// A new process sweeps again after five seconds, which would get there before the events.
+	// A new process resyncs again after five seconds, which would get there before the events.
 	time.Sleep(5 * time.Second)
 
 	ns.Delete(background)
@@ -61,7 +61,7 @@ func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	mustHaveStoppedNow(t, ns, background, shop)
 	mustHaveStoppedNow(t, ns, foreground, blog)
 	ns.MustGoInOrder(db[1:], db[:1])
-	// A sweep would have found them too, in the end.
+	// A resync would have found them too, in the end.
 	const queued = `teardown_events_received_total{result="queued"} 3`
 	if metrics := harness.Get(t, url+"/metrics"); !strings.Contains(metrics, queued+"\n") {
 		t.Errorf("the metrics lack %s:\n%s", queued, metrics)
@@ -75,7 +75,7 @@ func TestIrrelevantEventCostsNoAPIRequest(t *testing.T) {
 	live, elsewhere := createBareOwner(enforced, "db"), createBareOwner(unlabelled, "db")
 	url := harness.FunctionURL(t)
 
-	// A sweep spoils a round now and then. Events that cost a request would spoil them all.
+	// A resync spoils a round now and then. Events that cost a request would spoil them all.
 	harness.Eventually(t, "a round of irrelevant events without an API request", func() bool {
 		since := time.Now()
 		for range 20 {
@@ -99,6 +99,6 @@ func TestForgedEventDeletesNothing(t *testing.T) {
 
 	postSourceEvent(t, harness.FunctionURL(t), "delete", live)
 
-	provokePass(ns)
+	provokeReconcile(ns)
 	ns.MustSurvive(pods...)
 }

@@ -182,31 +182,31 @@ func TestAlreadyTerminatingPodIsReportedAsSuch(t *testing.T) {
 	}
 }
 
-func TestKnativeSuccessorIsSpared(t *testing.T) {
+func TestKnativeReplacementIsSpared(t *testing.T) {
 	t.Parallel()
 	ns := knativeNamespace(t, nil)
 	workload := stubbornService("shop", 1)
 	service := ns.Create(workload.KnativeService())
 	old := serve(ns, service, 1)
-	// A revision name of its own keeps Knative from replacing the successor's pod: see the next test.
-	successor := workload.KnativeService()
-	harness.Check(t, unstructured.SetNestedField(successor.Object, "shop-again", "spec", "template", "metadata", "name"))
+	// A revision name of its own keeps Knative from replacing the replacement's pod: see the next test.
+	replacement := workload.KnativeService()
+	harness.Check(t, unstructured.SetNestedField(replacement.Object, "shop-again", "spec", "template", "metadata", "name"))
 
 	ns.Delete(service)
-	successor = ns.Create(successor)
+	replacement = ns.Create(replacement)
 
 	ns.WaitDead(old...)
 	ns.MustBeDeletedBy(harness.FunctionUser, 1, old...)
-	pods := serve(ns, successor, 1)
-	provokePass(ns)
+	pods := serve(ns, replacement, 1)
+	provokeReconcile(ns)
 	ns.MustSurvive(pods...)
 	mustHaveNoReplacement(t, ns, workload.Selector(), slices.Concat(old, pods))
 }
 
-// Here the successor's Revision and Deployment take the old names too. If its PodAutoscaler
+// Here the replacement's Revision and Deployment take the old names too. If its PodAutoscaler
 // meets the old ServerlessService, Knative itself may scale its first pod away, with or
 // without the function. So what must survive is checked by who deleted what.
-func TestKnativeSuccessorWithTheSameRevisionNameIsSpared(t *testing.T) {
+func TestKnativeReplacementWithTheSameRevisionNameIsSpared(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Audit)
 	ns := knativeNamespace(t, nil)
@@ -216,12 +216,12 @@ func TestKnativeSuccessorWithTheSameRevisionNameIsSpared(t *testing.T) {
 	oldUIDs := strings.Fields(ns.Kubectl("get", "routes,configurations,revisions,deployments,replicasets,pods", "-o", "jsonpath={.items[*].metadata.uid}"))
 
 	ns.Delete(service)
-	successor := ns.Create(workload.KnativeService())
+	replacement := ns.Create(workload.KnativeService())
 
 	ns.WaitDead(old...)
 	ns.MustBeDeletedBy(harness.FunctionUser, 1, old...)
-	ns.WaitReady(successor)
-	provokePass(ns)
+	ns.WaitReady(replacement)
+	provokeReconcile(ns)
 	ns.WaitPods(workload.Selector(), 1)
 	for _, r := range ns.Requests() {
 		if r.User == harness.FunctionUser && r.Verb == "delete" && strings.HasPrefix(r.Name, "shop") && !slices.Contains(oldUIDs, string(r.IfUID)) {

@@ -74,7 +74,7 @@ func TestResultsAndMetrics(t *testing.T) {
 	pods := slices.Concat(ns.WaitPods(quick.Selector(), 1), ns.WaitPods(stubborn.Selector(), 2))
 
 	// This whole teardown happens while the sink hangs.
-	provokePass(ns)
+	provokeReconcile(ns)
 	close(sink.answer)
 
 	ns.Delete(quickSet)

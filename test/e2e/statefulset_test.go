@@ -107,7 +107,7 @@ func TestHeldPodSaysWhyUntilTheBudgetEnds(t *testing.T) {
 	}
 }
 
-func TestStatefulSetSuccessorIsSpared(t *testing.T) {
+func TestStatefulSetReplacementIsSpared(t *testing.T) {
 	t.Parallel()
 	ns := harness.NewNamespace(t, config.Enforce, nil)
 	workload := slowDatabase("db", 3)
@@ -119,7 +119,7 @@ func TestStatefulSetSuccessorIsSpared(t *testing.T) {
 
 	ns.MustGoInOrder(harness.OneByOne(harness.Reversed(old)...)...)
 	pods := ns.WaitPods("app=db", 3)
-	provokePass(ns)
+	provokeReconcile(ns)
 	ns.MustSurvive(pods...)
 	mustHaveNoReplacement(t, ns, "app=db", slices.Concat(old, pods))
 }

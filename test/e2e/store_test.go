@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"teardown/config"
-	"teardown/internal/store/storetest"
+	"teardown/internal/state/storetest"
 	"teardown/test/harness"
 )
 

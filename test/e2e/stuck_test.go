@@ -120,15 +120,15 @@ func TestLaterDeletionDoesNotInheritASpentBudget(t *testing.T) {
 	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods...)
 }
 
-func TestSuccessorWaitsAndIsToldWhy(t *testing.T) {
+func TestReplacementWaitsAndIsToldWhy(t *testing.T) {
 	t.Parallel()
 	ns := harness.NewNamespace(t, config.Enforce, nil)
 	db := createPausedDatabase(t, ns, 2)
 	db.begin()
 
-	successor := ns.Create(db.spec)
+	replacement := ns.Create(db.spec)
 
-	if event := ns.WaitEvent("SuccessorWaiting", "StatefulSet/db", "on-recreate"); event.InvolvedObject.UID != successor.GetUID() {
+	if event := ns.WaitEvent("SuccessorWaiting", "StatefulSet/db", "on-recreate"); event.InvolvedObject.UID != replacement.GetUID() {
 		t.Errorf("kubectl describe will not show the Event, which is about %v and not the successor", event.InvolvedObject)
 	}
 	ns.MustSurvive(db.pods[1])
@@ -137,7 +137,7 @@ func TestSuccessorWaitsAndIsToldWhy(t *testing.T) {
 	ns.MustSurvive(ns.WaitPods("app=db", 2)...)
 }
 
-func TestSuccessorReleasesTheOldPods(t *testing.T) {
+func TestReplacementReleasesTheOldPods(t *testing.T) {
 	t.Parallel()
 	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyOnRecreate: "release", config.KeyOnTimeout: "kill"})
 	db := createPausedDatabase(t, ns, 3)

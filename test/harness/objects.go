@@ -90,7 +90,7 @@ func (ns *Namespace) DeleteWith(object *Object, propagation metav1.DeletionPropa
 	return at
 }
 
-// Current reads the object anew. It is nil once gone, even if a successor has its name.
+// Current reads the object anew. It is nil once gone, even if a replacement has its name.
 func (ns *Namespace) Current(object *Object) *Object {
 	ns.t.Helper()
 	current, err := ns.resource(object.GroupVersionKind()).Get(lasting(ns.t), object.GetName(), metav1.GetOptions{})

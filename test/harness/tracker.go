@@ -37,7 +37,7 @@ func trackPods(ns *Namespace) *podTracker {
 			AddFunc:    func(object any) { tracker.observe(object, false) },
 			DeleteFunc: func(object any) { tracker.observe(object, true) },
 			UpdateFunc: func(old, object any) {
-				// After a gap in the watch, a successor arrives as an update.
+				// After a gap in the watch, a replacement arrives as an update.
 				before, _ := old.(*corev1.Pod)
 				if after, _ := object.(*corev1.Pod); before.UID != after.UID {
 					tracker.observe(old, true)

@@ -64,7 +64,7 @@ const (
 	Endless Health = "endless"
 )
 
-// Node is one object of a graph, as it is created. A successor shares its name with another.
+// Node is one object of a graph, as it is created. A replacement shares its name with another.
 type Node struct {
 	Kind   schema.GroupVersionKind
 	Name   string
@@ -90,7 +90,7 @@ type Step struct {
 	Object int
 	// Propagation deletes the object. Without one, its foreign finalizer is taken off.
 	Propagation metav1.DeletionPropagation
-	// Create follows at once: a successor under the object's name, and a pod of its own.
+	// Create follows at once: a replacement under the object's name, and a pod of its own.
 	Create Set
 	// Outcome is where the namespace settles next.
 	Outcome State

@@ -57,8 +57,8 @@ func (j *judge) deletedByUser(i int) bool {
 	return slices.ContainsFunc(j.Graph.Steps, func(step Step) bool { return step.Object == i && step.Propagation != "" })
 }
 
-// doomed is the time of the step after which stock Kubernetes deletes a node, or zero.
-func (j *judge) doomed(i int) time.Time {
+// eligible is the time of the step after which stock Kubernetes deletes a node, or zero.
+func (j *judge) eligible(i int) time.Time {
 	exists := j.Start.Has(i)
 	for n, step := range j.Graph.Steps {
 		if exists = exists || step.Create.Has(i); exists && step.Outcome[i].Phase != Live {
@@ -73,7 +73,7 @@ func (j *judge) checkNotEarly(i int) {
 		if at.IsZero() {
 			continue
 		}
-		if !by(j.doomed(i), at) {
+		if !by(j.eligible(i), at) {
 			j.fault(NotEarly, "#%d was drained or deleted while stock Kubernetes keeps it", i)
 		}
 		for owner := range j.Nodes[i].Owners.All() {
@@ -130,5 +130,5 @@ func (j *judge) blindBetween(from, until time.Time) bool {
 
 // holdsAt reports whether a pod whose hook says "hold" was still waiting to drain.
 func (j *judge) holdsAt(i int, at time.Time) bool {
-	return j.policy.Holds(j.Nodes[i]) && !j.doomed(i).IsZero() && !by(j.Lives[i].Drained, at) && !by(j.Lives[i].Deleted, at)
+	return j.policy.Holds(j.Nodes[i]) && !j.eligible(i).IsZero() && !by(j.Lives[i].Drained, at) && !by(j.Lives[i].Deleted, at)
 }

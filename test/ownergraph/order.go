@@ -41,7 +41,7 @@ func (j *judge) precedes(first, second int) bool {
 	return (a.Order == Ordinal && first < second) || (a.Order == ReverseOrdinal && first > second)
 }
 
-// mayPrecede is precedes, or else a batch that began before the second pod was doomed.
+// mayPrecede is precedes, or else a batch that began before the second pod was eligible.
 func (j *judge) mayPrecede(first, second int) bool {
 	a, b := j.placeOf(first), j.placeOf(second)
 	return j.precedes(first, second) || (a.line == b.line && a.stage == b.stage && by(j.Lives[first].Called, j.Lives[second].Eligible))
@@ -66,7 +66,7 @@ func (j *judge) foreseen(i int) bool {
 // goesOnlyAfter reports whether nothing but the delete of one pod dooms another.
 func (j *judge) goesOnlyAfter(i, ancestor int) bool {
 	between := j.Ancestors(i) &^ j.Ancestors(ancestor)
-	return j.Ancestors(i).Has(ancestor) && !j.Ancestors(ancestor).Has(ancestor) && j.doomed(i).Equal(j.doomed(ancestor)) &&
+	return j.Ancestors(i).Has(ancestor) && !j.Ancestors(ancestor).Has(ancestor) && j.eligible(i).Equal(j.eligible(ancestor)) &&
 		j.all(between|SetOf(i), func(n int, node Node) bool {
 			plain := len(node.Finalizers()) == 0 && node.Kind != Forbidden && node.Kind != Service && !j.deletedByUser(n)
 			return plain && (n == ancestor || node.Owners&(node.Owners-1) == 0)
@@ -78,7 +78,7 @@ func (j *judge) ahead(i int, at time.Time) (all, overtaken []int) {
 	place := j.placeOf(i)
 	var peers []int
 	for other := range j.Nodes {
-		if !j.precedes(other, i) || !j.foreseen(other) || !by(j.doomed(other), at.Add(-time.Nanosecond)) {
+		if !j.precedes(other, i) || !j.foreseen(other) || !by(j.eligible(other), at.Add(-time.Nanosecond)) {
 			continue
 		}
 		all = append(all, other)
@@ -104,7 +104,7 @@ func (j *judge) checkAsAsked(i int) {
 	if slices.ContainsFunc(life.Rules, func(rule string) bool { return rule != place.rule || place.Hook == "" }) {
 		j.fault(AsAsked, "#%d got the hooks of %v, and its first rule is %q", i, life.Rules, place.rule)
 	}
-	if life.Deleted.IsZero() || j.doomed(i).IsZero() || !j.gated(i) || j.released(i) {
+	if life.Deleted.IsZero() || j.eligible(i).IsZero() || !j.gated(i) || j.released(i) {
 		return
 	}
 	if place.Hook != "" {
@@ -117,16 +117,16 @@ func (j *judge) checkAsAsked(i int) {
 		j.Ordered++
 	}
 	for other := range j.Nodes {
-		if j.precedes(other, i) && j.placeOf(other).stage < place.stage && j.goesOnlyAfter(other, i) && !j.blindBetween(j.doomed(i), life.Deleted) {
+		if j.precedes(other, i) && j.placeOf(other).stage < place.stage && j.goesOnlyAfter(other, i) && !j.blindBetween(j.eligible(i), life.Deleted) {
 			j.excuse(i, fmt.Sprintf("went before #%d, which descends from it", other))
 		}
 	}
 }
 
-// released reports whether an operator or a successor may have ended the pod's teardown.
+// released reports whether an operator or a replacement may have ended the pod's teardown.
 func (j *judge) released(i int) bool {
 	recreated := slices.ContainsFunc(j.Graph.Steps, func(step Step) bool { return step.Create != 0 })
-	return by(j.doomed(i), j.Released) || (recreated && j.policy.ReleaseOnRecreate)
+	return by(j.eligible(i), j.Released) || (recreated && j.policy.ReleaseOnRecreate)
 }
 
 func (j *judge) checkDrained(i int) {
@@ -148,7 +148,7 @@ func (j *judge) checkTurn(i int, at time.Time) bool {
 	switch {
 	case len(overtaken) == 0:
 		return len(all) > 0
-	case j.blindBetween(j.doomed(i), at), slices.ContainsFunc(overtaken, j.released):
+	case j.blindBetween(j.eligible(i), at), slices.ContainsFunc(overtaken, j.released):
 	case j.timedOut(i, at, holds):
 		j.excuse(i, fmt.Sprint("did not wait for ", overtaken))
 	default:
@@ -165,10 +165,10 @@ func (j *judge) timedOut(i int, at time.Time, held bool) bool {
 		limit = max(limit, j.policy.MaxHold)
 	}
 	// The deletes of one uninstall share the first one's start.
-	if at.Sub(j.doomed(i)) < limit-min(Settle, place.timeout/10) {
+	if at.Sub(j.eligible(i)) < limit-min(Settle, place.timeout/10) {
 		return false
 	}
-	if place.timeout < Ample || j.blindBetween(j.doomed(i), at) {
+	if place.timeout < Ample || j.blindBetween(j.eligible(i), at) {
 		return true
 	}
 	// A pod that fails under "continue" may cost only its own drain.

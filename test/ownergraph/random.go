@@ -157,9 +157,9 @@ func (g *Graph) tryStep(d dice, p *Policy, states []State) []State {
 		return states
 	// The name of an object that the function's finalizer keeps is not free at once.
 	case !g.Independent && node.Kind != Pod && !now.Foreign && !p.Waits(node) && !p.Keeps(node) && d.oneIn(4):
-		successor := g.Add(node.Kind, node.Name, 0)
-		pod := g.addNode(Pod, SetOf(successor))
-		step.Propagation, step.Create = metav1.DeletePropagationBackground, SetOf(successor)|SetOf(pod)
+		replacement := g.Add(node.Kind, node.Name, 0)
+		pod := g.addNode(Pod, SetOf(replacement))
+		step.Propagation, step.Create = metav1.DeletePropagationBackground, SetOf(replacement)|SetOf(pod)
 	default:
 		step.Propagation = pick(d, metav1.DeletePropagationBackground, metav1.DeletePropagationBackground, metav1.DeletePropagationBackground,
 			metav1.DeletePropagationForeground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan)

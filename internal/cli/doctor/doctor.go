@@ -1,0 +1,96 @@
+// Package doctor checks an install, and says how to fix what is wrong. It changes nothing.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"teardown/config"
+	"teardown/internal/cli/inspect"
+	"teardown/internal/kube"
+	"teardown/internal/ownership"
+)
+
+const reinstall = "Apply the install's manifest again, or run helm upgrade."
+
+// Verdict is how a check came out.
+type Verdict string
+
+// The verdicts.
+const (
+	OK     Verdict = "ok"
+	Failed Verdict = "FAIL"
+	// Unknown is for a check that could not be made.
+	Unknown Verdict = "unknown"
+)
+
+// Finding is one line of the report.
+type Finding struct {
+	Check   string  `json:"check"`
+	Verdict Verdict `json:"verdict"`
+	Message string  `json:"message"`
+	Fix     string  `json:"fix,omitempty"`
+}
+
+// doctor is one run of the checks.
+type doctor struct {
+	*inspect.Cluster
+	// namespace is empty for all that have opted in.
+	namespace  string
+	namespaces []*ownership.Object
+	function   inspect.Function
+
+	check    string
+	findings []Finding
+}
+
+// Check examines the install, and one namespace or, given "", all that have opted in.
+func Check(ctx context.Context, cluster *inspect.Cluster, namespace string) []Finding {
+	d := &doctor{Cluster: cluster, namespace: namespace}
+	for _, step := range []struct {
+		name string
+		run  func(context.Context) error
+	}{
+		{"function", d.checkFunction},
+		{"namespaces", d.checkNamespaces},
+		{"gate", d.checkGate},
+		{"collector", d.checkCollector},
+		{"hold", d.checkHold},
+		{"fence", d.checkFence},
+		{"rbac", d.checkRights},
+		{"events", d.checkEvents},
+		{"policies", d.checkPolicies},
+	} {
+		d.check = step.name
+		if err := step.run(ctx); apierrors.IsForbidden(err) {
+			d.add(Unknown, "Run doctor as a cluster administrator.", "%v", err)
+		} else if err != nil {
+			d.add(Failed, "Check that the API server is healthy, and run doctor again.", "%v", err)
+		}
+	}
+	return d.findings
+}
+
+func (d *doctor) add(verdict Verdict, fix, format string, args ...any) {
+	d.findings = append(d.findings, Finding{Check: d.check, Verdict: verdict, Message: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+// conclude reconciles the check unless something has been found.
+func (d *doctor) conclude(format string, args ...any) {
+	if !slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Check == d.check }) {
+		d.add(OK, "", format, args...)
+	}
+}
+
+// as returns a client that acts as a service account.
+func (d *doctor) as(namespace, account string) (*kube.Client, error) {
+	impersonating := rest.CopyConfig(d.Config)
+	impersonating.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + namespace + ":" + account}
+	return kube.NewClient(impersonating, d.Settings.QPS)
+}
+
+func modeOf(namespace *ownership.Object) config.Mode { return config.ModeOf(namespace.Labels) }

@@ -1,0 +1,134 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/term"
+)
+
+const (
+	receivedMetric = "teardown_events_received_total"
+	// scrapeTimeout is short because a NetworkPolicy drops the request without an answer.
+	scrapeTimeout = 5 * time.Second
+	// pingsAfter is the age by which a pod must have had a ping on the default schedule.
+	pingsAfter = 3 * time.Minute
+)
+
+var (
+	brokers          = schema.GroupVersionResource{Group: "eventing.knative.dev", Version: "v1", Resource: "brokers"}
+	triggers         = brokers.GroupVersion().WithResource("triggers")
+	apiServerSources = schema.GroupVersionResource{Group: "sources.knative.dev", Version: "v1", Resource: "apiserversources"}
+	pingSources      = apiServerSources.GroupVersion().WithResource("pingsources")
+)
+
+func (d *doctor) checkEvents(ctx context.Context) error {
+	ready := d.function.Ready()
+	watches := slices.ContainsFunc(d.function.Pods, func(pod corev1.Pod) bool { return slices.Contains(pod.Spec.Containers[0].Args, "--watch") })
+	if len(d.function.Pods) == 0 && !d.scalesToZero(ctx) {
+		d.add(Unknown, "See the function's check.", "there is no pod to ask")
+		return nil
+	}
+	source, pinged := "the built-in source", false
+	if !watches {
+		source = "Knative Eventing"
+		var err error
+		if pinged, err = d.checkEventing(ctx); err != nil {
+			return err
+		}
+	}
+	if len(ready) == 0 {
+		d.add(Unknown, "Run doctor again when a pod of the function is Ready.", "there is no pod to ask")
+		return nil
+	}
+	received := 0
+	for i := range ready {
+		count, err := d.received(ctx, &ready[i])
+		if err != nil {
+			d.add(Unknown, "Look at "+receivedMetric+" in your monitoring, or let the API server through the NetworkPolicy (networkPolicy.from).",
+				"the metrics of pod %s cannot be read through the API server: %v", ready[i].Name, err)
+			return nil
+		}
+		received += count
+	}
+	switch age := time.Since(ready[0].CreationTimestamp.Time); {
+	case received > 0:
+		d.conclude("the function has had %s from %s", term.Count(received, "event"), source)
+	case pinged && age > pingsAfter:
+		d.add(Failed, "Read the logs of the Broker and the sources, and check that the NetworkPolicy admits Knative's namespaces (networkPolicy.knativeNamespaces).",
+			"no event has arrived in %v, not even a ping, so deletions wait for a sweep", age.Round(time.Minute))
+	default:
+		d.add(Unknown, "Delete a workload, and run doctor again.", "no event has come from %s since the function started", source)
+	}
+	return nil
+}
+
+// checkEventing looks at the objects that bring events, and reports whether one sends a ping every minute.
+func (d *doctor) checkEventing(ctx context.Context) (pinged bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+	defer cancel()
+	system := d.Settings.SystemNamespace
+	for _, resource := range []schema.GroupVersionResource{brokers, triggers, apiServerSources, pingSources} {
+		list, err := d.Dynamic.Resource(resource).Namespace(system).List(ctx, metav1.ListOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return false, err
+		}
+		if err != nil || len(list.Items) == 0 {
+			if resource == pingSources {
+				continue
+			}
+			d.add(Failed, "Install Knative Eventing and then the function again, or use the standalone install.", "%s has no %s, so deletions wait for a sweep", system, resource.Resource)
+			return false, nil
+		}
+		for i := range list.Items {
+			o := &list.Items[i]
+			schedule, _, _ := unstructured.NestedString(o.Object, "spec", "schedule")
+			pinged = pinged || schedule == "* * * * *" || schedule == "*/1 * * * *"
+			if why := whyNotReady(o); why != "" {
+				d.add(Failed, fmt.Sprintf("See why: kubectl -n %s describe %s %s.", system, resource.GroupResource(), o.GetName()), "%s %s is not Ready: %s", o.GetKind(), o.GetName(), why)
+			}
+		}
+	}
+	return pinged, nil
+}
+
+func whyNotReady(o *unstructured.Unstructured) string {
+	conditions, _, _ := unstructured.NestedSlice(o.Object, "status", "conditions")
+	for _, item := range conditions {
+		if condition, ok := item.(map[string]any); ok && condition["type"] == "Ready" {
+			if condition["status"] == string(metav1.ConditionTrue) {
+				return ""
+			}
+			return fmt.Sprintf("%v: %v", condition["reason"], condition["message"])
+		}
+	}
+	return "its controller has not seen it"
+}
+
+// received counts the events that one pod has accepted.
+func (d *doctor) received(ctx context.Context, pod *corev1.Pod) (total int, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
+	defer cancel()
+	page, err := d.Core.Pods(pod.Namespace).ProxyGet("http", pod.Name, strconv.Itoa(int(d.Settings.Port)), "metrics", nil).DoRaw(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(page)) {
+		if series, value, _ := strings.Cut(strings.TrimSpace(line), " "); strings.HasPrefix(series, receivedMetric+"{") && !strings.Contains(series, `"refused"`) {
+			count, _ := strconv.ParseFloat(value, 64) // the function's own library wrote it
+			total += int(count)
+		}
+	}
+	return total, nil
+}

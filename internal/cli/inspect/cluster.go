@@ -1,0 +1,155 @@
+// Package inspect sees a cluster as the function would, but with the caller's own
+// rights, and tells which teardowns are open. It changes nothing.
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"teardown/config"
+	"teardown/internal/kube"
+	"teardown/internal/ownership"
+	"teardown/internal/policy"
+	"teardown/internal/state"
+)
+
+const (
+	functionSelector = "app.kubernetes.io/name=teardown"
+	// RequestTimeout bounds one request of a command.
+	RequestTimeout = 30 * time.Second
+)
+
+// Cluster is a connection, and what the caller can learn of the install.
+type Cluster struct {
+	*kube.Client
+	Config  *rest.Config
+	Dynamic dynamic.Interface
+	// Settings are the function's own, where the caller may read its pod.
+	Settings config.Settings
+
+	defaults func() (policy.InForce, error)
+}
+
+// Connect reads the function's settings over the given ones.
+func Connect(ctx context.Context, connection *rest.Config, settings config.Settings) (*Cluster, error) {
+	connection = rest.CopyConfig(connection)
+	connection.QPS, connection.Burst, connection.WarningHandler = float32(settings.QPS), settings.QPS, rest.NoWarnings{}
+	client, clientErr := kube.NewClient(connection, settings.QPS)
+	whole, wholeErr := dynamic.NewForConfig(connection)
+	if err := errors.Join(clientErr, wholeErr); err != nil {
+		return nil, err
+	}
+	c := &Cluster{Client: client, Config: connection, Dynamic: whole, Settings: settings}
+	c.defaults = sync.OnceValues(func() (policy.InForce, error) { return c.readDefaults(ctx) })
+	function, err := c.Function(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A value that does not parse keeps the function from starting, and must not stop a release too.
+	if own, err := Settings(settings, function.Variable); err == nil {
+		c.Settings = own
+	}
+	return c, nil
+}
+
+func (c *Cluster) readDefaults(ctx context.Context) (policy.InForce, error) {
+	system := c.Settings.SystemNamespace
+	configMaps, err := policy.Read(ctx, c.Client, system)
+	if err != nil {
+		return policy.InForce{}, err
+	}
+	state, err := c.store(ownership.Ref{Name: system}).Load(ctx)
+	return policy.Merge(configMaps, state.Policies, c.Settings.Limits, time.Now()), err
+}
+
+func (c *Cluster) store(namespace ownership.Ref) *state.Store {
+	return state.NewStore(c.Core.ConfigMaps(c.Settings.SystemNamespace), namespace.Name, namespace.UID)
+}
+
+// Function is the function's pods that are not terminating.
+type Function struct {
+	// Visible is false for a caller who may not list them.
+	Visible bool
+	Pods    []corev1.Pod
+}
+
+// Function reads the function's pods.
+func (c *Cluster) Function(ctx context.Context) (Function, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	list, err := c.Core.Pods(c.Settings.SystemNamespace).List(ctx, metav1.ListOptions{LabelSelector: functionSelector})
+	if apierrors.IsForbidden(err) {
+		return Function{}, nil
+	} else if err != nil {
+		return Function{}, fmt.Errorf("reaching the cluster: %w", err)
+	}
+	return Function{Visible: true, Pods: slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })}, nil
+}
+
+// Ready returns the pods that are Ready.
+func (f Function) Ready() []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(f.Pods), func(pod corev1.Pod) bool {
+		return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+	})
+}
+
+// Down reports whether the function is known to have no Ready pod.
+func (f Function) Down() bool { return f.Visible && len(f.Ready()) == 0 }
+
+// Variable returns a literal value of the function's environment, or "".
+func (f Function) Variable(name string) string {
+	for _, pod := range append(f.Ready(), f.Pods...) {
+		for _, variable := range pod.Spec.Containers[0].Env {
+			if variable.Name == name {
+				return variable.Value
+			}
+		}
+	}
+	return ""
+}
+
+// Labelled lists the namespaces that carry the mode label, by name.
+func (c *Cluster) Labelled(ctx context.Context) ([]*ownership.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	list, err := c.Core.Namespaces().List(ctx, metav1.ListOptions{LabelSelector: config.ModeLabel})
+	if err != nil {
+		return nil, fmt.Errorf("listing the namespaces that have opted in: %w", err)
+	}
+	labelled := make([]*ownership.Object, len(list.Items))
+	for i := range list.Items {
+		labelled[i] = ownership.NewObject(ownership.Namespace.WithVersion("v1"), &list.Items[i])
+	}
+	return labelled, nil
+}
+
+// Resolve turns kubectl's TYPE[.GROUP] and a name into a reference without a UID.
+func (c *Cluster) Resolve(kind, name string) (ownership.Ref, error) {
+	resource, err := c.RESTMapper.Named(schema.ParseGroupKind(kind))
+	if version, _ := schema.ParseKindArg(kind); errors.Is(err, kube.ErrNotServed) && version != nil && strings.HasPrefix(version.Version, "v") {
+		resource, err = c.RESTMapper.Named(version.GroupKind())
+	}
+	switch {
+	case errors.Is(err, kube.ErrNotServed):
+		return ownership.Ref{}, fmt.Errorf("the cluster has no resource type %q", kind)
+	case err != nil:
+		return ownership.Ref{}, err
+	case !resource.Namespaced && resource.Kind.GroupKind() != ownership.Namespace:
+		return ownership.Ref{}, fmt.Errorf("a %s is in no namespace; name a namespace, or an object in one", resource.Kind.Kind)
+	}
+	return ownership.Ref{APIVersion: resource.Kind.GroupVersion().String(), Kind: resource.Kind.Kind, Name: name}, nil
+}

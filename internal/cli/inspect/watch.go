@@ -1,0 +1,140 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	parallelNamespaces = 8
+	// restBetween keeps a busy namespace from being read again for every change.
+	restBetween = 200 * time.Millisecond
+	// patience is how long a watch that once worked outlasts an API server that fails.
+	patience = time.Minute
+)
+
+// watcher reports on a scope, again and again.
+type watcher struct {
+	cluster    *Cluster
+	scope      Scope
+	namespaces map[string]*Namespace
+	changed    chan struct{}
+}
+
+// Watch calls show with a report now and after every change, until show says that
+// it is done or ctx ends. A namespace that does not exist is an error only in the
+// first report, and then only if it is not itself the scope's owner.
+func (c *Cluster) Watch(ctx context.Context, scope Scope, show func(Report) (done bool, err error)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	w := &watcher{cluster: c, scope: scope, namespaces: map[string]*Namespace{}, changed: make(chan struct{}, 1)}
+	w.scope.Pods = map[types.UID]bool{}
+	maps.Copy(w.scope.Pods, scope.Pods)
+	var worked time.Time
+	for {
+		mustExist := worked.IsZero() && scope.Namespace != "" && (!scope.Whole() || scope.Owner.Name == "")
+		report, err := w.report(ctx, mustExist)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err == nil:
+			worked = time.Now()
+			if done, err := show(report); done || err != nil {
+				return err
+			}
+		case time.Since(worked) > patience:
+			return err
+		}
+		for _, n := range w.namespaces {
+			n.follow(ctx)
+		}
+		// An ended ctx is noticed after the next report.
+		_ = await(ctx, nil, restBetween)
+		_ = await(ctx, w.changed, pollEvery*time.Duration(1+len(w.namespaces)/parallelNamespaces))
+	}
+}
+
+func (w *watcher) report(ctx context.Context, mustExist bool) (Report, error) {
+	names, err := w.list(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	parts := make([]Report, len(names))
+	var group errgroup.Group
+	group.SetLimit(parallelNamespaces)
+	for i, name := range names {
+		group.Go(func() (err error) {
+			if parts[i], err = w.namespaces[name].Open(ctx, w.scope); errors.Is(err, ErrNoNamespace) && !mustExist {
+				return nil
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Report{}, err
+	}
+	all := w.join(parts)
+	if len(all.Teardowns) == 0 {
+		return all, nil
+	}
+	function, err := w.cluster.Function(ctx)
+	if function.Down() {
+		all.Notes = append(all.Notes, "No pod of the function is Ready, so nothing carries these teardowns on. `teardown release` lets their pods go.")
+	}
+	return all, err
+}
+
+// list names the scope's namespaces, and keeps a reader for each of them alone.
+func (w *watcher) list(ctx context.Context) ([]string, error) {
+	names := []string{w.scope.Namespace}
+	if w.scope.Namespace == "" {
+		labelled, err := w.cluster.Labelled(ctx)
+		if err != nil {
+			return nil, err
+		}
+		names = nil
+		for _, namespace := range labelled {
+			names = append(names, namespace.Name)
+		}
+	}
+	for name, n := range w.namespaces {
+		if !slices.Contains(names, name) {
+			n.Cache.Reset()
+			delete(w.namespaces, name)
+		}
+	}
+	for _, name := range names {
+		if w.namespaces[name] == nil {
+			w.namespaces[name] = w.cluster.In(name)
+			w.namespaces[name].changed = w.changed
+		}
+	}
+	return names, nil
+}
+
+func (w *watcher) join(parts []Report) Report {
+	all := Report{Teardowns: []Teardown{}}
+	for _, part := range parts {
+		all.Teardowns, all.Spared = append(all.Teardowns, part.Teardowns...), append(all.Spared, part.Spared...)
+		all.Owner, all.Undoomed = part.Owner, all.Undoomed+part.Undoomed
+		for _, note := range part.Notes {
+			if !slices.Contains(all.Notes, note) {
+				all.Notes = append(all.Notes, note)
+			}
+		}
+	}
+	if !w.scope.Whole() {
+		for _, t := range all.Teardowns {
+			for _, pod := range t.Pods {
+				w.scope.Pods[pod.UID] = true
+			}
+		}
+	}
+	return all
+}

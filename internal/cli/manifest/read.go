@@ -1,0 +1,215 @@
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"teardown/internal/ownership"
+)
+
+var errNotYAML = errors.New("not YAML")
+
+var apiVersionPattern = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z][a-z0-9-]*$`)
+
+// Object is an object, and where it was read.
+type Object struct {
+	*unstructured.Unstructured
+	File string
+	// node is nil for an object that was read as JSON.
+	node *yaml.Node
+}
+
+// Read reads YAML or JSON files, and such files in directories. It returns the
+// objects of those that it could read, whatever the error.
+func Read(paths []string, stdin io.Reader) ([]Object, error) {
+	var objects []Object
+	var errs []error
+	for _, path := range paths {
+		for _, file := range filesAt(path) {
+			found, err := readFile(file, stdin)
+			objects, errs = append(objects, found...), append(errs, err)
+		}
+	}
+	return objects, errors.Join(errs...)
+}
+
+func filesAt(path string) []string {
+	entries, err := os.ReadDir(path)
+	if err != nil || path == stdinName {
+		return []string{path}
+	}
+	var files []string
+	for _, entry := range entries {
+		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+	}
+	return files
+}
+
+// file collects the objects of one file.
+type file struct {
+	name    string
+	objects []Object
+}
+
+func readFile(path string, stdin io.Reader) ([]Object, error) {
+	text, err := ReadText(path, stdin)
+	if err != nil {
+		return nil, err
+	}
+	f := &file{name: path}
+	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
+		err = EachJSON(text, func(value json.RawMessage, _ int) error { return f.addJSON(value, nil) })
+		// YAML can start with a brace too.
+		if asYAML := (&file{name: path}); errors.As(err, new(*json.SyntaxError)) {
+			if yamlErr := asYAML.addYAML(text); !errors.Is(yamlErr, errNotYAML) {
+				f, err = asYAML, yamlErr
+			}
+		}
+	} else {
+		err = f.addYAML(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return f.objects, nil
+}
+
+func (f *file) addYAML(text []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			cause := strings.Replace(strings.TrimPrefix(err.Error(), "yaml: "), "cannot start any token", "cannot start any token, such as a tab or a backtick", 1)
+			return fmt.Errorf("%w: %s", errNotYAML, cause)
+		}
+		root := document.Content[0]
+		likeKubectl(root)
+		var value any
+		err := root.Decode(&value)
+		var encoded []byte
+		if err == nil {
+			encoded, err = json.Marshal(value)
+		}
+		if err == nil {
+			err = f.addJSON(encoded, root)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", root.Line, err)
+		}
+	}
+}
+
+// likeKubectl makes every key a string, leaves dates as text, and lets the last of
+// a repeated key stand. Other people's charts are full of all three.
+func likeKubectl(node *yaml.Node) {
+	if node.Kind == yaml.MappingNode {
+		last := map[string]int{}
+		for i := 0; i < len(node.Content); i += 2 {
+			last[node.Content[i].Value] = i
+		}
+		var kept []*yaml.Node
+		for i := 0; i < len(node.Content); i += 2 {
+			key := node.Content[i]
+			if key.Kind == yaml.ScalarNode && key.Tag != "!!merge" {
+				key.Tag = "!!str"
+			}
+			if last[key.Value] == i {
+				kept = append(kept, key, node.Content[i+1])
+			}
+		}
+		node.Content = kept
+	} else if node.Tag == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for _, child := range node.Content {
+		likeKubectl(child)
+	}
+}
+
+func (f *file) addJSON(encoded []byte, node *yaml.Node) error {
+	var value any
+	if err := utiljson.Unmarshal(encoded, &value); err != nil {
+		return err
+	}
+	return f.add(value, node, nil)
+}
+
+// add takes an object, a List or an array. The items of a typed list, such as a
+// ConfigMapList, leave out their kind.
+func (f *file) add(value any, node *yaml.Node, list *unstructured.Unstructured) error {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case []any:
+		for i, item := range value {
+			var itemNode *yaml.Node
+			if node != nil && node.Kind == yaml.SequenceNode {
+				itemNode = node.Content[i]
+			}
+			if err := f.add(item, itemNode, list); err != nil {
+				return err
+			}
+		}
+		return nil
+	case map[string]any:
+		u := &unstructured.Unstructured{Object: value}
+		if list != nil && u.GetKind() == "" {
+			u.SetKind(strings.TrimSuffix(list.GetKind(), "List"))
+			u.SetAPIVersion(cmp.Or(u.GetAPIVersion(), list.GetAPIVersion()))
+		}
+		if items, has := value["items"]; has && strings.HasSuffix(u.GetKind(), "List") {
+			return f.add(items, child(node, "items"), u)
+		}
+		if err := checkType(u); err != nil {
+			return err
+		}
+		f.objects = append(f.objects, Object{Unstructured: u, File: f.name, node: node})
+		return nil
+	default:
+		return errors.New("not a Kubernetes object")
+	}
+}
+
+// checkType keeps an object whose type is misspelled from passing for one of no interest.
+func checkType(u *unstructured.Unstructured) error {
+	if u.GetKind() == "" || u.GetAPIVersion() == "" {
+		return errors.New("not a Kubernetes object: it needs an apiVersion and a kind")
+	}
+	if !apiVersionPattern.MatchString(u.GetAPIVersion()) {
+		return fmt.Errorf("%.60q is not an apiVersion; write it like apps/v1", u.GetAPIVersion())
+	}
+	for _, known := range append([]schema.GroupKind{{Kind: "ConfigMap"}, ownership.Pod, ownership.Namespace}, workloads...) {
+		if u.GetKind() != known.Kind && strings.EqualFold(u.GetKind(), known.Kind) {
+			return fmt.Errorf("the kind %q is written %s", u.GetKind(), known.Kind)
+		}
+	}
+	return nil
+}
+
+// child returns the value of a mapping's key, or nil.
+func child(node *yaml.Node, key string) *yaml.Node {
+	for i := 0; node != nil && node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+		if node.Content[i].Value == key {
+			return node.Content[i+1]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+)
+
+// shortNames stands in for discovery.
+var shortNames = map[string]schema.GroupKind{
+	"po": ownership.Pod, "svc": ownership.Service, "ns": ownership.Namespace,
+	"sts": ownership.StatefulSet, "deploy": ownership.Deployment, "rs": ownership.ReplicaSet, "ds": daemonSet, "cj": cronJob,
+	"ksvc": ownership.KnativeService, "kservice": ownership.KnativeService, "rev": ownership.Revision, "rt": ownership.Route, "cfg": ownership.Configuration,
+}
+
+// State is one namespace, as files describe it.
+type State struct {
+	// Input has no time yet.
+	planner.Input
+	// Notes say what had to be assumed.
+	Notes []string
+}
+
+// Options say how to read files as a State.
+type Options struct {
+	// Namespace is the one to pick. Empty means the only one that the files have.
+	Namespace string
+	// Fallback is the namespace of files that name none, or several.
+	Fallback string
+	Settings config.Settings
+	// Policy, if there is any, replaces the namespace's ConfigMaps, whatever namespace it names.
+	Policy []Object
+}
+
+// NewState picks one namespace's objects, and adds the pods that mere manifests
+// would get. An object that names no namespace is in that one.
+func NewState(objects []Object, options Options) (*State, error) {
+	name, err := pickNamespace(objects, options)
+	if err != nil {
+		return nil, err
+	}
+	s := &State{Input: planner.Input{Kinds: options.Settings.Kinds}}
+	self := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: name}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}}
+	var members, own, defaults []Object
+	for _, o := range objects {
+		switch here := cmp.Or(o.GetNamespace(), name) == name; {
+		case o.GroupVersionKind().GroupKind() == ownership.Namespace:
+			if o.GetName() == name {
+				self = ownership.NewObject(o.GroupVersionKind(), o)
+			}
+		case o.IsPolicy() && here:
+			own = append(own, o)
+		case o.IsPolicy() && o.GetNamespace() == options.Settings.SystemNamespace:
+			defaults = append(defaults, o)
+		case o.IsPolicy():
+			s.Notes = append(s.Notes, fmt.Sprintf("%s is of another namespace, and is left out.", o.Title()))
+		case here:
+			members = append(members, o)
+		}
+	}
+	if len(options.Policy) > 0 {
+		own, defaults = replacePolicy(defaults, options)
+	}
+	if s.Policy, err = resolve(defaults, own, options.Settings.Limits); err != nil {
+		return nil, err
+	}
+	population, err := populate(members)
+	if err != nil {
+		return nil, err
+	}
+	self.UID = cmp.Or(self.UID, madeUpUID(self.Ref))
+	s.Graph, s.Mode, s.Notes = ownership.NewGraph(self, population.objects, nil), config.ModeOf(self.Labels), append(s.Notes, population.notes...)
+	for _, o := range s.Graph.Objects() {
+		listed := slices.ContainsFunc(s.Policy.Foreground, func(typed schema.GroupKind) bool { return isOfKind(o, typed) })
+		if listed && !o.IsPod() && !slices.Contains(s.Foreground, o.GroupKind()) {
+			s.Foreground = append(s.Foreground, o.GroupKind())
+		}
+	}
+	return s, nil
+}
+
+func pickNamespace(objects []Object, options Options) (string, error) {
+	// The workloads' namespaces count for more than a policy's, or one that is only declared.
+	occupied, mentioned := map[string]bool{}, map[string]bool{}
+	for _, o := range objects {
+		switch {
+		case o.GroupVersionKind().GroupKind() == ownership.Namespace:
+			mentioned[o.GetName()] = true
+		case o.IsPolicy():
+			mentioned[o.GetNamespace()] = true
+		default:
+			occupied[o.GetNamespace()] = true
+		}
+	}
+	delete(occupied, "")
+	delete(mentioned, "")
+	delete(mentioned, options.Settings.SystemNamespace)
+	if len(occupied) == 0 {
+		occupied = mentioned
+	}
+	switch names := slices.Sorted(maps.Keys(occupied)); {
+	case options.Namespace != "":
+		return options.Namespace, nil
+	case occupied[options.Fallback]:
+		return options.Fallback, nil
+	case len(names) > 1:
+		return "", fmt.Errorf("the files have objects of several namespaces, such as %s and %s; pick one with --namespace", names[0], names[1])
+	case len(names) == 1:
+		return names[0], nil
+	default:
+		return cmp.Or(options.Fallback, metav1.NamespaceDefault), nil
+	}
+}
+
+func replacePolicy(recordedDefaults []Object, options Options) (own, defaults []Object) {
+	for _, o := range options.Policy {
+		if o.GetNamespace() == options.Settings.SystemNamespace {
+			defaults = append(defaults, o)
+		} else {
+			own = append(own, o)
+		}
+	}
+	if defaults == nil {
+		defaults = recordedDefaults
+	}
+	return own, defaults
+}
+
+func resolve(defaults, own []Object, limits config.Limits) (config.Policy, error) {
+	var mistakes Mistakes
+	parse := func(objects []Object) []*config.Document {
+		// The last of a name stands, as it would after kubectl apply.
+		byName := map[string]*config.Document{}
+		for _, o := range objects {
+			document, wrong := o.Policy(limits)
+			byName[o.GetName()], mistakes = document, append(mistakes, wrong...)
+		}
+		return slices.Collect(maps.Values(byName))
+	}
+	policy := config.Resolve(parse(defaults), parse(own), limits)
+	if len(mistakes) > 0 {
+		return policy, mistakes
+	}
+	return policy, nil
+}
+
+// isOfKind matches kubectl's TYPE[.GROUP].
+func isOfKind(o *ownership.Object, typed schema.GroupKind) bool {
+	kind, name := o.GroupVersionKind(), strings.ToLower(typed.Kind)
+	plural, singular := meta.UnsafeGuessKindToResource(kind)
+	return (typed.Group == "" || strings.EqualFold(typed.Group, kind.Group) || strings.EqualFold(typed.Group, kind.Version+"."+kind.Group)) &&
+		(name == plural.Resource || name == singular.Resource || shortNames[name] == kind.GroupKind())
+}
+
+// Find returns the object that a user has named.
+func (s *State) Find(kind, name string) (*ownership.Object, error) {
+	var found []*ownership.Object
+	for _, o := range append([]*ownership.Object{s.Graph.Namespace}, s.Graph.Objects()...) {
+		if o.Name == name && isOfKind(o, schema.ParseGroupKind(kind)) {
+			found = append(found, o)
+		}
+	}
+	if len(found) == 0 {
+		return nil, fmt.Errorf("the files have no %s/%s in namespace %s", kind, name, s.Graph.Namespace.Name)
+	}
+	// As with kubectl, the core group comes first.
+	return slices.MinFunc(found, func(a, b *ownership.Object) int { return cmp.Compare(a.GroupKind().Group, b.GroupKind().Group) }), nil
+}
+
+// Roots returns the objects that have dependents and no owner: what an uninstall deletes.
+func (s *State) Roots() []*ownership.Object {
+	return slices.DeleteFunc(slices.Clone(s.Graph.Objects()), func(o *ownership.Object) bool {
+		return len(o.Owners) > 0 || len(s.Graph.Dependents(o.UID)) == 0
+	})
+}

@@ -1,0 +1,156 @@
+// Package plan says what a delete would bring. It asks the planner about a graph
+// from which the targets are gone, and talks to no cluster.
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+)
+
+// Preview is the output of `teardown plan`.
+type Preview struct {
+	Namespace string          `json:"namespace"`
+	Mode      config.Mode     `json:"mode"`
+	Targets   []ownership.Ref `json:"targets"`
+	Teardowns []Teardown      `json:"teardowns"`
+	Spared    []Spared        `json:"spared"`
+	Notes     []string        `json:"notes,omitempty"`
+}
+
+// Teardown is one teardown that the delete would begin or join.
+type Teardown struct {
+	Name string `json:"name"`
+	// Settings apply to all its stages.
+	Settings []Setting `json:"settings"`
+	Stages   []Stage   `json:"stages"`
+}
+
+// Setting is a value, and the place in the policy that decided it.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	From  string `json:"from"`
+}
+
+// Stage is a stage that has pods.
+type Stage struct {
+	Name  string       `json:"name"`
+	Order config.Order `json:"order"`
+	Batch int          `json:"batch,omitempty"`
+	Grace config.Grace `json:"grace"`
+	Drain *config.Hook `json:"drain,omitempty"`
+	// From is empty when the teardown's settings made the stage.
+	From string `json:"from,omitempty"`
+	// Pods are in the order in which they go.
+	Pods []Pod `json:"pods"`
+}
+
+// Pod is a pod that would go.
+type Pod struct {
+	Name string `json:"name"`
+	// Batch counts from 1 within the stage.
+	Batch        int    `json:"batch"`
+	GraceSeconds int64  `json:"graceSeconds"`
+	GraceFrom    string `json:"graceFrom"`
+}
+
+// Spared is a pod that the function would leave alone, although one might think otherwise.
+type Spared struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+// previewer is the working state of one preview.
+type previewer struct {
+	Preview
+	// in is the planner's input after the delete.
+	in      planner.Input
+	targets []*ownership.Object
+	owned   map[types.UID]bool
+	cascade *ownership.Cascade
+}
+
+// Of previews the delete of the targets, which are in the input's graph or are its namespace.
+func Of(in planner.Input, targets []*ownership.Object) Preview {
+	p := &previewer{in: in, targets: targets, owned: family(in.Graph, targets)}
+	p.Preview = Preview{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []Teardown{}, Spared: []Spared{}}
+	if in.Now.IsZero() {
+		// Files have no clock. Any time will do at which no pod of theirs is overdue.
+		p.in.Now = longAgo
+	}
+	if !in.Mode.Acts() {
+		p.note("The namespace is not labelled %s=enforce or strict, so Kubernetes would stop these pods all at once. This is what enforce would do.", config.ModeLabel)
+		p.in.Mode = config.Enforce
+	}
+	for _, target := range targets {
+		p.Targets = append(p.Targets, target.Ref)
+		p.noteTarget(target)
+	}
+	p.in.Graph = after(in.Graph, targets)
+	p.cascade = ownership.NewCascade(p.in.Graph, nil)
+	next := planner.Next(p.in)
+	open := slices.DeleteFunc(next.Open, func(s planner.Status) bool { return !p.concerns(&s) })
+	slices.SortStableFunc(open, func(a, b planner.Status) int { return strings.Compare(a.Title, b.Title) })
+	for i := range open {
+		p.Teardowns = append(p.Teardowns, p.teardown(&open[i]))
+		p.noteUnheld(&open[i])
+	}
+	p.spare(next.Spared, open)
+	for _, event := range next.Events {
+		if event.Reason == planner.InvalidOverride && (p.owned[event.Object.UID] || slices.ContainsFunc(p.Targets, event.Object.SameName)) {
+			p.note("%s: %s", event.Object, event.Message)
+		}
+		if event.Reason == planner.OrderNotKept && slices.ContainsFunc(open, func(s planner.Status) bool { return s.Key == event.Teardown.Key }) {
+			p.note("%s", event.Message)
+		}
+	}
+	return p.Preview
+}
+
+func (p *previewer) concerns(s *planner.Status) bool {
+	return slices.ContainsFunc(p.targets, func(target *ownership.Object) bool { return target.UID == s.Subject.UID }) ||
+		slices.ContainsFunc(s.Remaining, func(pod planner.PodStatus) bool { return p.owned[pod.Pod.UID] })
+}
+
+func (p *previewer) note(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+func (p *previewer) noteTarget(target *ownership.Object) {
+	if target.IsPod() {
+		p.note("A pod's own delete is no teardown: %s would stop at once, with its own grace of %ds.", target.Name, target.Grace)
+	}
+	if len(target.Owners) > 0 && !ownership.Eligible(p.in.Graph, target) && !p.owned[target.UID] {
+		p.note("%s is owned by %s, which may create it again.", target, target.Owners[0])
+	}
+	for _, finalizer := range target.Finalizers {
+		switch finalizer {
+		case config.ForegroundFinalizer, config.KeepFinalizer, metav1.FinalizerDeleteDependents:
+		case metav1.FinalizerOrphanDependents:
+			p.note("%s has the orphan finalizer. kubectl delete overrides it; a delete that names no cascade would leave the pods running.", target)
+		default:
+			p.note("Nothing would start until the finalizer %s has come off %s.", finalizer, target)
+		}
+	}
+	if slices.Contains(p.in.Foreground, target.GroupKind()) {
+		p.note("%s would stay until its descendants are gone, since the policy lists its kind under %s.", target, config.KeyForeground)
+	}
+}
+
+// noteUnheld warns of the first pod that the collector could reach before the function.
+func (p *previewer) noteUnheld(s *planner.Status) {
+	for _, pod := range s.Remaining {
+		if o := pod.Pod; o.MayRun && !o.Terminating() && len(o.Owners) > 0 && !config.Skipped(o.Labels) && !planner.GateHolds(o, p.in.Kinds) {
+			p.note("The gate does not hold pod %s, which has an owner that is not of a workload kind. It may be deleted before its turn.", o.Name)
+			return
+		}
+	}
+}

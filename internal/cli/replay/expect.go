@@ -1,0 +1,44 @@
+package replay
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/rogpeppe/go-internal/diff"
+	"sigs.k8s.io/yaml"
+
+	"teardown/internal/cli/manifest"
+)
+
+// Diff compares the timeline with one that was saved as text, JSON or YAML. It is
+// empty if they say the same, whatever an editor did to the white space.
+func (t Timeline) Diff(name string, saved []byte) ([]byte, error) {
+	var want Timeline
+	var err error
+	switch saved = bytes.TrimSpace(saved); {
+	case bytes.HasPrefix(saved, []byte("{")), bytes.HasPrefix(saved, []byte("[")):
+		err = manifest.EachJSON(saved, func(value json.RawMessage, _ int) error {
+			want = append(want, Action{})
+			return yaml.UnmarshalStrict(value, &want[len(want)-1])
+		})
+	case bytes.HasPrefix(saved, []byte("-")):
+		err = yaml.UnmarshalStrict(saved, &want)
+	default:
+		return diff.Diff(name, squeezed(saved), "replay", squeezed(t.Text())), nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a timeline: %w", name, err)
+	}
+	return diff.Diff(name, want.JSONLines(), "replay", t.JSONLines()), nil
+}
+
+// squeezed drops blank lines and comments, and leaves one space between words.
+func squeezed(text []byte) (result []byte) {
+	for line := range bytes.Lines(text) {
+		if words := bytes.Fields(line); len(words) > 0 && words[0][0] != '#' {
+			result = append(append(result, bytes.Join(words, []byte(" "))...), '\n')
+		}
+	}
+	return result
+}

@@ -1,0 +1,72 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// deleteDependents stands in for the collector, which leaves an owner's dependents
+// alone while our finalizer keeps it. Deleting the owner again in the foreground would
+// be less work, but the collector reconciles that down, past a descendant's own finalizers.
+func (p *planning) deleteDependents(owner *ownership.Object, key Key) {
+	for _, o := range p.Graph.Dependents(owner.UID) {
+		if !o.Terminating() && !p.waitsItsTurn(o) && !p.undeletable(o) {
+			p.delete(key, o, config.Grace{})
+		}
+	}
+}
+
+// waitsItsTurn reports whether it is for a teardown to say when the object goes.
+func (p *planning) waitsItsTurn(o *ownership.Object) bool {
+	if o.IsPod() {
+		return !config.Skipped(o.Labels)
+	}
+	return o.GroupKind() == ownership.Route && slices.Contains(p.Kinds, ownership.Route)
+}
+
+func (p *planning) undeletable(o *ownership.Object) bool {
+	return p.Refused[o.UID] || slices.Contains(ownership.NeverDeleted, o.GroupKind())
+}
+
+// obstacle says why an owner has to go before the descendants that are left, or is empty.
+func (p *planning) obstacle(owner *ownership.Object, left []*ownership.Object) string {
+	var stuck []*ownership.Object
+	leadsFurther := false
+	for _, o := range p.Graph.Dependents(owner.UID) {
+		if o.Terminating() {
+			continue
+		}
+		// The collector would drop the reference to our owner now. Left in place, it would
+		// have the object deleted if the other owner orphaned it later.
+		if i := slices.IndexFunc(o.Owners, func(ref ownership.Ref) bool { return !p.cascade.LetsGo(ref) }); i >= 0 {
+			return fmt.Sprintf("%s also belongs to %s, and only the garbage collector may part it from one owner", o, o.Owners[i])
+		}
+		if p.undeletable(o) {
+			stuck = append(stuck, o)
+			leadsFurther = leadsFurther || len(p.Graph.Dependents(o.UID)) > 0
+		}
+	}
+	switch {
+	case leadsFurther || (len(stuck) > 0 && len(stuck) >= len(left)):
+		return "teardown may not delete " + nameSome(stuck)
+	case len(left) == 0 && !slices.Contains(config.DefaultKinds(), owner.GroupKind()):
+		return p.hiddenKind()
+	default:
+		return ""
+	}
+}
+
+// hiddenKind tells of a kind that may stand between a custom owner and its pods.
+func (p *planning) hiddenKind() string {
+	for _, o := range p.Graph.Objects() {
+		for _, ref := range o.Owners {
+			if _, absence := p.Graph.Owner(ref); absence == ownership.Unreadable {
+				return fmt.Sprintf("teardown cannot read the kind %s, so it cannot tell whether %s is one", ref.GroupKind(), o)
+			}
+		}
+	}
+	return ""
+}

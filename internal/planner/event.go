@@ -1,0 +1,117 @@
+package planner
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"teardown/internal/ownership"
+)
+
+// Reason is the reason of a Kubernetes Event.
+type Reason string
+
+// Reasons that tell of progress.
+const (
+	TeardownStarted       Reason = "TeardownStarted"
+	TeardownFinished      Reason = "TeardownFinished"
+	StageStarted          Reason = "StageStarted"
+	StageCompleted        Reason = "StageCompleted"
+	Held                  Reason = "Held"
+	Drained               Reason = "Drained"
+	SuccessorWaiting      Reason = "SuccessorWaiting"
+	Released              Reason = "Released"
+	WouldTearDown         Reason = "WouldTearDown"
+	WaitingForDescendants Reason = "WaitingForDescendants"
+)
+
+// Reasons that tell of a shortfall.
+const (
+	AlreadyTerminating Reason = "AlreadyTerminating"
+	LostRace           Reason = "LostRace"
+	PodOverdue         Reason = "PodOverdue"
+	TimedOut           Reason = "TimedOut"
+	DeleteRefused      Reason = "DeleteRefused"
+	HookFailed         Reason = "HookFailed"
+	LeftBehind         Reason = "LeftBehind"
+	PolicyRefused      Reason = "PolicyRefused"
+	InvalidOverride    Reason = "InvalidOverride"
+	NotHeld            Reason = "NotHeld"
+	NeedsStrict        Reason = "NeedsStrict"
+	OrderNotKept       Reason = "OrderNotKept"
+	OwnerNotServed     Reason = "OwnerNotServed"
+)
+
+// Event is something to tell people. A state of affairs, such as a held pod, is
+// noticed again on every reconcile; whoever reports events drops the repeats.
+type Event struct {
+	Reason  Reason
+	Object  ownership.Ref
+	Message string
+	// Teardown is nil for an event that belongs to none.
+	Teardown *Summary
+}
+
+// Summary identifies one run of a teardown.
+type Summary struct {
+	Key      Key
+	Title    string
+	Subject  ownership.Ref
+	Started  time.Time
+	Deadline time.Time
+	Pods     int
+	// Outcome is set in a TeardownFinished event alone.
+	Outcome Outcome
+}
+
+// Warning reports whether the event tells of a shortfall.
+func (n Event) Warning() bool {
+	switch n.Reason {
+	case AlreadyTerminating, LostRace, PodOverdue, TimedOut, DeleteRefused, HookFailed,
+		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed:
+		return true
+	default:
+		return n.Teardown != nil && n.Teardown.Outcome.Failed()
+	}
+}
+
+// Failed reports whether a teardown fell short without anyone having asked for it.
+func (o Outcome) Failed() bool { return o == TimedOutOutcome || o == IncompleteOutcome }
+
+func (r *Record) summary() *Summary {
+	return &Summary{Key: r.Key, Title: r.Title(), Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods)}
+}
+
+// event adds an event. The record may be nil.
+func (p *planning) emit(r *Record, reason Reason, about ownership.Ref, message string) {
+	n := Event{Reason: reason, Object: about, Message: message}
+	if r != nil {
+		n.Teardown = r.summary()
+	}
+	p.Events = append(p.Events, n)
+}
+
+const maxNamed = 10
+
+// nameSome names the first ten objects and counts the rest.
+func nameSome(objects []*ownership.Object) string {
+	var names []string
+	for _, o := range objects[:min(len(objects), maxNamed)] {
+		names = append(names, o.Kind+"/"+o.Name)
+	}
+	if more := len(objects) - maxNamed; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
+	}
+	return strings.Join(names, ", ")
+}
+
+func countPods(n int) string {
+	if n == 1 {
+		return "1 pod"
+	}
+	return fmt.Sprintf("%d pods", n)
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func rounded(d time.Duration) time.Duration { return max(d, 0).Round(100 * time.Millisecond) }

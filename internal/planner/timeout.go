@@ -1,0 +1,120 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// maxFailing is the longest that a pod whose hook keeps failing makes other pods wait.
+const maxFailing = time.Minute
+
+// joiningTime is when the timeout of a new member begins, or zero if it shares the
+// teardown's. The deletes of one uninstall share it. A later one must not inherit time that is spent.
+func (p *planning) joiningTime(t *teardown) time.Time {
+	together := min(t.Rule.Settle.Duration, t.Rule.Timeout.Duration/10)
+	// A record that was too large to store its members meets them anew after a restart.
+	if !t.Key.isRule() || len(t.Pods) == 0 || p.Now.Sub(t.Started) <= together {
+		return time.Time{}
+	}
+	return p.Now
+}
+
+func (t *teardown) deadline(pod *pod) time.Time { return pod.began.Add(t.Rule.Timeout.Duration) }
+
+// setLimits lets each pod wait until its timeout ends, or up to the administrator's
+// limit if its stage or an earlier one has a pod to drain under "onFailure: hold".
+func (p *planning) setLimits(t *teardown) {
+	holder := slices.IndexFunc(t.pods, func(pod *pod) bool {
+		return t.needsDrain(pod) && !pod.Pod.Terminating() && pod.Stage.Drain.OnFailure == config.FailureHold
+	})
+	for _, pod := range t.pods {
+		pod.limit = t.deadline(pod)
+		if holder >= 0 && pod.stage >= t.pods[holder].stage {
+			pod.limit = pod.began.Add(max(t.Rule.Timeout.Duration, p.Policy.Limits.MaxHold))
+		}
+	}
+}
+
+// lastLimit is when nothing of the teardown may wait any longer, and how long that is.
+func (t *teardown) lastLimit() (limit time.Time, allowed time.Duration) {
+	for _, pod := range t.pods {
+		if !pod.Pod.Terminating() && pod.limit.After(limit) {
+			limit, allowed = pod.limit, pod.limit.Sub(pod.began)
+		}
+	}
+	if limit.IsZero() {
+		return t.Deadline(), t.Rule.Timeout.Duration
+	}
+	return limit, allowed
+}
+
+// timeOutPods lets go of the pods whose time is up while others still have some.
+func (p *planning) timeOutPods(t *teardown) {
+	const why = "its timeout ended"
+	grace := t.graceAfter(TimedOutOutcome)
+	var newly []*ownership.Object
+	for _, pod := range t.pods {
+		switch {
+		case pod.Pod.Terminating():
+			continue
+		case t.Pods[pod.Pod.UID].TimedOut:
+		case p.Now.Before(pod.limit):
+			p.recheckAt(pod.limit)
+			continue
+		default:
+			if t.needsDrain(pod) {
+				p.reportUndrained(t, pod, why)
+			}
+			t.update(pod, func(m *Member) { m.TimedOut = true })
+			newly = append(newly, pod.Pod)
+		}
+		pod.Grace, pod.Override = grace, "the end of its timeout"
+		p.stop(t, pod)
+	}
+	if len(newly) > 0 {
+		t.changed()
+		p.emit(&t.Record, TimedOut, t.Subject, fmt.Sprintf("The timeout has ended for some pods of the teardown of %s. Each goes at once, %s: %s. The others keep their time.",
+			t.Title(), describeGrace(grace), nameSome(newly)))
+	}
+}
+
+// retryUntil is when a failing hook is given up. Where other batches wait behind it,
+// the pod gets an even share of the time left, so that it costs only its own drain.
+func (t *teardown) retryUntil(failing *pod, since time.Time, behind queue) time.Time {
+	if since.IsZero() || behind.batches == 0 || failing.Stage.Drain.OnFailure == config.FailureHold {
+		return failing.limit
+	}
+	share := behind.deadline.Sub(since) / time.Duration(behind.batches+1)
+	return slices.MinFunc([]time.Time{failing.limit, since.Add(min(share, maxFailing))}, time.Time.Compare)
+}
+
+// queue is what waits behind the batch whose turn it is.
+type queue struct {
+	batches int
+	// deadline is the first of their timeouts to end.
+	deadline time.Time
+}
+
+func (t *teardown) queue() (q queue) {
+	last := t.pods[0]
+	for _, pod := range t.pods {
+		if t.inCurrentBatch(pod) || pod.State != PodHeld {
+			continue
+		}
+		if pod.stage != last.stage || pod.Batch != last.Batch {
+			q.batches, last = q.batches+1, pod
+		}
+		if q.deadline.IsZero() || pod.limit.Before(q.deadline) {
+			q.deadline = pod.limit
+		}
+	}
+	return q
+}
+
+func (p *planning) reportUndrained(t *teardown, pod *pod, why string) {
+	p.emit(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("Pod %s is deleted without having drained: %s.", pod.Pod.Name, why))
+}

@@ -1,0 +1,110 @@
+package reconciler
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"teardown/config"
+	"teardown/internal/hook"
+	"teardown/internal/kube"
+	"teardown/internal/kube/kubetest"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+	"teardown/internal/policy"
+	"teardown/internal/report"
+	"teardown/internal/state"
+)
+
+// emptyCluster serves pods and Services, but has no object other than the policy of "shop".
+func emptyCluster(t *testing.T, keys map[string]string) *kube.Client {
+	t.Helper()
+	configMaps, err := json.Marshal(corev1.ConfigMapList{Items: []corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, Data: keys}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	replies := map[string]string{
+		"/api": `{"versions": ["v1"]}`,
+		"/api/v1": `{"groupVersion": "v1", "resources": [
+			{"name": "pods", "kind": "Pod", "namespaced": true}, {"name": "services", "kind": "Service", "namespaced": true}]}`,
+		"/api/v1/namespaces/shop/services":                                        `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList"}`,
+		"/api/v1/namespaces/shop/configmaps" + policy.Selections[0].FieldSelector: string(configMaps),
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, cmp.Or(replies[r.URL.Path+r.URL.Query().Get("fieldSelector")], "{}"))
+	}))
+	t.Cleanup(server.Close)
+	client, err := kube.NewClient(&rest.Config{Host: server.URL}, 100)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
+func newRunner(t *testing.T, client *kube.Client, namespace ownership.Ref) *Runner {
+	t.Helper()
+	settings := config.DefaultSettings()
+	reporter := report.New(kubetest.NewCore(), settings.SystemNamespace, prometheus.NewRegistry(), func(report.Result) {})
+	t.Cleanup(reporter.Close)
+	r := NewRunner(t.Context(), Shared{
+		Settings: settings, Client: client, Reporter: reporter,
+		Defaults: policy.NewDefaults(client, settings), Hooks: hook.NewPool(client, settings.Limits),
+	}, namespace, func() {})
+	t.Cleanup(r.Close)
+	r.store = state.NewStore(kubetest.NewCore().ConfigMaps(settings.SystemNamespace), namespace.Name, namespace.UID)
+	return r
+}
+
+// The graph has an eligible pod that the cluster no longer has, so the plan tells which was used.
+func TestReconsiderKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
+	drainOf := func(name string) []planner.Record {
+		return []planner.Record{{Key: planner.Key("owner/" + name), Subject: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: name}, Revision: 1}}
+	}
+	for name, tt := range map[string]struct {
+		foreground string
+		stored     []planner.Record
+		wantDelete bool
+	}{
+		"the policy only sets a grace":      {wantDelete: true},
+		"the policy needs another kind":     {foreground: "services"},
+		"another replica has begun a drain": {stored: drainOf("other")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			namespace := &ownership.Object{Ref: ownership.Ref{Name: "shop", UID: "shop"}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}}
+			owner := ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "db"}
+			pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0", UID: "db-0"}, Owners: []ownership.Ref{owner}, MayRun: true, Grace: 60}
+			graph := ownership.NewGraph(namespace, []*ownership.Object{pod}, map[ownership.Ref]ownership.Absence{owner: ownership.Gone})
+			r := newRunner(t, emptyCluster(t, map[string]string{
+				string(config.KeyStatefulSetGrace): "7s", string(config.KeyForeground): tt.foreground,
+			}), namespace.Ref)
+			// With this one open, another StatefulSet's record adds no kind to read.
+			r.records = drainOf("cache")
+			if err := r.store.SaveTeardowns(t.Context(), tt.stored); err != nil {
+				t.Fatal(err)
+			}
+
+			d, err := r.reconsider(t.Context(), graph, time.Now())
+
+			switch {
+			case err != nil:
+				t.Fatal(err)
+			case !tt.wantDelete:
+				if len(d.Deletes) > 0 {
+					t.Errorf("planned %v from the old graph", d.Deletes)
+				}
+			case len(d.Deletes) != 1 || d.Deletes[0].Grace != config.GraceOf(7*time.Second):
+				t.Errorf("planned %v, want db-0 with the new grace of 7s", d.Deletes)
+			}
+		})
+	}
+}

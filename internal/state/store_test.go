@@ -1,0 +1,139 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"teardown/config"
+	"teardown/internal/kube/kubetest"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+)
+
+func newConfigMaps() typedcorev1.ConfigMapInterface {
+	return kubetest.NewCore().ConfigMaps(config.DefaultSystemNamespace)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func load(t *testing.T, store *Store) State {
+	t.Helper()
+	state, err := store.Load(t.Context())
+	must(t, err)
+	return state
+}
+
+func stored(t *testing.T, configMaps typedcorev1.ConfigMapInterface) []corev1.ConfigMap {
+	t.Helper()
+	list, err := configMaps.List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	return list.Items
+}
+
+func record(pods int) planner.Record {
+	r := planner.Record{Key: "owner/1", Started: time.Unix(1e9, 0).UTC(), Revision: 1, Pods: map[types.UID]planner.Member{}}
+	for i := range pods {
+		r.Pods[types.UID(fmt.Sprintf("%036d", i))] = planner.Member{Stage: 1, Batch: i, Drained: true}
+	}
+	return r
+}
+
+// What a release stored has to open whole in every later one: never edit these files.
+func TestStoredFormatsOpenWhole(t *testing.T) {
+	files, err := filepath.Glob("testdata/v*/*.json")
+	if err != nil || len(files) < 3 {
+		t.Fatalf("samples: %v, %v", files, err)
+	}
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		must(t, err)
+		e, err := decode(&corev1.ConfigMap{Data: map[string]string{dataKey: string(data)}})
+		must(t, err)
+		again, err := json.MarshalIndent(e, "", "  ")
+		must(t, err)
+		if diff := cmp.Diff(strings.TrimSpace(string(data)), string(again)); diff != "" {
+			t.Errorf("%s (-stored +read):\n%s", file, diff)
+		}
+	}
+}
+
+func TestAnotherProcessFindsTheStateAndANamesakeDoesNot(t *testing.T) {
+	configMaps := newConfigMaps()
+	want := State{
+		Teardowns: []planner.Record{record(2)},
+		Policies:  []Policy{{Source: config.Source{Namespace: "shop", Name: config.PolicyName, Data: map[string]string{"timeout": "5m"}}}},
+		Finalized: []schema.GroupKind{ownership.Deployment, ownership.Service},
+	}
+	first := NewStore(configMaps, "shop", "uid")
+	must(t, first.SaveTeardowns(t.Context(), []planner.Record{record(2), {Key: "owner/unstored"}}))
+	must(t, first.SavePolicies(t.Context(), want.Policies))
+	must(t, first.SaveFinalized(t.Context(), want.Finalized))
+
+	second := NewStore(configMaps, "shop", "uid")
+	later := record(5)
+	later.Started = later.Started.Add(time.Millisecond)
+	if err := second.SaveTeardowns(t.Context(), []planner.Record{later}); !errors.Is(err, ErrTaken) {
+		t.Errorf("a second start of the same teardown: %v, want ErrTaken", err)
+	}
+	if diff := cmp.Diff(want, load(t, second)); diff != "" {
+		t.Errorf("state (-want +got):\n%s", diff)
+	}
+	must(t, NewStore(configMaps, "blog", "other").SaveFinalized(t.Context(), want.Finalized))
+	namesake := NewStore(configMaps, "shop", "another uid")
+	if diff := cmp.Diff(State{}, load(t, namesake)); diff != "" {
+		t.Errorf("a new namespace of the same name inherits:\n%s", diff)
+	}
+	must(t, namesake.Clear(t.Context()))
+	if left, err := Namespaces(t.Context(), configMaps); err != nil || !cmp.Equal(left, []string{"blog"}) {
+		t.Errorf("left: %v, %v; want only blog", left, err)
+	}
+}
+
+func TestARecordFitsAtAnySize(t *testing.T) {
+	for pods, wantPods := range map[int]int{10000: 10000, 50000: 0} {
+		configMaps := newConfigMaps()
+		store := NewStore(configMaps, "shop", "uid")
+		must(t, store.SaveTeardowns(t.Context(), []planner.Record{record(pods)}))
+		got := load(t, store).Teardowns[0]
+		if size := len(stored(t, configMaps)[0].Data[dataKey]); size > maxBytes || len(got.Pods) != wantPods || !got.Started.Equal(record(0).Started) {
+			t.Errorf("%d pods: %d bytes, %d pods kept, started %v", pods, size, len(got.Pods), got.Started)
+		}
+	}
+}
+
+func TestALaterReleasesEntryIsKeptAndADamagedOneRemoved(t *testing.T) {
+	configMaps := newConfigMaps()
+	for name, data := range map[string]string{"later": `{"version":2,"teardown":[]}`, "damaged": `{"version":1,"teardown":{`} {
+		_, err := configMaps.Create(t.Context(), &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{kindLabel: "teardown", namespaceLabel: "shop"}},
+			Data:       map[string]string{dataKey: data},
+		}, metav1.CreateOptions{})
+		must(t, err)
+	}
+	store := NewStore(configMaps, "shop", "")
+	if state := load(t, store); len(state.Teardowns) > 0 {
+		t.Errorf("loaded %+v", state)
+	}
+	must(t, store.Clear(t.Context()))
+	if left := stored(t, configMaps); len(left) != 1 || left[0].Name != "later" {
+		t.Errorf("left: %v", left)
+	}
+}

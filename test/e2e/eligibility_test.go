@@ -1,0 +1,193 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"teardown/config"
+	"teardown/test/harness"
+)
+
+var replicaSetKind = appsv1.SchemeGroupVersion.WithKind("ReplicaSet")
+
+// createBareOwner creates an owner that makes no pods of its own.
+func createBareOwner(ns *harness.Namespace, name string) *harness.Object {
+	set := harness.Workload{Name: name}.StatefulSet()
+	set.Spec.Replicas = new(int32(0))
+	return ns.Create(set)
+}
+
+func createOwnedPod(ns *harness.Namespace, name string, owners ...metav1.OwnerReference) {
+	pod := harness.Workload{Name: name}.Pod()
+	pod.OwnerReferences = owners
+	ns.Create(pod)
+}
+
+func TestOtherEligiblePodsGoAtOnceWithTheirOwnGrace(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyStatefulSetGrace: "5s", config.KeyServiceGrace: "5s"})
+	web := harness.Workload{Name: "web", Replicas: 2, Grace: 45, Linger: harness.Forever}
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "batch"}}
+	job.Spec.Template = harness.Workload{Name: "batch", Grace: 35, Linger: harness.Forever}.Template()
+	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	owners := []*harness.Object{ns.Create(web.Deployment()), ns.Create(job)}
+	startBystander(t, ns)
+	webPods, jobPods := ns.WaitPods("app=web", 2), ns.WaitPods("app=batch", 1)
+
+	for _, owner := range owners {
+		ns.Delete(owner)
+	}
+
+	ns.MustGoTogether(slices.Concat(webPods, jobPods)...)
+	ns.MustBeDeletedBy(harness.FunctionUser, 45, webPods...)
+	ns.MustBeDeletedBy(harness.FunctionUser, 35, jobPods...)
+	mustHaveNoReplacement(t, ns, "app=web", webPods)
+}
+
+func TestOrphanedPodsAreSpared(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	plain := ns.Create(harness.Workload{Name: "plain"}.StatefulSet())
+	// With another finalizer, the events that follow the orphaning show no sign of it.
+	set := harness.Workload{Name: "finalized"}.StatefulSet()
+	set.Finalizers = []string{"example.com/operator"}
+	finalized := ns.Create(set)
+	pods := ns.WaitPods("app", 2)
+
+	ns.DeleteWith(plain, metav1.DeletePropagationOrphan)
+	ns.DeleteWith(finalized, metav1.DeletePropagationOrphan)
+	harness.Eventually(t, "the orphaning to end", func() bool { return len(ns.Current(finalized).GetFinalizers()) == 1 })
+	ns.Patch(finalized, `{"metadata": {"finalizers": null}}`)
+
+	ns.WaitGone(plain, finalized)
+	provokeReconcile(ns)
+	ns.MustSurvive(pods...)
+}
+
+func TestPodLivesWhileAnyOwnerDoes(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	first, second := createBareOwner(ns, "first"), createBareOwner(ns, "second")
+	createOwnedPod(ns, "shared", harness.OwnerRef(first), harness.OwnerRef(second))
+	pods := ns.WaitPods("app=shared", 1)
+
+	ns.Delete(first)
+	provokeReconcile(ns)
+	ns.MustSurvive(pods...)
+
+	ns.Delete(second)
+	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods...)
+}
+
+func TestOwnerWaitingOnAFinalizerEligibilitysNothing(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	set := slowDatabase("db", 2).StatefulSet()
+	set.Finalizers = []string{"example.com/operator"}
+	owner := ns.Create(set)
+	pods := ns.WaitPods("app=db", 2)
+
+	ns.Delete(owner)
+	provokeReconcile(ns)
+	ns.MustSurvive(pods...)
+
+	ns.Patch(owner, `{"metadata": {"finalizers": null}}`)
+	ns.MustGoInOrder(pods[1:], pods[:1])
+}
+
+func TestLabelsProveNoOwnership(t *testing.T) {
+	t.Parallel()
+	ns := knativeNamespace(t, nil)
+	service := ns.Create(stubbornService("shop", 1).KnativeService())
+	eligible := serve(ns, service, 1)
+	ns.Create(harness.Workload{Name: "lookalike", Labels: map[string]string{
+		"serving.knative.dev/service":    "shop",
+		"serving.knative.dev/serviceUID": string(service.GetUID()),
+	}}.StatefulSet())
+	lookalike := ns.WaitPods("app=lookalike", 1)
+
+	ns.Delete(service)
+
+	mustHaveStoppedNow(t, ns, service, eligible)
+	ns.MustSurvive(lookalike...)
+}
+
+// Orphaning changes only the ReplicaSet, so a pod's preconditions would still pass.
+func TestPodIsNotJudgedByItsGrandparent(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	var deployments []*harness.Object
+	for i := range 4 {
+		deployments = append(deployments, ns.Create(harness.Workload{Name: fmt.Sprint("web", i)}.Deployment()))
+	}
+	pods := ns.WaitPods("app", len(deployments))
+
+	for _, deployment := range deployments {
+		ns.DeleteWith(deployment, metav1.DeletePropagationOrphan)
+	}
+
+	ns.WaitGone(deployments...)
+	provokeReconcile(ns)
+	ns.MustSurvive(pods...)
+	mustNotHaveDeleted(t, ns, "replicasets")
+}
+
+// Read at the path that its reference suggests, each of these owners gives a 404.
+func TestA404IsNotTakenForAnOwnersEnd(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	retiredVersion := harness.OwnerRef(createBareOwner(ns, "db"))
+	retiredVersion.APIVersion = "apps/v1beta2"
+	createOwnedPod(ns, "retired-version", retiredVersion)
+	createOwnedPod(ns, "cluster-scoped", harness.OwnerRef(ns.List(corev1.SchemeGroupVersion.WithKind("Node"), "")[0]))
+	createOwnedPod(ns, "unknown-kind", metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Unheard", Name: "of", UID: "1"})
+	pods := ns.WaitPods("app", 3)
+
+	provokeReconcile(ns)
+
+	ns.MustSurvive(pods...)
+}
+
+// A delete that asks for background propagation would override the finalizer.
+func TestPresetOrphanFinalizerIsHonoured(t *testing.T) {
+	t.Parallel()
+	ns := knativeNamespace(t, nil)
+	service := ns.Create(stubbornService("shop", 1).KnativeService())
+	pods := serve(ns, service, 1)
+	replicaSet := ns.Patch(ns.List(replicaSetKind, "app=shop")[0], `{"metadata": {"finalizers": ["orphan"]}}`)
+	// The collector would get it right, and must not get there first.
+	refuseDeletes(t, ns, "replicasets", replicaSet.GetName(), harness.CollectorUser)
+
+	ns.Delete(service)
+
+	ns.WaitGone(replicaSet)
+	provokeReconcile(ns)
+	ns.MustSurvive(pods...)
+}
+
+// Below an owner that stays, deleted pods would come back and be deleted for ever.
+func TestRefusedDeleteStopsTheDescent(t *testing.T) {
+	t.Parallel()
+	ns := knativeNamespace(t, nil)
+	service := ns.Create(stubbornService("shop", 1).KnativeService())
+	pods := serve(ns, service, 1)
+	replicaSet := ns.List(replicaSetKind, "app=shop")[0]
+	lift := refuseDeletes(t, ns, "replicasets", replicaSet.GetName(), harness.CollectorUser, harness.FunctionUser)
+
+	ns.Delete(service)
+
+	ns.WaitEvent("DeleteRefused", replicaSet.GetName())
+	provokeReconcile(ns)
+	ns.MustSurvive(pods...)
+
+	lift()
+	mustHaveStoppedNow(t, ns, service, pods)
+}
