@@ -37,8 +37,8 @@ const (
 	Strict  Mode = "strict"
 )
 
-// ModeOf reads a namespace's labels. The match is exact, because the gate's and
-// the fence's label selectors are, and the three must agree.
+// ModeOf reads a namespace's labels. The match is exact, because the admission
+// policies' label selectors are, and all must agree.
 func ModeOf(labels map[string]string) Mode {
 	switch mode := Mode(labels[ModeLabel]); mode {
 	case Observe, Enforce, Strict:

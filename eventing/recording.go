@@ -72,9 +72,9 @@ func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error)
 
 // Simulated says what an event tells a simulated cluster. Unlike the function, that
 // has no API server to ask, and so has to believe the body.
-func Simulated(e event.Event) (replay.Event, error) {
+func Simulated(e event.Event) (replay.Change, error) {
 	hint, relevant, err := HintOf(e)
-	told := replay.Event{At: e.Time(), Wakes: relevant, Namespace: hint.Namespace, Gone: e.Type() == resourceDeleted || e.Type() == referenceDeleted}
+	told := replay.Change{At: e.Time(), Wakes: relevant, Namespace: hint.Namespace, Gone: e.Type() == resourceDeleted || e.Type() == referenceDeleted}
 	if err != nil {
 		return told, err
 	}

@@ -38,34 +38,34 @@ var sendRetries = wait.Backoff{Steps: 4, Duration: 250 * time.Millisecond, Facto
 
 // resultData is the body of a result.
 type resultData struct {
-	Namespace string          `json:"namespace"`
-	Teardown  planner.Key     `json:"teardown"`
-	Subject   ownership.Ref   `json:"subject"`
-	Pods      int             `json:"pods"`
-	Started   time.Time       `json:"started"`
-	Deadline  time.Time       `json:"deadline"`
-	Outcome   planner.Outcome `json:"outcome,omitempty"`
-	Message   string          `json:"message"`
+	Namespace string              `json:"namespace"`
+	Teardown  planner.TeardownKey `json:"teardown"`
+	Subject   ownership.Ref       `json:"subject"`
+	Pods      int                 `json:"pods"`
+	Started   time.Time           `json:"started"`
+	Deadline  time.Time           `json:"deadline"`
+	Outcome   planner.Outcome     `json:"outcome,omitempty"`
+	Message   string              `json:"message"`
 }
 
 // Sink sends the start and end of each teardown to K_SINK, in order. A slow or dead
 // receiver costs results, never a teardown's time.
 type Sink struct {
 	url    string
-	queue  chan report.Result
+	queue  chan report.Milestone
 	client *http.Client
 }
 
 // NewSink returns a Sink that sends nothing if the URL is empty.
 func NewSink(url string) *Sink {
-	return &Sink{url: url, queue: make(chan report.Result, maxQueuedResults), client: &http.Client{
+	return &Sink{url: url, queue: make(chan report.Milestone, maxQueuedResults), client: &http.Client{
 		Timeout:       sendTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
 
 // Add queues a result, and reports false if the queue was full.
-func (s *Sink) Add(result report.Result) bool {
+func (s *Sink) Add(result report.Milestone) bool {
 	if s.url == "" {
 		return true
 	}
@@ -96,7 +96,7 @@ func (s *Sink) Run(ctx context.Context) {
 
 var errRejected = errors.New("the sink rejected it")
 
-func (s *Sink) send(ctx context.Context, result report.Result) error {
+func (s *Sink) send(ctx context.Context, result report.Milestone) error {
 	e, err := resultEvent(result)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (s *Sink) send(ctx context.Context, result report.Result) error {
 	}
 }
 
-func resultEvent(result report.Result) (event.Event, error) {
+func resultEvent(result report.Milestone) (event.Event, error) {
 	e := event.New()
 	switch {
 	case result.Outcome == "":

@@ -18,8 +18,8 @@ import (
 	"teardown/internal/report"
 )
 
-func result(outcome planner.Outcome) report.Result {
-	return report.Result{Namespace: "shop", At: time.Now(), Summary: planner.Summary{
+func result(outcome planner.Outcome) report.Milestone {
+	return report.Milestone{Namespace: "shop", At: time.Now(), Summary: planner.Summary{
 		Key: "owner/1", Subject: ownership.Ref{Kind: "StatefulSet", Name: "db\r\nX-Injected: 1"}, Pods: 3, Outcome: outcome,
 	}}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	"teardown/config"
 	"teardown/internal/hook"
@@ -42,14 +43,12 @@ type Dispatcher struct {
 
 // NewDispatcher makes no request yet. It calls results, which must not block, at the
 // start and end of each teardown.
-func NewDispatcher(settings config.Settings, client *kube.Client, registry prometheus.Registerer, results func(report.Result)) *Dispatcher {
+func NewDispatcher(settings config.Settings, client *kube.Client, registry prometheus.Registerer, results func(report.Milestone)) *Dispatcher {
 	return &Dispatcher{
 		shared: reconciler.Shared{
-			Settings: settings,
-			Client:   client,
-			Defaults: policy.NewDefaults(client, settings),
-			Hooks:    hook.NewPool(client, settings.Limits),
-			Reporter: report.New(client.Core, settings.SystemNamespace, registry, results),
+			Environment: reconciler.Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock.RealClock{}), Clock: clock.RealClock{}},
+			Hooks:       hook.NewPool(client, settings.Limits),
+			Reporter:    report.New(client.Core, settings.SystemNamespace, registry, results),
 		},
 		namespaces: labelledNamespaces(client),
 		pings:      make(chan struct{}, 1),

@@ -52,7 +52,7 @@ type worker struct {
 	// reconcileBegan is when the reconcile in progress began, in Unix nanoseconds, or zero.
 	reconcileBegan atomic.Int64
 
-	runner      *reconciler.Runner
+	controller  *reconciler.Controller
 	uid         types.UID
 	followUntil time.Time
 }
@@ -70,7 +70,7 @@ func (w *worker) request(why cause) {
 
 func (w *worker) run(ctx context.Context) {
 	ctx = logging.WithLogger(ctx, logging.FromContext(ctx).With("namespace", w.namespace))
-	defer w.closeRunner()
+	defer w.closeController()
 	planning := rate.NewLimiter(planningRate, planningBurst)
 	backoff := firstBackoff
 	var due <-chan time.Time
@@ -83,7 +83,7 @@ func (w *worker) run(ctx context.Context) {
 		}
 		why := cause(w.pending.Swap(0))
 		w.reconcileBegan.Store(time.Now().UnixNano())
-		result, optedIn, err := w.pass(ctx, why)
+		result, optedIn, err := w.reconcile(ctx, why)
 		w.reconcileBegan.Store(0)
 		if ctx.Err() != nil {
 			return
@@ -108,8 +108,8 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-// pass also serves a namespace that has opted out or gone, by clearing up after it.
-func (w *worker) pass(ctx context.Context, why cause) (result reconciler.Result, optedIn bool, err error) {
+// reconcile also serves a namespace that has opted out or gone, by clearing up after it.
+func (w *worker) reconcile(ctx context.Context, why cause) (result reconciler.Result, optedIn bool, err error) {
 	shared := w.dispatcher.shared
 	namespace := w.dispatcher.cached(w.namespace)
 	if namespace == nil {
@@ -119,15 +119,15 @@ func (w *worker) pass(ctx context.Context, why cause) (result reconciler.Result,
 		}
 	}
 	if namespace == nil {
-		w.closeRunner()
-		return result, false, reconciler.Forget(ctx, shared, w.namespace)
+		w.closeController()
+		return result, false, shared.Forget(ctx, w.namespace)
 	}
-	w.openRunner(ctx, namespace.Ref)
+	w.openController(ctx, namespace)
 	optedIn = config.ModeOf(namespace.Labels) != config.Off
 	if why&resynced != 0 && why&deletion == 0 && !w.busy.Load() {
 		ctx = kube.LowPriority(ctx)
 	}
-	result, err = w.runner.Run(ctx, reconciler.Request{
+	result, err = w.controller.Reconcile(ctx, reconciler.Trigger{
 		Namespace:   namespace,
 		Reload:      why&reload != 0 || !optedIn,
 		Interrupted: func() bool { return cause(w.pending.Load())&deletion != 0 },
@@ -143,7 +143,7 @@ func (w *worker) schedule(ctx context.Context, why cause, result reconciler.Resu
 	if busy || why&deletion != 0 {
 		w.followUntil = now.Add(linger)
 	}
-	w.keepFollowing(ctx, result.Watch || now.Before(w.followUntil))
+	w.keepFollowing(ctx, result.WorthWatching() || now.Before(w.followUntil))
 
 	next := result.Recheck
 	sooner := func(t time.Time) {
@@ -166,26 +166,26 @@ func (w *worker) schedule(ctx context.Context, why cause, result reconciler.Resu
 
 func (w *worker) keepFollowing(ctx context.Context, follow bool) {
 	switch {
-	case w.runner == nil:
+	case w.controller == nil:
 	case follow:
-		w.runner.Follow(ctx)
+		w.controller.Watch(ctx)
 	default:
-		w.runner.Rest()
+		w.controller.StopWatching()
 	}
 }
 
-func (w *worker) openRunner(ctx context.Context, namespace ownership.Ref) {
+func (w *worker) openController(ctx context.Context, namespace *ownership.Object) {
 	if w.uid != namespace.UID {
-		w.closeRunner()
+		w.closeController()
 	}
-	if w.runner == nil {
-		w.runner, w.uid = reconciler.NewRunner(ctx, w.dispatcher.shared, namespace, func() { signal(w.wake) }), namespace.UID
+	if w.controller == nil {
+		w.controller, w.uid = reconciler.NewController(ctx, w.dispatcher.shared, namespace, func() { signal(w.wake) }), namespace.UID
 	}
 }
 
-func (w *worker) closeRunner() {
-	if w.runner != nil {
-		w.runner.Close()
-		w.runner = nil
+func (w *worker) closeController() {
+	if w.controller != nil {
+		w.controller.Close()
+		w.controller = nil
 	}
 }

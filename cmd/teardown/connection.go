@@ -14,9 +14,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"teardown/config"
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/ownership"
 	"teardown/internal/version"
 )
@@ -61,10 +62,10 @@ func (c *connection) settings() (config.Settings, error) {
 	}
 	settings := config.DefaultSettings()
 	settings.SystemNamespace = c.systemNamespace
-	return inspect.Settings(settings, os.Getenv)
+	return live.Settings(settings, os.Getenv)
 }
 
-func (c *connection) connect(ctx context.Context) (*inspect.Cluster, error) {
+func (c *connection) connect(ctx context.Context) (*live.Cluster, error) {
 	settings, err := c.settings()
 	if err != nil {
 		return nil, err
@@ -78,26 +79,26 @@ func (c *connection) connect(ctx context.Context) (*inspect.Cluster, error) {
 	server.UserAgent = "teardown-cli/" + version.Get().Version
 	// client-go logs what it retries. What matters comes back as an error.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	return inspect.Connect(ctx, server, settings)
+	return live.Connect(ctx, server, settings, clock.RealClock{})
 }
 
 // scope connects, and reads -n, -A and the optional KIND/NAME.
-func (c *connection) scope(ctx context.Context, args []string) (*inspect.Cluster, inspect.Scope, error) {
+func (c *connection) scope(ctx context.Context, args []string) (*live.Cluster, live.Scope, error) {
 	names, err := parseNames(args)
 	switch {
 	case err != nil:
-		return nil, inspect.Scope{}, err
+		return nil, live.Scope{}, err
 	case len(names) > 1:
-		return nil, inspect.Scope{}, usageError{errors.New("name one object")}
+		return nil, live.Scope{}, usageError{errors.New("name one object")}
 	case len(names) > 0 && c.allNamespaces:
-		return nil, inspect.Scope{}, usageError{errors.New("a named object is in one namespace; leave out --all-namespaces")}
+		return nil, live.Scope{}, usageError{errors.New("a named object is in one namespace; leave out --all-namespaces")}
 	}
 	cluster, err := c.connect(ctx)
 	if err != nil || c.allNamespaces {
-		return cluster, inspect.Scope{}, err
+		return cluster, live.Scope{}, err
 	}
 	namespace, refs, err := c.resolve(cluster, names)
-	scope := inspect.Scope{Namespace: namespace}
+	scope := live.Scope{Namespace: namespace}
 	if len(refs) > 0 {
 		scope.Owner = refs[0]
 	}
@@ -105,7 +106,7 @@ func (c *connection) scope(ctx context.Context, args []string) (*inspect.Cluster
 }
 
 // resolve looks the kinds up, and says which namespace the objects are in, or are.
-func (c *connection) resolve(cluster *inspect.Cluster, names []objectName) (namespace string, refs []ownership.Ref, err error) {
+func (c *connection) resolve(cluster *live.Cluster, names []objectName) (namespace string, refs []ownership.Ref, err error) {
 	if namespace, _, err = c.kubeconfig().Namespace(); err != nil {
 		return "", nil, err
 	}

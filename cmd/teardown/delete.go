@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"teardown/config"
-	"teardown/internal/cli/steer"
+	"teardown/internal/cli/deletion"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/term"
 )
 
@@ -42,23 +43,23 @@ says, and needs neither the function nor the gate.`,
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
 			out := term.New(command.OutOrStdout())
-			deletion, err := steer.NewDeletion(ctx, cluster.In(scope.Namespace), scope.Owner,
-				func(change steer.Change) { printChange(out, change, false) }, newWarner(command).warn)
+			d, err := deletion.New(ctx, cluster.In(scope.Namespace), scope.Owner,
+				func(change live.Write) { printChange(out, change, false) }, newWarner(command).warn)
 			if err != nil {
 				return err
 			}
 			switch {
 			case now:
-				err = deletion.Stop(ctx, config.GraceOf(0))
+				err = d.Stop(ctx, config.GraceOf(0))
 			case withGrace:
-				err = deletion.DeleteWithGrace(ctx, grace)
+				err = d.DeleteWithGrace(ctx, grace)
 			default:
-				err = deletion.Delete(ctx)
+				err = d.Delete(ctx)
 			}
 			if err != nil {
 				return err
 			}
-			return follow(ctx, command, cluster, deletion.Scope())
+			return follow(ctx, command, cluster, d.Scope())
 		},
 	}
 	flags := command.Flags()

@@ -20,7 +20,7 @@ func (f *files) offerConfig(command *cobra.Command) {
 }
 
 // read takes the namespace from --namespace, from the files, or else from fallback.
-func (f *files) read(command *cobra.Command, c *connection, fallback string) (*manifest.State, error) {
+func (f *files) read(command *cobra.Command, c *connection, fallback string) (*manifest.Snapshot, error) {
 	settings, err := c.settings()
 	if err != nil {
 		return nil, err
@@ -37,15 +37,15 @@ func (f *files) read(command *cobra.Command, c *connection, fallback string) (*m
 	if err != nil {
 		return nil, err
 	}
-	return manifest.NewState(objects, manifest.Options{Namespace: c.overrides.Context.Namespace, Fallback: fallback, Settings: settings, Policy: policy})
+	return manifest.NewSnapshot(objects, manifest.Selection{Namespace: c.overrides.Context.Namespace, Fallback: fallback, Settings: settings, Policy: policy})
 }
 
-func (f *files) readPolicy(command *cobra.Command) ([]manifest.Object, error) {
+func (f *files) readPolicy(command *cobra.Command) ([]manifest.Manifest, error) {
 	objects, err := manifest.Read(f.policy, command.InOrStdin())
 	if err != nil {
 		return nil, err
 	}
-	if objects = slices.DeleteFunc(objects, func(o manifest.Object) bool { return !o.IsPolicy() }); len(objects) == 0 && len(f.policy) > 0 {
+	if objects = slices.DeleteFunc(objects, func(o manifest.Manifest) bool { return !o.IsPolicy() }); len(objects) == 0 && len(f.policy) > 0 {
 		return nil, fmt.Errorf("--config: %w", manifest.ErrNoPolicy)
 	}
 	return objects, nil

@@ -95,7 +95,8 @@ func previewCluster(command *cobra.Command, c *connection, names []objectName) (
 		}
 		kinds[i] = ref.GroupKind()
 	}
-	in, err := namespace.Read(ctx, kinds...)
+	namespace.Kinds = kinds
+	in, err := namespace.Read(ctx)
 	if err != nil {
 		return plan.Preview{}, err
 	}

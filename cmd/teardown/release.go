@@ -10,7 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"teardown/internal/cli/steer"
+	"teardown/internal/cli/live"
+	"teardown/internal/cli/release"
 	"teardown/internal/cli/term"
 )
 
@@ -38,29 +39,29 @@ garbage collector decides. It needs no function, and asks first.`,
 			if err != nil {
 				return err
 			}
-			release, err := steer.NewRelease(command.Context(), cluster, scope)
+			operation, err := release.New(command.Context(), cluster, scope)
 			if err != nil {
 				return err
 			}
 			out, changed := term.New(command.OutOrStdout()), false
 			if !yes {
-				if yes, err = confirmRelease(command, release); err != nil {
+				if yes, err = confirmRelease(command, operation); err != nil {
 					return err
 				}
 			}
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
 			if yes {
-				err = release.Run(ctx, func(change steer.Change) {
+				err = operation.Run(ctx, func(change live.Write) {
 					changed = true
 					printChange(out, change, c.allNamespaces)
 				})
 			}
-			newWarner(command).warn(release.Notes...)
-			if err == nil && !changed && len(release.Notes) == 0 {
+			newWarner(command).warn(operation.Notes...)
+			if err == nil && !changed && len(operation.Notes) == 0 {
 				out.Linef("Nothing is held.")
 			}
-			return errors.Join(err, release.Unsearched, out.Err())
+			return errors.Join(err, operation.Unsearched, out.Err())
 		},
 	}
 	c.offerAllNamespaces(command)
@@ -70,8 +71,8 @@ garbage collector decides. It needs no function, and asks first.`,
 }
 
 // confirmRelease returns false if there is nothing to ask about, and an error for a no.
-func confirmRelease(command *cobra.Command, release *steer.Release) (bool, error) {
-	pending, err := release.Pending(command.Context())
+func confirmRelease(command *cobra.Command, operation *release.Operation) (bool, error) {
+	pending, err := operation.Pending(command.Context())
 	if err != nil || len(pending) == 0 {
 		return false, err
 	}
@@ -80,7 +81,7 @@ func confirmRelease(command *cobra.Command, release *steer.Release) (bool, error
 		prompt.Linef("In namespace %s:", namespace.Namespace)
 		for i := range namespace.Teardowns {
 			t := &namespace.Teardowns[i]
-			prompt.Linef("  end the teardown of %s, which holds %s", t.Title, term.Count(steer.HeldPods(t), "pod"))
+			prompt.Linef("  end the teardown of %s, which holds %s", t.Title, term.Count(release.HeldPods(t), "pod"))
 		}
 		for _, change := range namespace.Finalizers {
 			prompt.Linef("  take the finalizer %s off %s", change.Finalizer, change.Object)
@@ -109,7 +110,7 @@ func confirmRelease(command *cobra.Command, release *steer.Release) (bool, error
 	}
 }
 
-func printChange(out *term.Printer, change steer.Change, withNamespace bool) {
+func printChange(out *term.Printer, change live.Write, withNamespace bool) {
 	text := fmt.Sprintf("%s deleted", change.Object)
 	if seconds, set := change.Grace.Seconds(); set {
 		text += fmt.Sprintf(", with a grace of %ds", seconds)

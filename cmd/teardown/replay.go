@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"teardown/eventing"
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/replay"
 	"teardown/internal/cli/term"
@@ -75,7 +75,7 @@ func readRecording(command *cobra.Command, path string, do func(event.Event) err
 }
 
 func (o *replayOptions) replay(command *cobra.Command, c *connection, path string) error {
-	var events []replay.Event
+	var events []replay.Change
 	namespace := ""
 	err := readRecording(command, path, func(e event.Event) error {
 		told, err := eventing.Simulated(e)
@@ -91,7 +91,7 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 	if err != nil {
 		return err
 	}
-	options := replay.Options{DrainTime: o.drainTime}
+	options := replay.Timing{DrainTime: o.drainTime}
 	if command.Flags().Changed("stop-time") {
 		options.StopTime = &o.stopTime
 	}
@@ -141,7 +141,7 @@ func (o *replayOptions) send(command *cobra.Command, path string) error {
 		return err
 	}
 	client := &http.Client{
-		Timeout:       inspect.RequestTimeout,
+		Timeout:       live.RequestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	for i, e := range events {

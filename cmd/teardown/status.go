@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/status"
 	"teardown/internal/cli/term"
 )
 
@@ -33,13 +33,13 @@ func newStatusCommand(c *connection) *cobra.Command {
 				return err
 			}
 			out, warner := command.OutOrStdout(), newWarner(command)
-			live := term.New(out)
-			var last inspect.Report
-			err = cluster.Watch(command.Context(), scope, func(report inspect.Report) (bool, error) {
+			screen := term.New(out)
+			var last status.Report
+			err = status.Watch(command.Context(), cluster, scope, func(report status.Report) (bool, error) {
 				lines := statusLines(report, c.allNamespaces)
-				if watch && output == forPeople && live.Interactive() {
-					live.Live(append(append(lines, warnings(report)...), report.Notes...))
-					return false, live.Err()
+				if watch && output == forPeople && screen.Interactive() {
+					screen.Live(append(append(lines, warnings(report)...), report.Notes...))
+					return false, screen.Err()
 				}
 				if report.Owner = nil; reflect.DeepEqual(report, last) {
 					return false, nil
@@ -68,7 +68,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 	return command
 }
 
-func statusLines(report inspect.Report, withNamespace bool) []string {
+func statusLines(report status.Report, withNamespace bool) []string {
 	if len(report.Teardowns) == 0 {
 		return []string{"No teardown is open."}
 	}
@@ -91,7 +91,7 @@ func statusLines(report inspect.Report, withNamespace bool) []string {
 	return term.Table(rows)
 }
 
-func warnings(report inspect.Report) (all []string) {
+func warnings(report status.Report) (all []string) {
 	for _, t := range report.Teardowns {
 		all = append(all, t.Warnings...)
 	}

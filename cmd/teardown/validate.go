@@ -73,7 +73,7 @@ func printVerdicts(p *term.Printer, verdicts []verdict) {
 	}
 }
 
-func warnOfNearMisses(command *cobra.Command, objects []manifest.Object) {
+func warnOfNearMisses(command *cobra.Command, objects []manifest.Manifest) {
 	for _, o := range objects {
 		if o.LooksLikePolicy() {
 			newWarner(command).warn(fmt.Sprintf("%s: %s is no policy; did you mean to name it %s?", o.File, o.Title(), config.PolicyName))

@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
+	"teardown/internal/cli/status"
 	"teardown/internal/cli/term"
 	"teardown/internal/planner"
 )
@@ -42,10 +43,10 @@ namespace or of the cluster. It fails if a pod has outstayed its grace.`,
 }
 
 // follow prints what becomes of each pod, until none is left.
-func follow(ctx context.Context, command *cobra.Command, cluster *inspect.Cluster, scope inspect.Scope) error {
+func follow(ctx context.Context, command *cobra.Command, cluster *live.Cluster, scope live.Scope) error {
 	out, warner := term.New(command.OutOrStdout()), newWarner(command)
-	var last inspect.Report
-	err := cluster.Watch(ctx, scope, func(report inspect.Report) (bool, error) {
+	var last status.Report
+	err := status.Watch(ctx, cluster, scope, func(report status.Report) (bool, error) {
 		// Only a delete gives the scope a UID.
 		if o := report.Owner; last.Teardowns == nil && scope.Owner.UID == "" && o != nil && !o.Terminating() && report.Awaited() == "" {
 			return false, fmt.Errorf("%s has not been deleted", o)
@@ -76,11 +77,11 @@ func follow(ctx context.Context, command *cobra.Command, cluster *inspect.Cluste
 }
 
 // progress tells how the pods have fared between two reports.
-func progress(before, after inspect.Report) (lines []string) {
+func progress(before, after status.Report) (lines []string) {
 	was, is := podsOf(before), podsOf(after)
 	for _, t := range before.Teardowns {
 		for _, pod := range t.Pods {
-			if _, left := is[pod.UID]; !left && !slices.ContainsFunc(after.Spared, func(s inspect.Spared) bool { return s.UID == pod.UID }) {
+			if _, left := is[pod.UID]; !left && !slices.ContainsFunc(after.Spared, func(s status.SparedPod) bool { return s.UID == pod.UID }) {
 				lines = append(lines, fmt.Sprintf("Pod %s gone", pod.Name))
 			}
 		}
@@ -99,7 +100,7 @@ func progress(before, after inspect.Report) (lines []string) {
 	return lines
 }
 
-func podsOf(report inspect.Report) map[types.UID]planner.PodState {
+func podsOf(report status.Report) map[types.UID]planner.PodState {
 	states := map[types.UID]planner.PodState{}
 	for _, t := range report.Teardowns {
 		for _, pod := range t.Pods {

@@ -6,20 +6,20 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/status"
 	"teardown/internal/planner"
 )
 
 func TestProgressNeverCallsAnOverduePodGone(t *testing.T) {
-	pod := func(name string, state planner.PodState) inspect.Pod {
-		return inspect.Pod{Name: name, UID: types.UID(name), State: state, GraceSeconds: 30}
+	pod := func(name string, state planner.PodState) status.RemainingPod {
+		return status.RemainingPod{Name: name, UID: types.UID(name), State: state, GraceSeconds: 30}
 	}
-	before := inspect.Report{Teardowns: []inspect.Teardown{{Pods: []inspect.Pod{
+	before := status.Report{Teardowns: []status.OpenTeardown{{Pods: []status.RemainingPod{
 		pod("ended", planner.PodTerminating), pod("lost", planner.PodTerminating), pod("slow", planner.PodTerminating), pod("next", planner.PodDraining), pod("last", planner.PodHeld),
 	}}}}
-	after := inspect.Report{
-		Teardowns: []inspect.Teardown{{Pods: []inspect.Pod{pod("slow", planner.PodTerminating), pod("next", planner.PodTerminating), pod("last", planner.PodDraining)}}},
-		Spared:    []inspect.Spared{{Name: "lost", UID: "lost", Overdue: true}},
+	after := status.Report{
+		Teardowns: []status.OpenTeardown{{Pods: []status.RemainingPod{pod("slow", planner.PodTerminating), pod("next", planner.PodTerminating), pod("last", planner.PodDraining)}}},
+		Spared:    []status.SparedPod{{Name: "lost", UID: "lost", Overdue: true}},
 	}
 	want := []string{"Pod ended gone", "Pod next terminating, with a grace of 30s", "Pod last draining"}
 	if diff := cmp.Diff(want, progress(before, after)); diff != "" {

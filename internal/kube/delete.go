@@ -34,7 +34,7 @@ func (v *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []pl
 	errs := make([]error, len(deletes))
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
-	sizes := map[planner.Key]int{}
+	sizes := map[planner.TeardownKey]int{}
 	for _, d := range deletes {
 		sizes[d.Teardown]++
 	}

@@ -59,7 +59,7 @@ func TestOnlySmallTeardownsSkipTheLowPriority(t *testing.T) {
 				for i := range teardown.pods {
 					name := fmt.Sprintf("%s-%d", teardown.name, i)
 					pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(name)}, Owners: []ownership.Ref{owner}}
-					deletes = append(deletes, planner.Delete{Teardown: planner.Key(teardown.name), Object: pod})
+					deletes = append(deletes, planner.Delete{Teardown: planner.TeardownKey(teardown.name), Object: pod})
 				}
 			}
 			graph := ownership.NewGraph(&ownership.Object{}, nil, map[ownership.Ref]ownership.Absence{owner: ownership.Gone})

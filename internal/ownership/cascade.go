@@ -39,7 +39,7 @@ func NewCascade(g *Graph, refused map[types.UID]bool) *Cascade {
 // WillBeDeleted reports whether the object is eligible or is expected to be.
 func (f *Cascade) WillBeDeleted(o *Object) bool { return f.willBeDeleted[o.UID] }
 
-// Root returns the owner whose deletion began the end of a willBeDeleted object, as far up
+// Root returns the owner whose deletion began the end of an object that will be deleted, as far up
 // as the graph still shows. For an object without owners it is the namespace.
 func (f *Cascade) Root(o *Object) Ref {
 	root := f.graph.Namespace.Ref

@@ -98,7 +98,7 @@ func (p *planning) replacements(t *teardown) []*ownership.Object {
 	return found
 }
 
-// letGo deletes all that is left of a teardown that was cut short.
+// letGo deletes all that is left of a teardown that was aborted.
 func (p *planning) letGo(t *teardown) (waitsFor string) {
 	left := make([]*ownership.Object, len(t.pods))
 	for i, pod := range t.pods {

@@ -76,7 +76,7 @@ func (p *planning) observe(t *teardown) {
 }
 
 // descend deletes the eligible owners above the teardown's pods. Each level that goes
-// dooms the next, and stops its controller from starting replacements.
+// makes the next eligible for deletion, and stops its controller from starting replacements.
 func (p *planning) descend(t *teardown) {
 	if p.Graph.NamespaceTerminating() {
 		return

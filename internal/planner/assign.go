@@ -41,13 +41,13 @@ type pod struct {
 
 // roster finds each pod's teardown.
 type roster struct {
-	byKey map[Key]*teardown
+	byKey map[TeardownKey]*teardown
 	// byPod and rules hold what earlier reconciles pinned.
 	byPod map[types.UID]*teardown
 	rules []*teardown
 }
 
-// assign gives every willBeDeleted pod a teardown, and returns them with the smallest
+// assign gives every pod that will be deleted a teardown, and returns them with the smallest
 // first, so that a large one starves none.
 func (p *planning) assign() []*teardown {
 	r := p.resume()
@@ -70,7 +70,7 @@ func (p *planning) assign() []*teardown {
 }
 
 func (p *planning) resume() *roster {
-	r := &roster{byKey: map[Key]*teardown{}, byPod: map[types.UID]*teardown{}}
+	r := &roster{byKey: map[TeardownKey]*teardown{}, byPod: map[types.UID]*teardown{}}
 	for i := range p.Input.Records {
 		if p.Input.Records[i].Key.isForeground() {
 			continue
@@ -176,7 +176,7 @@ func (p *planning) ruleFor(o *ownership.Object) *config.Rule {
 }
 
 // open returns the teardown of a key, and pins today's policy in it if it is new.
-func (p *planning) open(r *roster, key Key, subject ownership.Ref, rule func() config.Rule) *teardown {
+func (p *planning) open(r *roster, key TeardownKey, subject ownership.Ref, rule func() config.Rule) *teardown {
 	if r.byKey[key] == nil {
 		r.byKey[key] = &teardown{fresh: true, Record: Record{
 			Key: key, Subject: subject, Started: p.Now, Rule: rule(),

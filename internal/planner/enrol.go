@@ -12,7 +12,7 @@ import (
 // maxOwners bounds the deleted owners that one record names.
 const maxOwners = 64
 
-// enrol gives each new pod its stage, turn and grace, and sorts the pods into the
+// enrol gives each new pod its stage, batch and grace, and sorts the pods into the
 // order in which they go.
 func (p *planning) enrol(t *teardown) {
 	grown := map[int]bool{}

@@ -54,7 +54,7 @@ type Event struct {
 
 // Summary identifies one run of a teardown.
 type Summary struct {
-	Key      Key
+	Key      TeardownKey
 	Title    string
 	Subject  ownership.Ref
 	Started  time.Time

@@ -28,20 +28,20 @@ func fleet(t *testing.T) (s *scene, machines []string) {
 	}
 	s.add(custom("Machine"), "stray", keys{"fleet": "yes"})
 	s.add(custom("Machine"), "shared", nil, set, s.objects["stray"])
-	s.pass("hold fleet")
+	s.reconcile("hold fleet")
 	return s, machines
 }
 
 func TestAnOwnerOutlastsDescendantsWhoseParentHasGone(t *testing.T) {
 	s, machines := fleet(t)
 	s.deleteByHand("fleet")
-	s.pass("set")
+	s.reconcile("set")
 	s.mentions(s.told(planner.WaitingForDescendants, "fleet"), "Machine/m09 and 3 more")
 	s.mentions(s.told(planner.LeftBehind, "fleet"), ": Machine/stray.")
 	s.restart()
-	s.pass()
+	s.reconcile()
 	s.remove(machines...)
-	s.pass("free fleet")
+	s.reconcile("free fleet")
 	s.told(planner.NotHeld)
 	s.survive("stray", "shared")
 }
@@ -50,29 +50,29 @@ func TestAnOwnerThatDoesNotWait(t *testing.T) {
 	t.Run("when it orphans", func(t *testing.T) {
 		s, _ := fleet(t)
 		s.deleteWith("fleet", config.Grace{}, metav1.DeletePropagationOrphan)
-		s.pass("free fleet")
+		s.reconcile("free fleet")
 	})
 	t.Run("past its timeout, nor deletes anything while its operator works", func(t *testing.T) {
 		s, _ := fleet(t)
 		s.setFinalizer("fleet", "example.com/operator", true)
 		s.deleteByHand("fleet")
-		s.pass()
+		s.reconcile()
 		s.Now = s.last.Recheck
-		s.pass("free fleet")
+		s.reconcile("free fleet")
 		s.mentions(s.told(planner.TimedOut, "fleet"), "Machine/m00")
 	})
 	t.Run("for a dependent that we may not delete", func(t *testing.T) {
 		s, _ := fleet(t)
 		s.Refused[s.objects["set"].UID] = true
 		s.deleteByHand("fleet")
-		s.pass("free fleet")
+		s.reconcile("free fleet")
 		s.mentions(s.told(planner.NotHeld, "fleet"), "may not delete Set/set")
 	})
 	t.Run("with a dependent that another owner could still orphan", func(t *testing.T) {
 		s, _ := fleet(t)
 		s.add(ownership.Pod, "pod", nil, s.objects["fleet"], s.objects["stray"])
 		s.deleteByHand("fleet")
-		s.pass("free fleet")
+		s.reconcile("free fleet")
 		s.mentions(s.told(planner.NotHeld, "fleet"), "Pod pod also belongs to Machine stray")
 	})
 	t.Run("behind a kind that we cannot read", func(t *testing.T) {
@@ -80,7 +80,7 @@ func TestAnOwnerThatDoesNotWait(t *testing.T) {
 		s.remove(append(machines, "set")...)
 		s.hidden = map[string]ownership.Absence{"Set": ownership.Unreadable}
 		s.deleteByHand("fleet")
-		s.pass("free fleet")
+		s.reconcile("free fleet")
 		s.mentions(s.told(planner.NotHeld, "fleet"), "cannot read the kind Set.example.com")
 	})
 }
@@ -89,16 +89,16 @@ func TestAnOwnersTimeoutBeginsOnlyOnce(t *testing.T) {
 	s := newScene(t, nil)
 	s.Foreground = []schema.GroupKind{ownership.Deployment}
 	s.add(ownership.Deployment, "app", nil).Finalizers = []string{"example.com/operator"}
-	s.pass("hold app")
+	s.reconcile("hold app")
 	s.deleteByHand("app")
-	s.pass()
+	s.reconcile()
 	s.Now = s.last.Recheck
 	s.restart()
-	s.pass("free app")
+	s.reconcile("free app")
 	// That write failed.
 	s.setFinalizer("app", config.ForegroundFinalizer, true)
-	s.pass("free app")
-	s.pass()
+	s.reconcile("free app")
+	s.reconcile()
 	if len(s.Records) > 0 {
 		t.Errorf("the record outlasts the finalizer: %+v", s.Records)
 	}
@@ -112,7 +112,7 @@ func listedDeployment(t *testing.T, finalizers ...string) *scene {
 	set := s.add(ownership.ReplicaSet, "set", nil, s.add(ownership.Deployment, "app", nil))
 	set.Finalizers = finalizers
 	s.add(ownership.Pod, "pod", nil, set)
-	s.pass("hold app")
+	s.reconcile("hold app")
 	s.deleteByHand("app")
 	return s
 }
@@ -120,21 +120,21 @@ func listedDeployment(t *testing.T, finalizers ...string) *scene {
 func TestAWaitingOwnerChangesTheFateOfNoDescendant(t *testing.T) {
 	t.Run("below another party's finalizer", func(t *testing.T) {
 		s := listedDeployment(t, "example.com/operator")
-		s.pass("set")
-		s.pass()
+		s.reconcile("set")
+		s.reconcile()
 		s.survive("pod")
 		s.setFinalizer("set", "example.com/operator", false)
-		s.pass("pod")
+		s.reconcile("pod")
 		s.remove("pod")
-		s.pass("free app")
+		s.reconcile("free app")
 	})
 	t.Run("below a preset orphan finalizer", func(t *testing.T) {
 		s := listedDeployment(t, metav1.FinalizerOrphanDependents)
-		s.pass("set Orphan")
-		s.pass()
+		s.reconcile("set Orphan")
+		s.reconcile()
 		s.objects["pod"].Owners = nil
 		s.remove("set")
-		s.pass("free app")
+		s.reconcile("free app")
 		s.survive("pod")
 	})
 }
@@ -143,10 +143,10 @@ func TestAWaitingOwnerLeavesItsConfigMapToTheCollector(t *testing.T) {
 	s := listedDeployment(t)
 	s.add(schema.GroupKind{Kind: "ConfigMap"}, "settings", nil, s.objects["app"])
 	s.add(ownership.Pod, "skipped", keys{config.SkipLabel: "true"}, s.objects["app"])
-	s.pass("set", "skipped")
-	s.pass("pod")
+	s.reconcile("set", "skipped")
+	s.reconcile("pod")
 	s.remove("pod", "skipped")
-	s.pass("free app")
+	s.reconcile("free app")
 	s.mentions(s.told(planner.NotHeld, "app"), "may not delete ConfigMap/settings")
 	s.survive("settings")
 }

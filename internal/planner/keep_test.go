@@ -20,7 +20,7 @@ func keptService(t *testing.T) *scene {
 	service := s.add(ownership.Service, "svc", keys{"app": "db"})
 	service.Labels[config.KeepLabel], service.Finalizers = string(service.UID), []string{config.KeepFinalizer}
 	s.add(ownership.EndpointSlice, "slice", keys{config.KeepLabel: string(service.UID)}, service)
-	s.pass()
+	s.reconcile()
 	return s
 }
 
@@ -41,14 +41,14 @@ func TestEndpointSlicesGoOnlyOnceTheirServiceIsLetGo(t *testing.T) {
 				s := keptService(t)
 				s.deleteWith("svc", config.Grace{}, propagation)
 				s.remove("db")
-				s.pass("db-0")
+				s.reconcile("db-0")
 				s.restart()
-				s.pass()
+				s.reconcile()
 				if test.letGo(s); test.freeing != nil {
-					s.pass(test.freeing...)
+					s.reconcile(test.freeing...)
 				}
-				s.pass(deletion)
-				s.pass()
+				s.reconcile(deletion)
+				s.reconcile()
 			})
 		}
 	}
@@ -57,16 +57,16 @@ func TestEndpointSlicesGoOnlyOnceTheirServiceIsLetGo(t *testing.T) {
 func TestALiveServiceThatIsNoLongerKeptKeepsItsEndpointSlices(t *testing.T) {
 	s := keptService(t)
 	s.setPolicy(nil)
-	s.pass("free svc")
-	s.pass()
+	s.reconcile("free svc")
+	s.reconcile()
 	s.survive("db", "db-0", "svc", "slice")
 	if !slices.Contains(s.last.Finalized, ownership.EndpointSlice) {
 		t.Fatalf("a slice that the gate would still hold is no longer read: %v", s.last.Finalized)
 	}
 	// It is deleted before its controller has taken the label off the slice.
 	s.remove("svc")
-	s.pass("slice")
-	s.pass()
+	s.reconcile("slice")
+	s.reconcile()
 	if len(s.last.Finalized) > 0 {
 		t.Errorf("still read: %v", s.last.Finalized)
 	}
@@ -84,7 +84,7 @@ func TestOnlyEndpointSlicesThatTheGateHeldAreDeleted(t *testing.T) {
 			s := keptService(t)
 			change(s)
 			s.remove("svc")
-			s.pass()
+			s.reconcile()
 		})
 	}
 }
@@ -104,7 +104,7 @@ func TestTheKeepLabelFollowsTheFinalizer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := keptService(t)
 			test.change(s)
-			s.pass()
+			s.reconcile()
 			if got := len(s.last.Relabel) > 0; got != test.relabel {
 				t.Errorf("relabelled: %t; want %t", got, test.relabel)
 			}

@@ -13,7 +13,7 @@ import (
 func (s *scene) descendToPods() {
 	s.t.Helper()
 	for _, level := range []string{"configuration", "revision", "deployment", "replicaset"} {
-		s.pass(level)
+		s.reconcile(level)
 	}
 }
 
@@ -24,12 +24,12 @@ func TestKnativeServiceGoesTopDownAndItsRouteLast(t *testing.T) {
 	s.statefulSet("db", s.objects["web-a"].Labels, 0)
 	s.remove("web")
 	s.descendToPods()
-	s.pass("web-a 1s", "web-b 1s")
+	s.reconcile("web-a 1s", "web-b 1s")
 	if s.Records[0].Stored() {
 		t.Error("a teardown in which nothing waits would be stored")
 	}
 	s.restart()
-	s.pass("route")
+	s.reconcile("route")
 	s.told(planner.AlreadyTerminating)
 	s.remove("web-a", "web-b")
 	s.over(planner.CompletedOutcome, "db", "db-0", "skipped")
@@ -40,10 +40,10 @@ func TestKnativeServiceInTheForeground(t *testing.T) {
 	s.knativeService("web-a")
 	s.deleteWith("web", config.Grace{}, metav1.DeletePropagationForeground)
 	for _, level := range []string{"configuration", "revision", "deployment", "replicaset"} {
-		s.pass(level + " Foreground")
+		s.reconcile(level + " Foreground")
 	}
-	s.pass("web-a 1s")
-	s.pass("route Foreground")
+	s.reconcile("web-a 1s")
+	s.reconcile("route Foreground")
 }
 
 func TestKnativeServiceWithoutPods(t *testing.T) {
@@ -51,7 +51,7 @@ func TestKnativeServiceWithoutPods(t *testing.T) {
 	s.knativeService()
 	s.remove("web")
 	s.descendToPods()
-	s.pass("route")
+	s.reconcile("route")
 	s.over(planner.CompletedOutcome)
 }
 
@@ -59,9 +59,9 @@ func TestARetiredRevisionKeepsItsGrace(t *testing.T) {
 	s := newScene(t, nil)
 	s.knativeService("web-a")
 	s.remove("revision")
-	s.pass("deployment")
-	s.pass("replicaset")
-	s.pass("web-a")
+	s.reconcile("deployment")
+	s.reconcile("replicaset")
+	s.reconcile("web-a")
 	s.survive("web", "route", "configuration")
 }
 
@@ -70,8 +70,8 @@ func TestARefusedDeleteStopsTheDescent(t *testing.T) {
 	s.knativeService("web-a")
 	s.remove("web", "configuration", "revision", "route")
 	s.Refused[s.objects["deployment"].UID] = true
-	s.pass("deployment")
-	s.pass("deployment")
+	s.reconcile("deployment")
+	s.reconcile("deployment")
 	s.survive("deployment", "replicaset", "web-a")
 }
 
@@ -96,10 +96,10 @@ func TestOverridesOutliveTheRouteAndARestart(t *testing.T) {
 			tt.override(s.objects["route"], s.objects["web-a"])
 			s.remove("web")
 			s.descendToPods()
-			s.pass(tt.want)
-			s.pass("route")
+			s.reconcile(tt.want)
+			s.reconcile("route")
 			s.restart()
-			s.pass()
+			s.reconcile()
 			s.told(planner.InvalidOverride, tt.invalid...)
 			s.told(planner.AlreadyTerminating)
 		})
@@ -115,11 +115,11 @@ func TestAnAlreadyTerminatingPodIsDeletedAgainOnlyForTheReaper(t *testing.T) {
 		s.remove("web")
 		s.descendToPods()
 		if reaper {
-			s.pass("route", "web-a 1s")
+			s.reconcile("route", "web-a 1s")
 		} else {
-			s.pass("route")
+			s.reconcile("route")
 		}
-		s.pass()
+		s.reconcile()
 		s.mentions(s.told(planner.AlreadyTerminating, "web-a"), "grace of 1m0s", "reaper")
 		s.told(planner.LostRace)
 	}
@@ -130,7 +130,7 @@ func TestALostRaceIsReported(t *testing.T) {
 	s.knativeService("web-a")
 	s.remove("web", "route", "configuration", "revision", "deployment", "replicaset")
 	s.deleteByHand("web-a")
-	s.pass()
+	s.reconcile()
 	s.mentions(s.told(planner.LostRace, "web"), "Pod/web-a")
 	s.remove("web-a")
 	s.over(planner.IncompleteOutcome)

@@ -27,12 +27,12 @@ const workersFirst = `[{name: workers, selector: role=worker}, {name: leaders}]`
 func TestStagesThatRunBackwardsAreReported(t *testing.T) {
 	s := leaderAndWorkers(t, workersFirst)
 	s.remove("leader")
-	s.pass("leader-0")
+	s.reconcile("leader-0")
 	s.mentions(s.told(planner.OrderNotKept, "leader"), "stage workers cannot go first", "Pod/worker-0 descends from pod leader-0")
 	s.restart()
 	s.remove("leader-0")
-	s.pass("worker")
-	s.pass("worker-0")
+	s.reconcile("worker")
+	s.reconcile("worker-0")
 	s.remove("worker-0")
 	s.over(planner.IncompleteOutcome, "live", "live-0")
 	s.mentions(s.told(planner.TeardownFinished, "leader"), "2 pods gone, not in the order asked for")
@@ -41,9 +41,9 @@ func TestStagesThatRunBackwardsAreReported(t *testing.T) {
 func TestAStageDoesNotWaitForItsOwnDependentsInTheForeground(t *testing.T) {
 	s := leaderAndWorkers(t, workersFirst)
 	s.deleteWith("leader", config.Grace{}, metav1.DeletePropagationForeground)
-	s.pass("leader-0 Foreground")
-	s.pass("worker Foreground")
-	s.pass("worker-0")
+	s.reconcile("leader-0 Foreground")
+	s.reconcile("worker Foreground")
+	s.reconcile("worker-0")
 	s.told(planner.OrderNotKept, "leader")
 	s.survive("live", "live-0")
 }
@@ -52,14 +52,14 @@ func TestStagesThatCanBeKeptAreNotReported(t *testing.T) {
 	t.Run("the owner goes first anyway", func(t *testing.T) {
 		s := leaderAndWorkers(t, `[{name: leaders, selector: role=leader}, {name: workers}]`)
 		s.remove("leader")
-		s.pass("leader-0")
+		s.reconcile("leader-0")
 		s.told(planner.OrderNotKept)
 	})
 	t.Run("the namespace is deleted", func(t *testing.T) {
 		s := leaderAndWorkers(t, workersFirst)
 		s.remove("live", "live-0")
 		s.namespace.Deletion = s.Now
-		s.pass("worker-0")
+		s.reconcile("worker-0")
 		s.told(planner.OrderNotKept)
 	})
 }
@@ -79,25 +79,25 @@ func TestAPodWithAnUnreadableOwnerStrandsNoOther(t *testing.T) {
 		s := newScene(t, nil)
 		s.statefulSet("db", nil, 0, 1, 2, 3)
 		s.remove("db")
-		s.pass("db-3")
+		s.reconcile("db-3")
 		s.remove("db-3")
 		s.rescue(rescued)
 		return s
 	}
 	t.Run("from behind", func(t *testing.T) {
-		begin(t, "db-0").pass("db-2")
+		begin(t, "db-0").reconcile("db-2")
 	})
 	t.Run("from ahead, for more than half the timeout", func(t *testing.T) {
 		s := begin(t, "db-2")
-		s.pass()
+		s.reconcile()
 		s.skip(15 * time.Minute)
-		s.pass("db-1")
+		s.reconcile("db-1")
 		s.told(planner.OrderNotKept, "db")
 	})
 	t.Run("when it is released", func(t *testing.T) {
 		s := begin(t, "db-2")
 		s.Release = planner.Release{All: true}
-		s.pass("db-1", "db-0")
+		s.reconcile("db-1", "db-0")
 		s.survive("db-2")
 	})
 }
@@ -113,7 +113,7 @@ func TestHeldPodsOfAnUninstalledKindAreReportedAndNotDeleted(t *testing.T) {
 	s.remove("cluster", "other")
 	s.hidden = map[string]ownership.Absence{"Cluster": ownership.Unserved, "Other": ownership.Unserved}
 	s.Release = planner.Release{All: true}
-	s.pass()
+	s.reconcile()
 	s.mentions(s.told(planner.OwnerNotServed, "held"), "example.com/v1 Cluster", "teardown release")
 	if spared := s.last.Spared; len(spared) != 1 || !spared[0].Stranded {
 		t.Errorf("spared %+v, want the held pod as stranded", spared)

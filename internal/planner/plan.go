@@ -48,10 +48,10 @@ type HookResult struct {
 type Release struct {
 	// All also takes our finalizers off every object.
 	All       bool
-	Teardowns []Key
+	Teardowns []TeardownKey
 }
 
-func (r Release) covers(key Key) bool { return r.All || slices.Contains(r.Teardowns, key) }
+func (r Release) covers(key TeardownKey) bool { return r.All || slices.Contains(r.Teardowns, key) }
 
 // Plan is what to do now. Store Records first: the rest assumes them.
 type Plan struct {
@@ -78,14 +78,14 @@ type Delete struct {
 	Object      *ownership.Object
 	Grace       config.Grace
 	Propagation metav1.DeletionPropagation
-	Teardown    Key
+	Teardown    TeardownKey
 }
 
 // Drain is a hook to run before a pod's delete.
 type Drain struct {
 	Pod      *ownership.Object
 	Hook     config.Hook
-	Teardown Key
+	Teardown TeardownKey
 }
 
 // FinalizerChange puts one of our finalizers on an object or takes it off.
@@ -95,7 +95,7 @@ type FinalizerChange struct {
 	Add       bool
 }
 
-// pass is the working state of one call of Next.
+// planning is the working state of one call of Next.
 type planning struct {
 	Input
 	Plan
@@ -108,7 +108,7 @@ type planning struct {
 	overduePods int
 }
 
-// Next decides what to do in a namespace, and when to look again.
+// Next decides what to do in a namespace, and when to reconcile again.
 func Next(in Input) Plan {
 	p := &planning{Input: in, cascade: ownership.NewCascade(in.Graph, in.Refused), descended: map[types.UID]bool{}, deleting: map[types.UID]bool{}}
 	var teardowns []*teardown
@@ -141,7 +141,7 @@ func (p *planning) recheckAt(when time.Time) {
 	}
 }
 
-func (p *planning) delete(key Key, o *ownership.Object, grace config.Grace) {
+func (p *planning) delete(key TeardownKey, o *ownership.Object, grace config.Grace) {
 	if !p.deleting[o.UID] && ownership.Eligible(p.Graph, o) && !p.Graph.MayDeadlock(o) {
 		p.deleting[o.UID] = true
 		p.Deletes = append(p.Deletes, Delete{Object: o, Grace: grace, Propagation: p.Graph.Propagation(o), Teardown: key})

@@ -160,7 +160,7 @@ func TestPropertyOrderBudgetAndPolicySurviveRestarts(t *testing.T) {
 			promises = append(promises, &promise{pods: pods})
 			s.user = append(s.user, func() { s.setPolicy(s.randomPolicy()) })
 		}
-		s.onPass = func(next planner.Plan) {
+		s.onReconcile = func(next planner.Plan) {
 			for _, p := range promises {
 				if p.batches == nil && s.state.Garbage(p.pods[0]) {
 					p.pin(s.policy, s.now)
@@ -195,7 +195,7 @@ func TestPropertyStagesAndHooksSurviveRestarts(t *testing.T) {
 		for _, stage := range s.random.Perm(len(stages)) {
 			stages[stage] = s.addWorkload(fmt.Sprint("stage", stage), 1+s.random.IntN(4), map[string]string{"stage": strconv.Itoa(stage)})
 		}
-		s.onPass = func(next planner.Plan) {
+		s.onReconcile = func(next planner.Plan) {
 			for _, d := range next.Deletes {
 				pod := s.index(d.Object)
 				stage := slices.IndexFunc(stages[:], func(pods []int) bool { return slices.Contains(pods, pod) })

@@ -13,8 +13,8 @@ import (
 	"teardown/internal/ownership"
 )
 
-// Key identifies a teardown within its namespace.
-type Key string
+// TeardownKey identifies a teardown within its namespace.
+type TeardownKey string
 
 const (
 	rulePrefix       = "rule/"
@@ -24,20 +24,20 @@ const (
 )
 
 // ruleKey includes the rule's source, since two Helm releases may ship the same name.
-func ruleKey(rule *config.Rule, group string) Key {
-	return Key(rulePrefix + rule.Origin.Source + "/" + rule.Name + "/" + group)
+func ruleKey(rule *config.Rule, group string) TeardownKey {
+	return TeardownKey(rulePrefix + rule.Origin.Source + "/" + rule.Name + "/" + group)
 }
 
-func serviceKey(uid types.UID) Key    { return Key(servicePrefix + uid) }
-func ownerKey(uid types.UID) Key      { return Key(ownerPrefix + uid) }
-func foregroundKey(uid types.UID) Key { return Key(foregroundPrefix + uid) }
+func serviceKey(uid types.UID) TeardownKey    { return TeardownKey(servicePrefix + uid) }
+func ownerKey(uid types.UID) TeardownKey      { return TeardownKey(ownerPrefix + uid) }
+func foregroundKey(uid types.UID) TeardownKey { return TeardownKey(foregroundPrefix + uid) }
 
-func (k Key) isRule() bool       { return strings.HasPrefix(string(k), rulePrefix) }
-func (k Key) isForeground() bool { return strings.HasPrefix(string(k), foregroundPrefix) }
+func (k TeardownKey) isRule() bool       { return strings.HasPrefix(string(k), rulePrefix) }
+func (k TeardownKey) isForeground() bool { return strings.HasPrefix(string(k), foregroundPrefix) }
 
-// Record is what a teardown carries from pass to pass. Its JSON is a stored format.
+// Record is what a teardown carries from one reconcile to the next. Its JSON is a stored format.
 type Record struct {
-	Key Key `json:"key"`
+	Key TeardownKey `json:"key"`
 	// Subject is the deleted object that Events are about.
 	Subject ownership.Ref `json:"subject"`
 	Started time.Time     `json:"started"`
@@ -61,7 +61,7 @@ type Record struct {
 	// Stage is the stage in progress and Reached the furthest begun, both from 1.
 	Stage   int `json:"stage,omitempty"`
 	Reached int `json:"reached,omitempty"`
-	// Cut is TimedOutOutcome or ReleasedOutcome once order and hooks have been given up.
+	// Aborted is TimedOutOutcome or ReleasedOutcome once order and hooks have been given up.
 	Aborted Outcome `json:"cut,omitempty"`
 	Lost    bool    `json:"lost,omitempty"`
 	// Disordered is set once it is clear that the pods cannot go in the order asked for.
@@ -77,7 +77,7 @@ type Record struct {
 // Member is a pod's place in a teardown.
 type Member struct {
 	Stage int `json:"stage,omitempty"`
-	// Turn numbers the batches of a stage.
+	// Batch numbers the batches of a stage.
 	Batch int `json:"turn,omitempty"`
 	// Grace pins an override that came from the pod's Knative Service, which goes first.
 	Grace   *config.Grace `json:"grace,omitempty"`

@@ -29,13 +29,13 @@ var jobB = []string{"worker-b", "worker-b-0", "boss-b", "boss-b-0"}
 func TestStagesSpanSeparateDeletesAndShareABudget(t *testing.T) {
 	s := etl(t, "", "grace: 20s,")
 	s.remove("boss-a")
-	s.pass()
+	s.reconcile()
 	s.wait(4 * time.Second)
 	s.remove("worker-a")
-	s.pass("worker-a-0 20s")
+	s.reconcile("worker-a-0 20s")
 	s.wait(16 * time.Second)
 	s.remove("worker-a-0")
-	s.pass("boss-a-0")
+	s.reconcile("boss-a-0")
 	s.remove("boss-a-0")
 	s.over(planner.CompletedOutcome, jobB...)
 	s.mentions(s.told(planner.StageStarted, "boss-a", "boss-a"), "workers of rule etl (job=a) starts, with 4m56s", "boss of rule etl (job=a) starts, with 4m40s")
@@ -45,25 +45,25 @@ func TestStagesSpanSeparateDeletesAndShareABudget(t *testing.T) {
 func TestLivePodsBlockAStageOnlyWhileItSettles(t *testing.T) {
 	s := etl(t, "", "")
 	s.remove("boss-a")
-	s.pass()
+	s.reconcile()
 	s.wait(5 * time.Second)
 	if !s.last.Recheck.Equal(s.Now) {
 		t.Errorf("the next look is at %v, want %v", s.last.Recheck, s.Now)
 	}
-	s.pass("boss-a-0")
+	s.reconcile("boss-a-0")
 	s.survive(append(jobB, "worker-a", "worker-a-0")...)
 }
 
 func TestALaterDeletionGetsABudgetOfItsOwn(t *testing.T) {
 	s := etl(t, "", "")
 	s.remove("worker-a")
-	s.pass("worker-a-0")
+	s.reconcile("worker-a-0")
 	s.restart()
 	s.wait(time.Hour)
 	s.remove("worker-a-0")
 	s.statefulSet("next", keys{"job": "a", "role": "worker"}, 0)
 	s.remove("next", "boss-a")
-	s.pass("next-0")
+	s.reconcile("next-0")
 	s.told(planner.TimedOut)
 }
 
@@ -71,15 +71,15 @@ func TestAHookComesBeforeTheDeleteAndIsNotRepeatedAfterARestart(t *testing.T) {
 	s := etl(t, "", "drain: {port: 80, path: /drain},")
 	worker := s.objects["worker-a-0"]
 	s.remove("worker-a", "boss-a")
-	s.pass("drain worker-a-0")
+	s.reconcile("drain worker-a-0")
 	s.Hooks[worker.UID] = planner.HookResult{Failure: "status 401"}
-	s.pass("drain worker-a-0")
+	s.reconcile("drain worker-a-0")
 	s.mentions(s.told(planner.HookFailed, "worker-a-0"), "status 401")
 	s.Hooks[worker.UID] = planner.HookResult{Drained: true}
-	s.pass("worker-a-0")
+	s.reconcile("worker-a-0")
 	s.objects["worker-a-0"] = worker
 	s.restart()
-	s.pass("worker-a-0")
+	s.reconcile("worker-a-0")
 	s.told(planner.Drained, "worker-a-0")
 }
 
@@ -88,17 +88,17 @@ func TestAKeptServiceOutlivesItsOwnGroup(t *testing.T) {
 	s.add(ownership.Service, "svc-a", keys{"job": "a", "role": "boss"})
 	s.add(ownership.Service, "svc-b", keys{"job": "b", "role": "boss"})
 	s.add(ownership.Service, "unrelated", nil)
-	s.pass("hold svc-a", "hold svc-b")
+	s.reconcile("hold svc-a", "hold svc-b")
 	s.deleteByHand("svc-a", "svc-b")
-	s.pass()
+	s.reconcile()
 	s.remove("worker-a", "boss-a")
-	s.pass("worker-a-0")
+	s.reconcile("worker-a-0")
 	s.Now = s.last.Recheck
-	s.pass("free svc-b")
+	s.reconcile("free svc-b")
 	s.remove("worker-a-0")
-	s.pass("boss-a-0")
+	s.reconcile("boss-a-0")
 	s.remove("boss-a-0")
-	s.pass("free svc-a")
+	s.reconcile("free svc-a")
 	s.survive(append(jobB, "unrelated")...)
 }
 
@@ -107,10 +107,10 @@ func TestFinalizersComeOffWithTheLabel(t *testing.T) {
 	s.Foreground = []schema.GroupKind{ownership.Deployment}
 	s.add(ownership.Service, "svc", keys{"role": "boss"})
 	s.add(ownership.Deployment, "app", nil)
-	s.pass("hold app", "hold svc")
+	s.reconcile("hold app", "hold svc")
 	s.Mode = config.Off
-	s.pass("free app", "free svc")
-	s.pass()
+	s.reconcile("free app", "free svc")
+	s.reconcile()
 	if len(s.last.Finalized) > 0 {
 		t.Errorf("still finalized: %v", s.last.Finalized)
 	}
@@ -121,7 +121,7 @@ func TestARuleOverUnheldPodsIsWarnedOfOnce(t *testing.T) {
 	widget := s.add(schema.GroupKind{Group: "example.com", Kind: "Widget"}, "widget", nil)
 	s.add(ownership.Pod, "x", keys{"job": "a"}, widget)
 	s.add(ownership.Pod, "y", keys{"job": "a"})
-	s.pass()
+	s.reconcile()
 	s.mentions(s.told(planner.NotHeld, "x"), "Widget.example.com")
 }
 
@@ -129,12 +129,12 @@ func TestATeardownThatWasCutShortTakesNoNewcomers(t *testing.T) {
 	s := etl(t, "", "grace: 10m,")
 	s.Policy.OnTimeout = config.TimeoutKill
 	s.remove("worker-a", "boss-a")
-	s.pass("worker-a-0 600s")
+	s.reconcile("worker-a-0 600s")
 	s.wait(5 * time.Minute)
-	s.pass("boss-a-0 1s")
+	s.reconcile("boss-a-0 1s")
 	s.statefulSet("next", keys{"job": "a", "role": "worker"}, 0)
 	s.remove("next")
-	s.pass("next-0 600s")
+	s.reconcile("next-0 600s")
 	s.survive(jobB...)
 }
 
@@ -152,11 +152,11 @@ func TestAnOpenTeardownTakesNoPodOfAnEarlierRule(t *testing.T) {
 			s.statefulSet("web", keys{"part-of": "shop"}, 0)
 			s.statefulSet("db", keys{"part-of": "shop", "app": "db"}, 0, 1)
 			s.remove("web")
-			s.pass("web-0 2s")
+			s.reconcile("web-0 2s")
 			s.setPolicy(keys{"rules": policy})
 			s.restart()
 			s.remove("db")
-			s.pass("drain db-1")
+			s.reconcile("drain db-1")
 			s.survive("db-0", "db-1")
 		})
 	}
@@ -168,6 +168,6 @@ func TestAStageDoesNotSettleForPodsOfAnEarlierRule(t *testing.T) {
 	s.statefulSet("web", keys{"app": "web"}, 0)
 	s.statefulSet("db", keys{"app": "db"}, 0)
 	s.remove("web")
-	s.pass("web-0")
+	s.reconcile("web-0")
 	s.survive("db", "db-0")
 }

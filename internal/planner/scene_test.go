@@ -126,8 +126,8 @@ func (s *scene) restart() {
 	clear(s.Hooks)
 }
 
-// pass plans, requires exactly these actions, and applies them.
-func (s *scene) pass(want ...string) {
+// reconcile plans, requires exactly these actions, and applies them.
+func (s *scene) reconcile(want ...string) {
 	s.t.Helper()
 	absent := map[ownership.Ref]ownership.Absence{}
 	for _, o := range s.objects {
@@ -214,7 +214,7 @@ func (s *scene) mentions(text string, parts ...string) {
 // over requires that a last reconcile ends the only teardown so, and leaves exactly these objects untouched.
 func (s *scene) over(outcome planner.Outcome, survivors ...string) {
 	s.t.Helper()
-	s.pass()
+	s.reconcile()
 	i := slices.IndexFunc(s.events, func(n planner.Event) bool { return n.Reason == planner.TeardownFinished })
 	if i < 0 || s.events[i].Teardown.Outcome != outcome || len(s.Records) > 0 {
 		s.t.Fatalf("want the teardown over as %s; records %+v, notices %+v", outcome, s.Records, s.events)

@@ -58,7 +58,7 @@ func (s *simulation) encode(value any) string {
 	return string(text)
 }
 
-func (s *simulation) pass() { s.passWith(planner.Release{}) }
+func (s *simulation) reconcile() { s.passWith(planner.Release{}) }
 
 func (s *simulation) passWith(release planner.Release) {
 	in := planner.Input{
@@ -79,7 +79,7 @@ func (s *simulation) passWith(release planner.Release) {
 	s.tell("pass: %d deletes, %d drains, %d finalizers, %d records", len(next.Deletes), len(next.Drains), len(next.Finalizers), len(next.Records))
 	s.mustBeSafe(next)
 	s.mustRevise(next.Records)
-	s.onPass(next)
+	s.onReconcile(next)
 	s.noteOutcomes(next)
 	s.syncHooks(next.Drains)
 	s.last, s.lastPass, s.records, s.finalizers, s.recheck, s.awake = next, s.now, next.Records, slices.Clone(next.Finalizers), next.Recheck, false

@@ -38,8 +38,8 @@ type simulation struct {
 	agenda []appointment
 	// flaky lets the hooks of healthy pods fail now and then.
 	flaky bool
-	// onPass sees each plan.
-	onPass func(planner.Plan)
+	// onReconcile sees each plan.
+	onReconcile func(planner.Plan)
 
 	now     time.Time
 	state   ownergraph.State
@@ -63,13 +63,13 @@ type simulatedMeta struct {
 	deletion time.Time
 	grace    int64
 	// teardowns are those that have had the pod.
-	teardowns []planner.Key
+	teardowns []planner.TeardownKey
 }
 
 func newSimulation(t *testing.T, seed uint64, graph *ownergraph.Graph) *simulation {
 	return &simulation{
 		t: t, random: rand.New(rand.NewPCG(seed, 1)), graph: graph, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
-		function: newFunction(), onPass: func(planner.Plan) {},
+		function: newFunction(), onReconcile: func(planner.Plan) {},
 	}
 }
 
@@ -216,7 +216,7 @@ func (s *simulation) turns() (turns []func()) {
 	case len(s.finalizers) > 0:
 		return append(turns, s.sendFinalizer, s.sendFinalizer)
 	case s.awake:
-		return append(turns, s.pass, s.pass)
+		return append(turns, s.reconcile, s.reconcile)
 	default:
 		return turns
 	}

@@ -26,17 +26,17 @@ func TestStatefulSetOrder(t *testing.T) {
 			s := newScene(t, tt.policy)
 			s.statefulSet("db", nil, 10, 9, 11)
 			s.statefulSet("other", nil, 0)
-			s.pass()
+			s.reconcile()
 			s.remove("db")
 			for _, batch := range tt.batches {
-				s.pass(batch...)
+				s.reconcile(batch...)
 				for _, action := range batch {
-					s.pass()
+					s.reconcile()
 					s.restart()
 					s.remove(strings.Fields(action)[0])
 				}
 			}
-			s.pass()
+			s.reconcile()
 			s.told(planner.TeardownStarted, "db")
 			s.told(planner.AlreadyTerminating)
 			s.survive("other", "other-0")
@@ -56,14 +56,14 @@ func deletedDatabase(t *testing.T, policy keys) *scene {
 func TestARestartFinishesAHalfDeletedBatchUnderThePinnedPolicy(t *testing.T) {
 	s := deletedDatabase(t, keys{"statefulset-batch": "2"})
 	unreached := s.objects["db-1"]
-	s.pass("db-2", "db-1")
+	s.reconcile("db-2", "db-1")
 	s.objects["db-1"] = unreached
 	s.remove("db-2")
 	s.restart()
 	s.setPolicy(keys{"statefulset-order": "parallel", "statefulset-grace-period": "0s"})
-	s.pass("db-1")
+	s.reconcile("db-1")
 	s.remove("db-1")
-	s.pass("db-0")
+	s.reconcile("db-0")
 	s.remove("db-0")
 	s.over(planner.CompletedOutcome, "other", "other-0")
 	s.mentions(s.told(planner.Held, "db-0"), "StatefulSet db", "highest ordinal first, 2 at a time", "batch 2", "2026-01-01T00:30:00Z")
@@ -73,11 +73,11 @@ func TestTheBudgetEnds(t *testing.T) {
 	for onTimeout, want := range map[string][]string{"release": {"db-1", "db-0"}, "kill": {"db-1 1s", "db-0 1s"}} {
 		t.Run(onTimeout, func(t *testing.T) {
 			s := deletedDatabase(t, keys{"timeout": "10s", "on-timeout": onTimeout, "statefulset-grace-period": "50s"})
-			s.pass("db-2 50s")
+			s.reconcile("db-2 50s")
 			s.Now = s.last.Recheck.Add(-time.Millisecond)
-			s.pass()
+			s.reconcile()
 			s.wait(time.Millisecond)
-			s.pass(want...)
+			s.reconcile(want...)
 			s.mentions(s.told(planner.TimedOut, "db"), "10s", "Pod/db-1, Pod/db-0")
 			s.remove("db-0", "db-1", "db-2")
 			s.over(planner.TimedOutOutcome, "other", "other-0")
@@ -88,16 +88,16 @@ func TestTheBudgetEnds(t *testing.T) {
 func TestAnOverduePodIsNamedAndNeverForced(t *testing.T) {
 	s := deletedDatabase(t, nil)
 	s.Reaper = true
-	s.pass("db-2")
+	s.reconcile("db-2")
 	s.wait(89 * time.Second)
-	s.pass()
+	s.reconcile()
 	s.Now = s.last.Recheck
-	s.pass("db-1")
+	s.reconcile("db-1")
 	s.remove("db-1")
-	s.pass("db-0")
+	s.reconcile("db-0")
 	s.remove("db-0")
 	s.over(planner.IncompleteOutcome, "other", "other-0")
-	s.pass()
+	s.reconcile()
 	s.told(planner.PodOverdue, "db-2")
 	s.mentions(s.told(planner.TeardownFinished, "db"), "2 pods gone", "still there: Pod/db-2")
 }
@@ -115,7 +115,7 @@ func TestManyOverduePodsShareOneEvent(t *testing.T) {
 	}
 	s.remove("db")
 	s.wait(time.Hour)
-	s.pass()
+	s.reconcile()
 	s.mentions(s.told(planner.PodOverdue, s.Graph.Namespace.Name), "More than 200 pods")
 	if overdue := slices.DeleteFunc(s.last.Spared, func(pod planner.Spared) bool { return !pod.Overdue }); len(overdue) != count {
 		t.Errorf("%d pods are marked overdue, want %d", len(overdue), count)
@@ -125,17 +125,17 @@ func TestManyOverduePodsShareOneEvent(t *testing.T) {
 func TestAReplacement(t *testing.T) {
 	t.Run("waits", func(t *testing.T) {
 		s := deletedDatabase(t, nil)
-		s.pass("db-2")
+		s.reconcile("db-2")
 		s.statefulSet("db", nil, 7)
-		s.pass()
+		s.reconcile()
 		s.told(planner.SuccessorWaiting, "db")
 		s.survive("db", "db-7", "db-0", "db-1", "other", "other-0")
 	})
 	t.Run("releases", func(t *testing.T) {
 		s := deletedDatabase(t, keys{"on-recreate": "release", "statefulset-grace-period": "5s"})
-		s.pass("db-2 5s")
+		s.reconcile("db-2 5s")
 		s.statefulSet("db", nil, 7)
-		s.pass("db-1", "db-0")
+		s.reconcile("db-1", "db-0")
 		s.remove("db-0", "db-1", "db-2")
 		s.over(planner.ReleasedOutcome, "db", "db-7", "other", "other-0")
 	})
@@ -143,12 +143,12 @@ func TestAReplacement(t *testing.T) {
 
 func TestAPodDeletedOutOfTurnBlocksTheNextAndIsReported(t *testing.T) {
 	s := deletedDatabase(t, nil)
-	s.pass("db-2")
+	s.reconcile("db-2")
 	s.deleteByHand("db-0")
 	s.remove("db-2")
-	s.pass()
+	s.reconcile()
 	s.remove("db-0")
-	s.pass("db-1")
+	s.reconcile("db-1")
 	s.remove("db-1")
 	s.over(planner.IncompleteOutcome, "other", "other-0")
 	s.mentions(s.told(planner.AlreadyTerminating, "db-0"), "before its turn")
@@ -158,14 +158,14 @@ func TestAPodDeletedOutOfTurnBlocksTheNextAndIsReported(t *testing.T) {
 func TestModesThatDoNotAct(t *testing.T) {
 	s := deletedDatabase(t, nil)
 	s.Mode = config.Observe
-	s.pass()
-	s.pass()
+	s.reconcile()
+	s.reconcile()
 	s.mentions(s.told(planner.WouldTearDown, "db"), "3 pods, highest ordinal first")
 	if s.Records[0].Stored() {
 		t.Error("an observed teardown would be stored")
 	}
 	s.Mode = config.Off
-	s.pass()
+	s.reconcile()
 	if len(s.Records) > 0 || len(s.events) > 1 {
 		t.Errorf("a namespace without a mode has records %v and notices %v", s.Records, s.events)
 	}
@@ -175,9 +175,9 @@ func TestReleaseLetsOneTeardownGo(t *testing.T) {
 	s := deletedDatabase(t, nil)
 	s.statefulSet("queue", nil, 0, 1, 2, 3)
 	s.remove("queue")
-	s.pass("db-2", "queue-3")
-	s.Release.Teardowns = []planner.Key{s.last.Open[0].Key}
-	s.pass("db-1", "db-0")
+	s.reconcile("db-2", "queue-3")
+	s.Release.Teardowns = []planner.TeardownKey{s.last.Open[0].Key}
+	s.reconcile("db-1", "db-0")
 	s.survive("other", "other-0", "queue-0", "queue-1", "queue-2")
 }
 
@@ -188,20 +188,20 @@ func TestInADeletedNamespaceOnlyOrderedPodsWait(t *testing.T) {
 	s.knativeService("web-a")
 	s.add(ownership.Pod, "bare", nil)
 	s.namespace.Deletion = s.Now
-	s.pass("web-a 1s", "db-2", "bare", "db-0")
+	s.reconcile("web-a 1s", "db-2", "bare", "db-0")
 	s.survive("db", "db-1", "web", "route", "configuration", "revision", "deployment", "replicaset")
 }
 
 func TestAnUnreadableOwnerPausesATeardownAndKeepsItsBudget(t *testing.T) {
 	s := deletedDatabase(t, nil)
-	s.pass("db-2")
+	s.reconcile("db-2")
 	deadline := s.last.Open[0].Deadline
 	s.remove("db-2")
 	s.wait(time.Minute)
 	s.unreadable = true
-	s.pass()
+	s.reconcile()
 	s.unreadable = false
-	s.pass("db-1")
+	s.reconcile("db-1")
 	if got := s.last.Open[0].Deadline; !got.Equal(deadline) {
 		t.Errorf("the deadline moved from %v to %v", deadline, got)
 	}
@@ -213,12 +213,12 @@ func TestARefusedPolicyShortensNoGraceAndKeepsALongerOne(t *testing.T) {
 		s := deletedDatabase(t, keys{"statefulset-grace-period": grace})
 		mended := s.Policy
 		s.Policy = s.Policy.Cautious()
-		s.pass(want[0])
+		s.reconcile(want[0])
 		s.restart()
 		s.Policy = mended
-		s.pass()
+		s.reconcile()
 		s.remove("db-2")
-		s.pass(want[1])
+		s.reconcile(want[1])
 		s.told(planner.AlreadyTerminating)
 		s.survive("db-0", "other", "other-0")
 	}

@@ -17,7 +17,7 @@ func database(t *testing.T, timeout string) *scene {
 	s.statefulSet("db", keys{"app": "db"}, 0, 1, 2)
 	s.statefulSet("live", keys{"app": "db"}, 0)
 	s.remove("db")
-	s.pass("drain db-2")
+	s.reconcile("drain db-2")
 	return s
 }
 
@@ -28,9 +28,9 @@ func (s *scene) fails(pod string) {
 // drains has a pod's hook succeed, and the pod go.
 func (s *scene) drains(pod string) {
 	s.t.Helper()
-	s.pass("drain " + pod)
+	s.reconcile("drain " + pod)
 	s.Hooks[s.objects[pod].UID] = planner.HookResult{Drained: true}
-	s.pass(pod)
+	s.reconcile(pod)
 	s.remove(pod)
 }
 
@@ -48,11 +48,11 @@ func TestAFailingPodCostsOnlyItsOwnDrain(t *testing.T) {
 		t.Run(timeout, func(t *testing.T) {
 			s := database(t, timeout)
 			s.fails("db-2")
-			s.pass("drain db-2")
+			s.reconcile("drain db-2")
 			s.skip(share)
-			s.pass("db-2")
+			s.reconcile("db-2")
 			s.restart()
-			s.pass()
+			s.reconcile()
 			s.remove("db-2")
 			s.drains("db-1")
 			s.drains("db-0")
@@ -68,7 +68,7 @@ func TestAFailingPodCostsOnlyItsOwnDrain(t *testing.T) {
 func TestASlowHookThatAnswersKeepsItsTime(t *testing.T) {
 	s := database(t, "30m")
 	s.fails("db-2")
-	s.pass("drain db-2")
+	s.reconcile("drain db-2")
 	s.Hooks[s.objects["db-2"].UID] = planner.HookResult{}
 	s.wait(29 * time.Minute)
 	s.drains("db-2")
@@ -82,9 +82,9 @@ func TestTheLastPodsHookIsRetriedUntilTheTimeout(t *testing.T) {
 	s.drains("db-2")
 	s.drains("db-1")
 	s.fails("db-0")
-	s.pass("drain db-0")
+	s.reconcile("drain db-0")
 	s.skip(30 * time.Minute)
-	s.pass("db-0")
+	s.reconcile("db-0")
 	s.remove("db-0")
 	s.over(planner.TimedOutOutcome, "live", "live-0")
 }
@@ -97,11 +97,11 @@ func TestAHookThatNeverEnds(t *testing.T) {
 			if onFailure == "hold" {
 				s.fails("worker-a-0")
 			}
-			s.pass("drain worker-a-0")
+			s.reconcile("drain worker-a-0")
 			s.wait(limit - time.Second)
-			s.pass("drain worker-a-0")
+			s.reconcile("drain worker-a-0")
 			s.skip(time.Second)
-			s.pass("worker-a-0", "boss-a-0")
+			s.reconcile("worker-a-0", "boss-a-0")
 			s.mentions(s.events[len(s.events)-1].Message, "worker-a-0 is deleted without having drained")
 			s.told(planner.Drained)
 			s.survive(jobB...)
@@ -117,11 +117,11 @@ func TestContinueContinuesBeforeAStageThatHolds(t *testing.T) {
 	s.statefulSet("db", keys{"app": "db"}, 0)
 	s.statefulSet("live", keys{"app": "db"}, 0)
 	s.remove("web", "db")
-	s.pass("drain web-0")
+	s.reconcile("drain web-0")
 	s.skip(5 * time.Minute)
-	s.pass("web-0", "web-1")
+	s.reconcile("web-0", "web-1")
 	s.restart()
-	s.pass()
+	s.reconcile()
 	s.remove("web-0", "web-1")
 	s.wait(time.Hour)
 	s.drains("db-0")
@@ -135,16 +135,16 @@ func TestAWorkloadThatJoinsLateGetsItsWholeTimeout(t *testing.T) {
 		s.statefulSet(name, keys{"app": name}, 0)
 	}
 	s.remove("a")
-	s.pass("drain a-0")
+	s.reconcile("drain a-0")
 	s.wait(299 * time.Second)
 	s.remove("b")
-	s.pass("drain a-0", "drain b-0")
+	s.reconcile("drain a-0", "drain b-0")
 	s.restart()
 	s.skip(time.Second)
-	s.pass("a-0 1s", "drain b-0")
+	s.reconcile("a-0 1s", "drain b-0")
 	s.remove("a-0")
-	s.pass("drain b-0")
+	s.reconcile("drain b-0")
 	s.skip(299 * time.Second)
-	s.pass("b-0 1s")
+	s.reconcile("b-0 1s")
 	s.survive("live", "live-0")
 }

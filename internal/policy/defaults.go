@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/utils/clock"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
@@ -18,7 +19,10 @@ type Defaults struct {
 	client   *kube.Client
 	settings config.Settings
 	store    *state.Store
+	clock    clock.PassiveClock
 	changed  atomic.Bool
+	// ReadOnly is for a command, which stores nothing.
+	ReadOnly bool
 
 	mu      sync.Mutex
 	read    time.Time
@@ -26,9 +30,9 @@ type Defaults struct {
 }
 
 // NewDefaults reads nothing yet.
-func NewDefaults(client *kube.Client, settings config.Settings) *Defaults {
+func NewDefaults(client *kube.Client, settings config.Settings, clock clock.PassiveClock) *Defaults {
 	store := state.NewStore(client.Core.ConfigMaps(settings.SystemNamespace), settings.SystemNamespace, "")
-	return &Defaults{client: client, settings: settings, store: store}
+	return &Defaults{client: client, settings: settings, store: store, clock: clock}
 }
 
 // Invalidate makes the next Load read again.
@@ -42,7 +46,7 @@ func (d *Defaults) Load(ctx context.Context, notBefore time.Time) (InForce, erro
 	if !d.changed.Swap(false) && d.read.After(notBefore) {
 		return d.inForce, nil
 	}
-	began := time.Now()
+	began := d.clock.Now()
 	if err := d.reload(ctx); err != nil {
 		d.Invalidate()
 		return InForce{}, err
@@ -64,7 +68,10 @@ func (d *Defaults) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.inForce = Merge(configMaps, kept, d.settings.Limits, time.Now())
+	d.inForce = Merge(configMaps, kept, d.settings.Limits, d.clock.Now())
+	if d.ReadOnly {
+		return nil
+	}
 	if err := d.store.SavePolicies(ctx, d.inForce.Kept); err != nil {
 		logging.FromContext(ctx).Errorw("The default policy is in force but could not be stored", "error", err)
 	}

@@ -22,7 +22,7 @@ const deletedGovernsFor = 10 * time.Minute
 type InForce struct {
 	Documents []*config.Document
 	// Kept are the sources of Documents, to be stored for the next Merge.
-	Kept []state.Policy
+	Kept []state.KeptPolicy
 	// Refusals has a PolicyRefused event for each ConfigMap that is not in force as it stands.
 	Refusals []planner.Event
 	// Unsure is set when a refused ConfigMap has no last good content to stand in for it.
@@ -30,18 +30,18 @@ type InForce struct {
 }
 
 // Merge decides what is in force, given the ConfigMaps that exist and what was kept before.
-func Merge(configMaps []corev1.ConfigMap, kept []state.Policy, limits config.Limits, now time.Time) InForce {
+func Merge(configMaps []corev1.ConfigMap, kept []state.KeptPolicy, limits config.Limits, now time.Time) InForce {
 	var f InForce
-	lastGood := map[string]state.Policy{}
+	lastGood := map[string]state.KeptPolicy{}
 	for _, policy := range kept {
 		lastGood[policy.Source.Name] = policy
 	}
 	for i := range configMaps {
 		cm := &configMaps[i]
-		err := f.add(state.Policy{Source: config.Source{Namespace: cm.Namespace, Name: cm.Name, Data: cm.Data}}, limits)
+		err := f.add(state.KeptPolicy{Source: config.Source{Namespace: cm.Namespace, Name: cm.Name, Data: cm.Data}}, limits)
 		if err != nil {
 			previous, ok := lastGood[cm.Name]
-			f.refuse(cm, err, ok && f.add(state.Policy{Source: previous.Source}, limits) == nil)
+			f.refuse(cm, err, ok && f.add(state.KeptPolicy{Source: previous.Source}, limits) == nil)
 		}
 		delete(lastGood, cm.Name)
 	}
@@ -57,7 +57,7 @@ func Merge(configMaps []corev1.ConfigMap, kept []state.Policy, limits config.Lim
 	return f
 }
 
-func (f *InForce) add(policy state.Policy, limits config.Limits) error {
+func (f *InForce) add(policy state.KeptPolicy, limits config.Limits) error {
 	if len(f.Documents) >= config.MaxSources {
 		return fmt.Errorf("a namespace may have at most %d policy ConfigMaps; merge some", config.MaxSources)
 	}

@@ -78,7 +78,7 @@ func (r *reaper) work(ctx context.Context) {
 		if shutDown {
 			return
 		}
-		if err := r.pass(ctx, namespace); err != nil && ctx.Err() == nil {
+		if err := r.reconcile(ctx, namespace); err != nil && ctx.Err() == nil {
 			r.log.Warn("will try again", "namespace", namespace, "error", err)
 			r.queue.AddRateLimited(namespace)
 		} else {
@@ -88,11 +88,11 @@ func (r *reaper) work(ctx context.Context) {
 	}
 }
 
-// pass kills a namespace's overdue pods and queues it for the next deadline.
+// reconcile kills a namespace's overdue pods and queues it for the next deadline.
 // The mode and the time come from one fresh answer of the API server, so a
 // reaper that is cut off kills nothing, and this node's clock is never read.
 // The pods may come from a stale cache: a UID's deadline only ever comes closer.
-func (r *reaper) pass(ctx context.Context, namespace string) error {
+func (r *reaper) reconcile(ctx context.Context, namespace string) error {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 

@@ -11,11 +11,18 @@ import (
 	"teardown/config"
 	"teardown/internal/hook"
 	"teardown/internal/planner"
+	"teardown/internal/report"
 )
 
-// runHooks makes the plan's drains the ones that are running.
-func (r *Runner) runHooks(ctx context.Context, d decision) {
-	teardowns := map[planner.Key]hook.Teardown{}
+// drainer is the function's Drainer.
+type drainer struct {
+	hooks    *hook.Runner
+	reporter *report.Reporter
+	failures map[types.UID]int
+}
+
+func (r *drainer) Sync(ctx context.Context, d *planner.Plan) {
+	teardowns := map[planner.TeardownKey]hook.Teardown{}
 	for i := range d.Records {
 		if record := &d.Records[i]; record.HasHooks() {
 			// A rule's key comes round again.
@@ -31,14 +38,14 @@ func (r *Runner) runHooks(ctx context.Context, d decision) {
 	r.hooks.Sync(wanted)
 }
 
-// hookResults also counts the failures since it was last called.
-func (r *Runner) hookResults() map[types.UID]planner.HookResult {
+// Results also counts the failures since it was last called.
+func (r *drainer) Results() map[types.UID]planner.HookResult {
 	results, failures := map[types.UID]planner.HookResult{}, map[types.UID]int{}
 	for uid, result := range r.hooks.Results() {
 		results[uid] = planner.HookResult{Drained: result.Drained, Failure: result.Failure, FailingSince: result.FailingSince}
 		failures[uid] = result.Failures
-		r.Reporter.HooksFailed(max(result.Failures-r.hookFailures[uid], 0))
+		r.reporter.HooksFailed(max(result.Failures-r.failures[uid], 0))
 	}
-	r.hookFailures = failures
+	r.failures = failures
 	return results
 }

@@ -9,7 +9,6 @@ import (
 
 	"teardown/config"
 	"teardown/internal/hook"
-	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
 
@@ -26,14 +25,14 @@ func (s *secretReads) HookSecret(context.Context, string) (*corev1.Secret, error
 
 func TestEachTeardownOfAKeyReadsTheSecretForItself(t *testing.T) {
 	reads := &secretReads{}
-	r := newRunner(t, emptyCluster(t, nil), ownership.Ref{Name: "shop"})
-	r.hooks = hook.NewPool(reads, config.DefaultLimits()).For(t.Context(), "shop", func() {})
+	r := &drainer{hooks: hook.NewPool(reads, config.DefaultLimits()).For(t.Context(), "shop", func() {})}
+	t.Cleanup(r.hooks.Close)
 	record := planner.Record{Key: "rule/db", Rule: config.Rule{Stages: []config.Stage{{Drain: &config.Hook{}}}}}
-	for _, pass := range []struct{ started, wantReads int }{{1, 1}, {1, 1}, {2, 2}} {
-		record.Started = time.Unix(int64(pass.started), 0)
-		r.runHooks(t.Context(), decision{Plan: planner.Plan{Records: []planner.Record{record}}})
-		if reads.count != pass.wantReads {
-			t.Errorf("%d reads by teardown %d; want %d", reads.count, pass.started, pass.wantReads)
+	for _, step := range []struct{ started, wantReads int }{{1, 1}, {1, 1}, {2, 2}} {
+		record.Started = time.Unix(int64(step.started), 0)
+		r.Sync(t.Context(), &planner.Plan{Records: []planner.Record{record}})
+		if reads.count != step.wantReads {
+			t.Errorf("%d reads by teardown %d; want %d", reads.count, step.started, step.wantReads)
 		}
 	}
 }

@@ -1,5 +1,6 @@
-// Package reconciler makes one reconcile over a namespace: read, plan, store, act, report.
-// When to make the next is its caller's business.
+// Package reconciler brings one namespace a step closer to its plan: load, plan,
+// store, report, act. The function and every command go through the same Reconciler,
+// and differ only in the parts that they give it. When to reconcile is the caller's business.
 package reconciler
 
 import (
@@ -8,225 +9,148 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/pkg/logging"
+	"k8s.io/utils/clock"
 
-	"teardown/config"
-	"teardown/internal/hook"
-	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
-	"teardown/internal/policy"
-	"teardown/internal/report"
 	"teardown/internal/state"
 )
 
-// largeNamespace is the number of objects from which it is cheaper to keep
-// watching a namespace than to list it for every resync and deletion.
-const largeNamespace = 500
-
-// Shared is what the reconciles over all namespaces have in common.
-type Shared struct {
-	Settings config.Settings
-	Client   *kube.Client
-	Defaults *policy.Defaults
-	Hooks    *hook.Pool
-	Reporter *report.Reporter
+// Source is where a reconcile reads a namespace and keeps its records: a Loader, or replay's model.
+type Source interface {
+	Load(ctx context.Context) (planner.Input, error)
+	// Reload returns the input with the policy and the records as they are at this moment.
+	Reload(ctx context.Context, in planner.Input) (planner.Input, error)
+	// Save keeps the plan's records, and takes out of the plan what is unsafe if it cannot.
+	Save(ctx context.Context, plan *planner.Plan) error
 }
 
-// Runner makes the reconciles over one namespace, one at a time.
-type Runner struct {
-	Shared
-	name    string
-	changed func()
-	cache   *kube.Cache
-	store   *state.Store
-	hooks   *hook.Runner
+// Writer changes objects: a kube.Cache, or replay's model.
+type Writer interface {
+	// Delete starts the deletes in order for as long as proceed says so, and returns the result of each that it started.
+	Delete(ctx context.Context, graph *ownership.Graph, deletes []planner.Delete, proceed func() bool) []error
+	Finalize(ctx context.Context, change planner.FinalizerChange) error
+	Relabel(ctx context.Context, service *ownership.Object) error
+}
 
-	// loaded is set once the fields below it have been read.
-	loaded     bool
-	own        policy.InForce
-	policy     config.Policy
-	foreground []schema.GroupKind
-	records    []planner.Record
-	finalized  []schema.GroupKind
+// Drainer runs drain hooks in the background.
+type Drainer interface {
+	Results() map[types.UID]planner.HookResult
+	// Sync makes the plan's drains the ones that are running.
+	Sync(ctx context.Context, plan *planner.Plan)
+}
 
-	backoffs     map[types.UID]*backoff
-	hookFailures map[types.UID]int
+// Observer is told what a reconcile has found and done.
+type Observer interface {
+	Report(ctx context.Context, namespace *ownership.Object, events []planner.Event)
+	Deleted(ctx context.Context, d planner.Delete, err error)
+	Finalized(ctx context.Context, change planner.FinalizerChange, err error)
+}
 
-	// relabelled is when each Service's label was last put right.
+// Reconciler reconciles one namespace. One goroutine may use it at a time. Plan needs
+// only Source and Clock.
+type Reconciler struct {
+	Source   Source
+	Writer   Writer
+	Observer Observer
+	Clock    clock.PassiveClock
+	// Drainer is nil for a command that runs no hooks.
+	Drainer Drainer
+	// Planner is planner.Next, unless a command narrows the plan to what its user asked for.
+	Planner func(planner.Input) planner.Plan
+	// Interrupted, if set, is asked between writes, so that a long run yields to a new deletion.
+	Interrupted func() bool
+
+	backoffs   map[types.UID]*backoff
 	relabelled map[types.UID]time.Time
 }
 
-// Request says what a reconcile is to be made over.
-type Request struct {
-	Namespace *ownership.Object
-	// Reload reads the policy and the stored state even if no teardown begins.
-	Reload bool
-	// Interrupted is asked between deletes, so that a long run yields to a new deletion.
-	Interrupted func() bool
-}
-
-// Result says when the next reconcile is needed.
-type Result struct {
-	// Again asks for it at once: this reconcile changed something, or did not finish.
-	Again bool
-	// Recheck asks for it at a time, or is zero.
-	Recheck time.Time
-	// Busy is set while a teardown is open, or a write is still to be made.
-	Busy bool
-	// Watch is set when the namespace should be followed even while it is not busy.
-	Watch bool
+// Decision is a plan together with what it was made from.
+type Decision struct {
+	Input planner.Input
+	planner.Plan
 	// Cost is the time spent planning.
 	Cost time.Duration
 }
 
-// NewRunner returns the Runner of one namespace, by UID. It calls changed, which
-// must not block, when a hook or a followed object gives cause for a reconcile.
-func NewRunner(ctx context.Context, shared Shared, namespace ownership.Ref, changed func()) *Runner {
-	return &Runner{
-		Shared: shared, name: namespace.Name, changed: changed, relabelled: map[types.UID]time.Time{},
-		cache:    shared.Client.NewCache(namespace.Name, shared.Settings.Kinds),
-		store:    state.NewStore(shared.Client.Core.ConfigMaps(shared.Settings.SystemNamespace), namespace.Name, namespace.UID),
-		hooks:    shared.Hooks.For(ctx, namespace.Name, changed),
-		backoffs: map[types.UID]*backoff{},
+// Result is a decision that has been acted on. Its Recheck allows for writes that are backing off.
+type Result struct {
+	Decision
+	// Again asks for the next reconcile at once: this one changed something, or did not finish.
+	Again bool
+	// Busy is set while a teardown is open, or a write is still to be made.
+	Busy bool
+	// SaveErr did not stop the reconcile: a full store must not strand pods.
+	SaveErr error
+}
+
+// Reconcile takes every open teardown one step further. It waits for no pod and no hook.
+func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
+	d, err := r.Plan(ctx)
+	// A policy that is about to be pinned may have been written a moment before the
+	// delete, and a pod that seems to have been missed may be another replica's work.
+	if err == nil && (d.beginsTeardown() || d.missesPod()) {
+		d, err = r.replan(ctx, d)
 	}
-}
-
-// Follow keeps what the last reconcile read current, until ctx ends or Rest.
-func (r *Runner) Follow(ctx context.Context) { r.cache.Follow(ctx, r.changed) }
-
-// Rest drops the watches and what they fed. The next reconcile lists again.
-func (r *Runner) Rest() { r.cache.Reset() }
-
-// Close ends all that the Runner has running.
-func (r *Runner) Close() {
-	r.Rest()
-	r.hooks.Close()
-	r.Reporter.Holding(r.name, nil)
-}
-
-// Run makes a reconcile. It waits for no pod and no hook.
-func (r *Runner) Run(ctx context.Context, request Request) (Result, error) {
-	d, err := r.decideAndStore(ctx, request)
 	if err != nil {
 		return Result{}, err
 	}
-	r.Reporter.Report(ctx, request.Namespace, d.Events)
-	r.runHooks(ctx, d)
-	result := r.act(ctx, d, request.Interrupted)
-	if config.ModeOf(request.Namespace.Labels).Acts() {
-		r.Reporter.Holding(r.name, d.Open)
-		result.Watch = len(r.finalizerKinds()) > 0
-	} else {
-		r.Reporter.Holding(r.name, nil)
+
+	saveErr := r.Source.Save(ctx, &d.Plan)
+	if errors.Is(saveErr, state.ErrTaken) {
+		if d, err = r.replan(ctx, d); err != nil {
+			return Result{}, err
+		}
+		saveErr = r.Source.Save(ctx, &d.Plan)
 	}
-	result.Watch = result.Watch || len(d.graph.Objects()) >= largeNamespace
-	result.Busy = result.Busy || len(d.Open) > 0 || d.storeErr != nil
-	result.Cost = d.cost
-	if d.storeErr != nil && ctx.Err() == nil {
-		logging.FromContext(ctx).Errorw("Could not store the state; going on from memory, which a restart would lose", "error", d.storeErr)
-		r.Reporter.ReconcileFailed()
+
+	r.Observer.Report(ctx, d.Input.Graph.Namespace, d.Events)
+	if r.Drainer != nil {
+		r.Drainer.Sync(ctx, &d.Plan)
 	}
+	result := r.write(ctx, d)
+	result.Busy, result.SaveErr = result.Busy || len(d.Open) > 0 || saveErr != nil, saveErr
 	return result, nil
 }
 
-// decision is a plan together with what it was made from.
-type decision struct {
-	planner.Plan
-	graph *ownership.Graph
-	cost  time.Duration
-	// storeErr does not stop the reconcile: a full store must not strand pods.
-	storeErr error
-}
-
-func (r *Runner) decideAndStore(ctx context.Context, request Request) (decision, error) {
-	began := time.Now()
-	if request.Reload || !r.loaded || r.store.Behind() {
-		if err := r.reload(ctx, request.Namespace, began.Add(-defaultsMaxAge)); err != nil {
-			return decision{}, err
-		}
-	}
-	d, err := r.decide(ctx, request.Namespace)
-	// A policy that is about to be pinned may have been written a moment before the
-	// delete, and a pod that seems to have been missed may be another replica's work.
-	if err == nil && (r.beginsTeardown(d) || missesPod(d)) {
-		d, err = r.reconsider(ctx, d.graph, began)
-	}
+// Plan is the half of a reconcile that changes nothing.
+func (r *Reconciler) Plan(ctx context.Context) (Decision, error) {
+	in, err := r.Source.Load(ctx)
 	if err != nil {
-		return d, err
+		return Decision{}, err
 	}
-	if d.storeErr = r.store.SaveTeardowns(ctx, d.Records); errors.Is(d.storeErr, state.ErrTaken) {
-		logging.FromContext(ctx).Info("Adopting a teardown that another replica began")
-		if d, err = r.reconsider(ctx, d.graph, began); err != nil {
-			return d, err
-		}
-		d.storeErr = r.store.SaveTeardowns(ctx, d.Records)
-	}
-	r.records = d.Records
-
-	// A kind that could not be listed may still carry our finalizers.
-	r.finalized = slices.DeleteFunc(r.finalized, func(kind schema.GroupKind) bool { return !r.cache.Missed(kind) || slices.Contains(d.Finalized, kind) })
-	r.finalized = append(r.finalized, d.Finalized...)
-	if err := r.store.SaveFinalized(ctx, r.finalized); err != nil {
-		// Without that note, a new finalizer could be forgotten for good.
-		d.Finalizers = slices.DeleteFunc(d.Finalizers, func(change planner.FinalizerChange) bool { return change.Add })
-		d.storeErr = errors.Join(d.storeErr, err)
-	}
-	if r.store.Behind() {
-		r.changed() // the next reconcile takes in what the other writer stored
-	}
-	return d, nil
+	return r.decide(in), nil
 }
 
-// reconsider decides again with the policy and the stored state as they are now.
-func (r *Runner) reconsider(ctx context.Context, graph *ownership.Graph, notBefore time.Time) (decision, error) {
-	kinds, known := r.kindsToRead(), r.records
-	if err := r.reload(ctx, graph.Namespace, notBefore); err != nil {
-		return decision{}, err
-	}
-	// Another replica's record may be of a deletion that the graph does not show yet.
-	same := slices.EqualFunc(known, r.records, func(a, b planner.Record) bool { return a.Started.Equal(b.Started) })
-	if !same || !slices.Equal(kinds, r.kindsToRead()) {
-		return r.decide(ctx, graph.Namespace)
-	}
-	return r.plan(graph), nil
-}
-
-func (r *Runner) decide(ctx context.Context, namespace *ownership.Object) (decision, error) {
-	graph, err := r.cache.Snapshot(ctx, namespace, r.kindsToRead())
+func (r *Reconciler) replan(ctx context.Context, d Decision) (Decision, error) {
+	in, err := r.Source.Reload(ctx, d.Input)
 	if err != nil {
-		return decision{}, err
+		return Decision{}, err
 	}
-	return r.plan(graph), nil
+	return r.decide(in), nil
 }
 
-func (r *Runner) plan(graph *ownership.Graph) decision {
-	in := planner.Input{
-		Now: time.Now(), Graph: graph, Mode: config.ModeOf(graph.Namespace.Labels),
-		Policy: r.policy, Foreground: r.foreground, Kinds: r.Settings.Kinds, Reaper: r.Settings.Reaper,
-		Records: r.records, Hooks: r.hookResults(), Refused: r.refused(),
+func (r *Reconciler) decide(in planner.Input) Decision {
+	in.Now, in.Refused = r.Clock.Now(), r.refused()
+	if r.Drainer != nil {
+		in.Hooks = r.Drainer.Results()
 	}
-	return decision{Plan: planner.Next(in), graph: graph, cost: time.Since(in.Now)}
+	next := r.Planner
+	if next == nil {
+		next = planner.Next
+	}
+	return Decision{Input: in, Plan: next(in), Cost: r.Clock.Since(in.Now)}
 }
 
-func (r *Runner) kindsToRead() []schema.GroupKind {
-	return slices.Concat(r.finalizerKinds(), r.finalized, planner.KindsToRead(r.records))
-}
-
-func (r *Runner) finalizerKinds() []schema.GroupKind {
-	return planner.FinalizerKinds(r.policy, r.foreground)
-}
-
-func (r *Runner) beginsTeardown(d decision) bool {
-	known := make(map[planner.Key]time.Time, len(r.records))
-	for i := range r.records {
-		known[r.records[i].Key] = r.records[i].Started
+func (d Decision) beginsTeardown() bool {
+	known := make(map[planner.TeardownKey]time.Time, len(d.Input.Records))
+	for i := range d.Input.Records {
+		known[d.Input.Records[i].Key] = d.Input.Records[i].Started
 	}
 	return slices.ContainsFunc(d.Open, func(s planner.Status) bool { return !known[s.Key].Equal(s.Started) })
 }
 
-func missesPod(d decision) bool {
-	return slices.ContainsFunc(d.Events, func(n planner.Event) bool { return n.Reason == planner.AlreadyTerminating })
+func (d Decision) missesPod() bool {
+	return slices.ContainsFunc(d.Events, func(e planner.Event) bool { return e.Reason == planner.AlreadyTerminating })
 }

@@ -20,14 +20,12 @@ import (
 const relabelEvery = time.Minute
 
 // relabel puts config.KeepLabel right on Services. The finalizer works without it, so
-// a failure is no setback for the Service's other writes.
+// a failure must not delay the Service's other writes.
 func (w *writes) relabel(ctx context.Context, services []*ownership.Object, proceed func() bool) {
-	maps.DeleteFunc(w.relabelled, func(_ types.UID, at time.Time) bool { return time.Since(at) >= relabelEvery })
+	maps.DeleteFunc(w.relabelled, func(_ types.UID, at time.Time) bool { return w.Clock.Since(at) >= relabelEvery })
 	for _, service := range services {
 		if at, lately := w.relabelled[service.UID]; lately {
-			if next := at.Add(relabelEvery); w.result.Recheck.IsZero() || next.Before(w.result.Recheck) {
-				w.result.Recheck = next
-			}
+			w.recheckAt(at.Add(relabelEvery))
 			continue
 		}
 		if !w.due(service) {
@@ -37,12 +35,12 @@ func (w *writes) relabel(ctx context.Context, services []*ownership.Object, proc
 		if !proceed() {
 			return
 		}
-		err := w.cache.Relabel(ctx, service)
+		err := w.Writer.Relabel(ctx, service)
 		if errors.Is(err, kube.ErrStale) {
 			w.settle(service, err)
 			continue
 		}
-		w.relabelled[service.UID] = time.Now()
+		w.relabelled[service.UID] = w.Clock.Now()
 		if err != nil && service.HasFinalizer(config.KeepFinalizer) {
 			w.events = append(w.events, planner.Event{Reason: planner.NotHeld, Object: service.Ref, Message: fmt.Sprintf(
 				"The label %s could not be put on %s, which would lose its endpoints if deleted in the foreground: %v", config.KeepLabel, service, err)})

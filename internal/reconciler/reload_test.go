@@ -4,25 +4,26 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
 	"teardown/internal/kube/kubetest"
 	"teardown/internal/ownership"
+	"teardown/internal/report"
 	"teardown/internal/state"
 )
 
-func TestPassAfterAConflictTakesInTheOtherWritersWork(t *testing.T) {
+func TestTheReconcileAfterAConflictTakesInTheOtherWritersWork(t *testing.T) {
 	namespace := &ownership.Object{Ref: ownership.Ref{Name: "shop", UID: "shop"}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}}
 	configMaps := kubetest.NewCore().ConfigMaps(config.DefaultSystemNamespace)
-	r, other := newRunner(t, emptyCluster(t, nil), namespace.Ref), state.NewStore(configMaps, "shop", "shop")
-	r.store = state.NewStore(configMaps, "shop", "shop")
-	woken := false
-	r.changed = func() { woken = true }
-	pass := func() {
+	r, other := newLoader(emptyCluster(t, nil), namespace), state.NewStore(configMaps, "shop", "shop")
+	r.Store = state.NewStore(configMaps, "shop", "shop")
+	reconciler := Reconciler{Source: r, Writer: r.Cache, Observer: logged{report.New(kubetest.NewCore(), "", prometheus.NewRegistry(), nil)}, Clock: r.Clock}
+	reconcile := func() {
 		t.Helper()
-		if d, err := r.decideAndStore(t.Context(), Request{Namespace: namespace}); errors.Join(err, d.storeErr) != nil {
-			t.Fatal(err, d.storeErr)
+		if result, err := reconciler.Reconcile(t.Context()); errors.Join(err, result.SaveErr) != nil {
+			t.Fatal(err, result.SaveErr)
 		}
 	}
 	stored := func() []schema.GroupKind {
@@ -33,20 +34,20 @@ func TestPassAfterAConflictTakesInTheOtherWritersWork(t *testing.T) {
 		}
 		return state.Finalized
 	}
-	pass()
+	reconcile()
 	if err := errors.Join(
-		r.store.SaveFinalized(t.Context(), []schema.GroupKind{ownership.Pod}),
+		r.Store.SaveFinalized(t.Context(), []schema.GroupKind{ownership.Pod}),
 		other.SaveFinalized(t.Context(), []schema.GroupKind{ownership.Service}),
 	); err != nil {
 		t.Fatal(err)
 	}
 
-	pass()
-	if kinds := stored(); len(kinds) != 2 || !woken {
-		t.Errorf("stored %v, woken = %v; want both kinds kept until Services have been searched, and another pass", kinds, woken)
+	reconcile()
+	if kinds := stored(); len(kinds) != 2 || !r.Store.Behind() {
+		t.Errorf("stored %v, behind = %v; want both kinds kept until Services have been searched, and another reconcile", kinds, r.Store.Behind())
 	}
-	pass()
-	if kinds := stored(); len(kinds) != 0 || r.store.Behind() {
-		t.Errorf("stored %v, behind = %v; want nothing left, as no Service has a finalizer", kinds, r.store.Behind())
+	reconcile()
+	if kinds := stored(); len(kinds) != 0 || r.Store.Behind() {
+		t.Errorf("stored %v, behind = %v; want nothing left, as no Service has a finalizer", kinds, r.Store.Behind())
 	}
 }

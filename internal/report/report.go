@@ -15,8 +15,8 @@ import (
 	"teardown/internal/planner"
 )
 
-// Result is the start or the end of a teardown. Outcome is empty for the start.
-type Result struct {
+// Milestone is the start or the end of a teardown. Outcome is empty for the start.
+type Milestone struct {
 	Namespace string
 	At        time.Time
 	Message   string
@@ -27,14 +27,14 @@ type Result struct {
 type Reporter struct {
 	*metrics
 	events  *eventWriter
-	results func(Result)
+	results func(Milestone)
 
 	mu      sync.Mutex
 	repeats planner.Repeats
 }
 
 // New returns a Reporter that has to be closed. results must not block.
-func New(events corev1.EventsGetter, systemNamespace string, registry prometheus.Registerer, results func(Result)) *Reporter {
+func New(events corev1.EventsGetter, systemNamespace string, registry prometheus.Registerer, results func(Milestone)) *Reporter {
 	r := &Reporter{metrics: newMetrics(registry), results: results}
 	r.events = newEventWriter(events, systemNamespace, r.forget)
 	return r
@@ -62,7 +62,7 @@ func (r *Reporter) Report(ctx context.Context, namespace *ownership.Object, even
 		r.count(n, now)
 		r.events.add(ctx, pendingEvent{Event: n, namespace: namespace, at: now})
 		if n.Reason == planner.TeardownStarted || n.Reason == planner.TeardownFinished {
-			r.results(Result{Namespace: namespace.Name, At: now, Message: n.Message, Summary: *n.Teardown})
+			r.results(Milestone{Namespace: namespace.Name, At: now, Message: n.Message, Summary: *n.Teardown})
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 func TestEventsBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	cluster, registry := kubetest.NewCore(), prometheus.NewRegistry()
 	var results []planner.Outcome
-	r := New(cluster, "system", registry, func(result Result) { results = append(results, result.Outcome) })
+	r := New(cluster, "system", registry, func(result Milestone) { results = append(results, result.Outcome) })
 	shop := &ownership.Object{Ref: ownership.Ref{Name: "shop"}}
 	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now()}
 	open := planner.Summary{Key: "owner/1", Started: time.Now().Add(-time.Hour)}

@@ -17,7 +17,7 @@ import (
 
 // The labels of a stored ConfigMap.
 const (
-	// kindLabel says what is stored. The fence lets the function write no ConfigMap without it.
+	// kindLabel says what is stored. Our admission policy lets the function write no ConfigMap without it.
 	kindLabel = "teardown.dev/stored"
 	// namespaceLabel says which namespace it is about.
 	namespaceLabel = "teardown.dev/namespace"
@@ -39,8 +39,8 @@ const (
 	finalizersKind kind = "finalizers"
 )
 
-// Policy is the last good content of one policy ConfigMap.
-type Policy struct {
+// KeptPolicy is the last good content of one policy ConfigMap.
+type KeptPolicy struct {
 	Source config.Source `json:"source"`
 	// MissingSince is when the ConfigMap was first found deleted.
 	MissingSince time.Time `json:"missingSince,omitzero"`
@@ -53,7 +53,7 @@ type entry struct {
 	NamespaceUID types.UID `json:"namespaceUID,omitempty"`
 
 	Teardown *planner.Record `json:"teardown,omitempty"`
-	Policy   *Policy         `json:"policy,omitempty"`
+	Policy   *KeptPolicy     `json:"policy,omitempty"`
 	// Finalized lists, as Kind.group, the kinds that may carry a finalizer of ours.
 	Finalized []string `json:"finalized,omitempty"`
 }

@@ -29,7 +29,7 @@ func merge(ours, theirs entry) (merged entry, adds bool) {
 		merged.Finalized = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ours.Finalized, theirs.Finalized))))
 	case !ours.Policy.MissingSince.IsZero():
 		// We only remember the ConfigMap. They may have seen a later content, or its deletion sooner.
-		merged.Policy = &Policy{Source: theirs.Policy.Source, MissingSince: cmp.Or(theirs.Policy.MissingSince, ours.Policy.MissingSince)}
+		merged.Policy = &KeptPolicy{Source: theirs.Policy.Source, MissingSince: cmp.Or(theirs.Policy.MissingSince, ours.Policy.MissingSince)}
 	}
 	return merged, !merged.sameContent(theirs)
 }

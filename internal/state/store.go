@@ -28,7 +28,7 @@ var ErrTaken = errors.New("the teardown has been stored by another replica")
 // State is all that is stored about one namespace.
 type State struct {
 	Teardowns []planner.Record
-	Policies  []Policy
+	Policies  []KeptPolicy
 	Finalized []schema.GroupKind
 }
 
@@ -92,7 +92,7 @@ func pageOf(e entry, resourceVersion string) page {
 
 func (p page) usable() bool { return p.fingerprint != "" }
 
-// NewStore returns the book of a namespace. configMaps are those of the function's own.
+// NewStore returns the store of a namespace. configMaps are those of the function's own.
 func NewStore(configMaps typedcorev1.ConfigMapInterface, namespace string, uid types.UID) *Store {
 	return &Store{configMaps: configMaps, namespace: namespace, uid: uid, pages: map[string]page{}, ended: map[string]entry{}}
 }
@@ -166,7 +166,7 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 }
 
 // SavePolicies stores these policies, and removes the others that were loaded or saved.
-func (b *Store) SavePolicies(ctx context.Context, policies []Policy) error {
+func (b *Store) SavePolicies(ctx context.Context, policies []KeptPolicy) error {
 	return b.save(ctx, policyKind, State{Policies: policies}.entries())
 }
 

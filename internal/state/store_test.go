@@ -79,7 +79,7 @@ func TestAnotherProcessFindsTheStateAndANamesakeDoesNot(t *testing.T) {
 	configMaps := newConfigMaps()
 	want := State{
 		Teardowns: []planner.Record{record(2)},
-		Policies:  []Policy{{Source: config.Source{Namespace: "shop", Name: config.PolicyName, Data: map[string]string{"timeout": "5m"}}}},
+		Policies:  []KeptPolicy{{Source: config.Source{Namespace: "shop", Name: config.PolicyName, Data: map[string]string{"timeout": "5m"}}}},
 		Finalized: []schema.GroupKind{ownership.Deployment, ownership.Service},
 	}
 	first := NewStore(configMaps, "shop", "uid")

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"teardown/config"
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 )
@@ -38,18 +38,18 @@ type Finding struct {
 
 // doctor is one run of the checks.
 type doctor struct {
-	*inspect.Cluster
+	*live.Cluster
 	// namespace is empty for all that have opted in.
 	namespace  string
 	namespaces []*ownership.Object
-	function   inspect.Function
+	function   live.FunctionPods
 
 	check    string
 	findings []Finding
 }
 
 // Check examines the install, and one namespace or, given "", all that have opted in.
-func Check(ctx context.Context, cluster *inspect.Cluster, namespace string) []Finding {
+func Check(ctx context.Context, cluster *live.Cluster, namespace string) []Finding {
 	d := &doctor{Cluster: cluster, namespace: namespace}
 	for _, step := range []struct {
 		name string

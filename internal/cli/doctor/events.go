@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/term"
 )
 
@@ -76,7 +76,7 @@ func (d *doctor) checkEvents(ctx context.Context) error {
 
 // checkEventing looks at the objects that bring events, and reports whether one sends a ping every minute.
 func (d *doctor) checkEventing(ctx context.Context) (pinged bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
 	defer cancel()
 	system := d.Settings.SystemNamespace
 	for _, resource := range []schema.GroupVersionResource{brokers, triggers, apiServerSources, pingSources} {

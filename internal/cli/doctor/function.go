@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 )
@@ -52,7 +52,7 @@ func (d *doctor) scalesToZero(ctx context.Context) bool {
 
 // get returns nil if there is no such object, or no such kind.
 func (d *doctor) get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*unstructured.Unstructured, error) {
-	ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
 	defer cancel()
 	o, err := d.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {

@@ -44,29 +44,29 @@ func (all Mistakes) Error() string {
 // ErrNoPolicy says what a file has to hold to be a policy.
 var ErrNoPolicy = fmt.Errorf("no policy found: it is a ConfigMap named %s, or one labelled %s: \"true\"", config.PolicyName, config.RulesLabel)
 
-func (o Object) isConfigMap() bool { return o.GetAPIVersion() == "v1" && o.GetKind() == "ConfigMap" }
+func (o Manifest) isConfigMap() bool { return o.GetAPIVersion() == "v1" && o.GetKind() == "ConfigMap" }
 
 // IsPolicy reports whether the function would read the object as a policy, or
 // whether it has the label and so was meant to be one.
-func (o Object) IsPolicy() bool {
+func (o Manifest) IsPolicy() bool {
 	label, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "labels", config.RulesLabel)
 	return o.isConfigMap() && (o.GetName() == config.PolicyName || (label != nil && label != "false"))
 }
 
 // LooksLikePolicy reports whether a ConfigMap that is no policy may have been meant as one.
-func (o Object) LooksLikePolicy() bool {
+func (o Manifest) LooksLikePolicy() bool {
 	const typos = 2
 	return o.isConfigMap() && !o.IsPolicy() && len(o.GetName()) < 2*len(config.PolicyName) &&
 		(o.GetName() == "teardown-config" || levenshtein.ComputeDistance(o.GetName(), config.PolicyName) <= typos)
 }
 
 // Title names the object in a sentence.
-func (o Object) Title() string {
+func (o Manifest) Title() string {
 	return o.GetKind() + " " + config.Source{Namespace: o.GetNamespace(), Name: o.GetName()}.String()
 }
 
 // Policy runs the function's own check, after those that the API server would make first.
-func (o Object) Policy(limits config.Limits) (*config.Document, Mistakes) {
+func (o Manifest) Policy(limits config.Limits) (*config.Document, Mistakes) {
 	source, mistakes := o.source()
 	document, err := config.Parse(source, limits)
 	causes := []error{err}
@@ -82,7 +82,7 @@ func (o Object) Policy(limits config.Limits) (*config.Document, Mistakes) {
 	return document, mistakes
 }
 
-func (o Object) source() (source config.Source, mistakes Mistakes) {
+func (o Manifest) source() (source config.Source, mistakes Mistakes) {
 	source = config.Source{Namespace: o.GetNamespace(), Name: o.GetName(), Data: map[string]string{}}
 	label, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "labels", config.RulesLabel)
 	if _, text := label.(string); label != nil && (!text || (label != "true" && source.Name != config.PolicyName)) {
@@ -116,7 +116,7 @@ func (o Object) source() (source config.Source, mistakes Mistakes) {
 }
 
 // lineOf turns a line within a key's value into one of the file.
-func (o Object) lineOf(cause error) int {
+func (o Manifest) lineOf(cause error) int {
 	data := child(o.node, "data")
 	mistake, ok := errors.AsType[*config.Error](cause)
 	if !ok || data == nil {
@@ -146,6 +146,6 @@ func line(node *yaml.Node) int {
 	return node.Line
 }
 
-func (o Object) mistake(line int, format string, args ...any) Mistake {
+func (o Manifest) mistake(line int, format string, args ...any) Mistake {
 	return Mistake{File: o.File, Line: line, Object: o.Title(), Message: fmt.Sprintf(format, args...)}
 }

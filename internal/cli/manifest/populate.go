@@ -69,10 +69,10 @@ type population struct {
 	pods    int
 }
 
-func populate(members []Object) (*population, error) {
+func populate(members []Manifest) (*population, error) {
 	p := &population{}
 	// The last of a UID stands, and so of a name among objects that have none.
-	objects, sources := map[types.UID]*ownership.Object{}, map[types.UID]Object{}
+	objects, sources := map[types.UID]*ownership.Object{}, map[types.UID]Manifest{}
 	for _, member := range members {
 		o, err := ownership.FromUnstructured(member.Unstructured)
 		if err != nil {
@@ -101,7 +101,7 @@ func populate(members []Object) (*population, error) {
 	return p, nil
 }
 
-func (p *population) expand(o *ownership.Object, source Object) error {
+func (p *population) expand(o *ownership.Object, source Manifest) error {
 	var w workload
 	if err := decode(source, &w); err != nil {
 		return err
@@ -148,7 +148,7 @@ func (p *population) expand(o *ownership.Object, source Object) error {
 }
 
 // decode goes by way of JSON, whose errors name the field.
-func decode[T any](o Object, into *T) error {
+func decode[T any](o Manifest, into *T) error {
 	encoded, err := json.Marshal(o.Object)
 	if err == nil {
 		err = json.Unmarshal(encoded, into)

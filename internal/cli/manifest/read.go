@@ -25,8 +25,8 @@ var errNotYAML = errors.New("not YAML")
 
 var apiVersionPattern = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z][a-z0-9-]*$`)
 
-// Object is an object, and where it was read.
-type Object struct {
+// Manifest is an object, and where it was read.
+type Manifest struct {
 	*unstructured.Unstructured
 	File string
 	// node is nil for an object that was read as JSON.
@@ -35,8 +35,8 @@ type Object struct {
 
 // Read reads YAML or JSON files, and such files in directories. It returns the
 // objects of those that it could read, whatever the error.
-func Read(paths []string, stdin io.Reader) ([]Object, error) {
-	var objects []Object
+func Read(paths []string, stdin io.Reader) ([]Manifest, error) {
+	var objects []Manifest
 	var errs []error
 	for _, path := range paths {
 		for _, file := range filesAt(path) {
@@ -64,10 +64,10 @@ func filesAt(path string) []string {
 // file collects the objects of one file.
 type file struct {
 	name    string
-	objects []Object
+	objects []Manifest
 }
 
-func readFile(path string, stdin io.Reader) ([]Object, error) {
+func readFile(path string, stdin io.Reader) ([]Manifest, error) {
 	text, err := ReadText(path, stdin)
 	if err != nil {
 		return nil, err
@@ -181,7 +181,7 @@ func (f *file) add(value any, node *yaml.Node, list *unstructured.Unstructured) 
 		if err := checkType(u); err != nil {
 			return err
 		}
-		f.objects = append(f.objects, Object{Unstructured: u, File: f.name, node: node})
+		f.objects = append(f.objects, Manifest{Unstructured: u, File: f.name, node: node})
 		return nil
 	default:
 		return errors.New("not a Kubernetes object")

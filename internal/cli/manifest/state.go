@@ -23,8 +23,8 @@ var shortNames = map[string]schema.GroupKind{
 	"ksvc": ownership.KnativeService, "kservice": ownership.KnativeService, "rev": ownership.Revision, "rt": ownership.Route, "cfg": ownership.Configuration,
 }
 
-// State is one namespace, as files describe it.
-type State struct {
+// Snapshot is one namespace, as files describe it.
+type Snapshot struct {
 	// Input has no time yet.
 	planner.Input
 	// Notes say what had to be assumed.
@@ -32,26 +32,26 @@ type State struct {
 }
 
 // Options say how to read files as a State.
-type Options struct {
+type Selection struct {
 	// Namespace is the one to pick. Empty means the only one that the files have.
 	Namespace string
 	// Fallback is the namespace of files that name none, or several.
 	Fallback string
 	Settings config.Settings
 	// Policy, if there is any, replaces the namespace's ConfigMaps, whatever namespace it names.
-	Policy []Object
+	Policy []Manifest
 }
 
-// NewState picks one namespace's objects, and adds the pods that mere manifests
+// NewSnapshot picks one namespace's objects, and adds the pods that mere manifests
 // would get. An object that names no namespace is in that one.
-func NewState(objects []Object, options Options) (*State, error) {
+func NewSnapshot(objects []Manifest, options Selection) (*Snapshot, error) {
 	name, err := pickNamespace(objects, options)
 	if err != nil {
 		return nil, err
 	}
-	s := &State{Input: planner.Input{Kinds: options.Settings.Kinds}}
+	s := &Snapshot{Input: planner.Input{Kinds: options.Settings.Kinds}}
 	self := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: name}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}}
-	var members, own, defaults []Object
+	var members, own, defaults []Manifest
 	for _, o := range objects {
 		switch here := cmp.Or(o.GetNamespace(), name) == name; {
 		case o.GroupVersionKind().GroupKind() == ownership.Namespace:
@@ -89,7 +89,7 @@ func NewState(objects []Object, options Options) (*State, error) {
 	return s, nil
 }
 
-func pickNamespace(objects []Object, options Options) (string, error) {
+func pickNamespace(objects []Manifest, options Selection) (string, error) {
 	// The workloads' namespaces count for more than a policy's, or one that is only declared.
 	occupied, mentioned := map[string]bool{}, map[string]bool{}
 	for _, o := range objects {
@@ -122,7 +122,7 @@ func pickNamespace(objects []Object, options Options) (string, error) {
 	}
 }
 
-func replacePolicy(recordedDefaults []Object, options Options) (own, defaults []Object) {
+func replacePolicy(recordedDefaults []Manifest, options Selection) (own, defaults []Manifest) {
 	for _, o := range options.Policy {
 		if o.GetNamespace() == options.Settings.SystemNamespace {
 			defaults = append(defaults, o)
@@ -136,9 +136,9 @@ func replacePolicy(recordedDefaults []Object, options Options) (own, defaults []
 	return own, defaults
 }
 
-func resolve(defaults, own []Object, limits config.Limits) (config.Policy, error) {
+func resolve(defaults, own []Manifest, limits config.Limits) (config.Policy, error) {
 	var mistakes Mistakes
-	parse := func(objects []Object) []*config.Document {
+	parse := func(objects []Manifest) []*config.Document {
 		// The last of a name stands, as it would after kubectl apply.
 		byName := map[string]*config.Document{}
 		for _, o := range objects {
@@ -163,7 +163,7 @@ func isOfKind(o *ownership.Object, typed schema.GroupKind) bool {
 }
 
 // Find returns the object that a user has named.
-func (s *State) Find(kind, name string) (*ownership.Object, error) {
+func (s *Snapshot) Find(kind, name string) (*ownership.Object, error) {
 	var found []*ownership.Object
 	for _, o := range append([]*ownership.Object{s.Graph.Namespace}, s.Graph.Objects()...) {
 		if o.Name == name && isOfKind(o, schema.ParseGroupKind(kind)) {
@@ -178,7 +178,7 @@ func (s *State) Find(kind, name string) (*ownership.Object, error) {
 }
 
 // Roots returns the objects that have dependents and no owner: what an uninstall deletes.
-func (s *State) Roots() []*ownership.Object {
+func (s *Snapshot) Roots() []*ownership.Object {
 	return slices.DeleteFunc(slices.Clone(s.Graph.Objects()), func(o *ownership.Object) bool {
 		return len(o.Owners) > 0 || len(s.Graph.Dependents(o.UID)) == 0
 	})

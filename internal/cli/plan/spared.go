@@ -17,15 +17,15 @@ import (
 func (p *previewer) spare(aside []planner.Spared, open []planner.Status) {
 	for _, spared := range aside {
 		if p.owned[spared.Pod.UID] {
-			p.Spared = append(p.Spared, Spared{Name: spared.Pod.Name, Reason: spared.Reason})
+			p.Spared = append(p.Spared, Survivor{Name: spared.Pod.Name, Reason: spared.Reason})
 		}
 	}
 	for _, o := range p.in.Graph.Objects() {
 		if o.IsPod() && !p.cascade.WillBeDeleted(o) && (p.owned[o.UID] || p.looksRelated(o, open)) {
-			p.Spared = append(p.Spared, Spared{Name: o.Name, Reason: p.whyAlive(o)})
+			p.Spared = append(p.Spared, Survivor{Name: o.Name, Reason: p.whyAlive(o)})
 		}
 	}
-	slices.SortStableFunc(p.Spared, func(a, b Spared) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(p.Spared, func(a, b Survivor) int { return strings.Compare(a.Name, b.Name) })
 }
 
 func (p *previewer) looksRelated(pod *ownership.Object, open []planner.Status) bool {

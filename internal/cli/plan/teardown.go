@@ -11,12 +11,12 @@ import (
 	"teardown/internal/planner"
 )
 
-func (p *previewer) teardown(s *planner.Status) Teardown {
-	t := Teardown{Name: s.Title, Settings: p.settings(s), Stages: []Stage{}}
+func (p *previewer) teardown(s *planner.Status) PlannedTeardown {
+	t := PlannedTeardown{Name: s.Title, Settings: p.settings(s), Stages: []PlannedStage{}}
 	for _, pod := range s.Remaining {
 		if len(t.Stages) == 0 || t.Stages[len(t.Stages)-1].Name != pod.Stage.Name {
 			stage := pod.Stage
-			t.Stages = append(t.Stages, Stage{Name: stage.Name, Order: stage.Order, Batch: stage.Batch, Grace: stage.Grace, Drain: stage.Drain, From: place(stage.Origin)})
+			t.Stages = append(t.Stages, PlannedStage{Name: stage.Name, Order: stage.Order, Batch: stage.Batch, Grace: stage.Grace, Drain: stage.Drain, From: place(stage.Origin)})
 		}
 		last := &t.Stages[len(t.Stages)-1]
 		last.Pods = append(last.Pods, describePod(s, pod))
@@ -24,8 +24,8 @@ func (p *previewer) teardown(s *planner.Status) Teardown {
 	return t
 }
 
-func describePod(s *planner.Status, member planner.PodStatus) Pod {
-	pod := Pod{Name: member.Pod.Name, Batch: member.Batch + 1, GraceSeconds: member.Pod.Grace, GraceFrom: "the pod's own"}
+func describePod(s *planner.Status, member planner.PodStatus) PlannedPod {
+	pod := PlannedPod{Name: member.Pod.Name, Batch: member.Batch + 1, GraceSeconds: member.Pod.Grace, GraceFrom: "the pod's own"}
 	switch seconds, set := member.Grace.Seconds(); {
 	case member.Pod.Terminating():
 		pod.GraceFrom = "already terminating"

@@ -47,7 +47,7 @@ func (p Preview) Text() []string {
 	return lines
 }
 
-func (s Stage) text(number int) []string {
+func (s PlannedStage) text(number int) []string {
 	heading := fmt.Sprintf("  Stage %d, %s: %s", number, s.Name, planner.DescribeStage(config.Stage{Order: s.Order, Batch: s.Batch, Grace: s.Grace, Drain: s.Drain}))
 	if s.From != "" {
 		heading += " (" + s.From + ")"

@@ -26,12 +26,12 @@ const (
 // epoch starts a recording that has no times.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// Event is one recorded event.
-type Event struct {
+// Change is one recorded event.
+type Change struct {
 	At time.Time
 	// Namespace is empty for a ping.
 	Namespace string
-	// Wakes is set when the function would look at the namespace because of it.
+	// Wakes is set when the function would reconcile the namespace because of it.
 	Wakes bool
 	// Object is nil for an event that is about none.
 	Object *ownership.Object
@@ -42,23 +42,23 @@ type Event struct {
 }
 
 // prepare returns the namespace's events in order, each with a time, and at least one.
-func (c *cluster) prepare(all []Event) []Event {
-	events := slices.DeleteFunc(slices.Clone(all), func(e Event) bool { return e.Object != nil && e.Namespace != c.namespace.Name })
+func (c *cluster) prepare(all []Change) []Change {
+	events := slices.DeleteFunc(slices.Clone(all), func(e Change) bool { return e.Object != nil && e.Namespace != c.namespace.Name })
 	if other := len(all) - len(events); other > 0 {
 		c.note(fmt.Sprintf("%d of the %d events are not about namespace %s, and are left out.", other, len(all), c.namespace.Name))
 	}
 	if len(events) == 0 {
-		return []Event{{At: epoch}}
+		return []Change{{At: epoch}}
 	}
 	last := epoch
-	if i := slices.IndexFunc(events, func(e Event) bool { return !e.At.IsZero() }); i >= 0 {
+	if i := slices.IndexFunc(events, func(e Change) bool { return !e.At.IsZero() }); i >= 0 {
 		last = events[i].At
 	}
 	for i := range events {
 		events[i].At = cmp.Or(events[i].At, last)
 		last = events[i].At
 	}
-	slices.SortStableFunc(events, func(a, b Event) int { return a.At.Compare(b.At) })
+	slices.SortStableFunc(events, func(a, b Change) int { return a.At.Compare(b.At) })
 	for i := range events {
 		for j := i; j > max(0, i-maxOvertaken) && events[j].At.Sub(events[j-1].At) < maxSkew && writtenBefore(events[j], events[j-1]); j-- {
 			events[j], events[j-1] = events[j-1], events[j]
@@ -68,7 +68,7 @@ func (c *cluster) prepare(all []Event) []Event {
 	return events
 }
 
-func writtenBefore(a, b Event) bool {
+func writtenBefore(a, b Change) bool {
 	if a.Object == nil || b.Object == nil || a.Object.UID == b.Object.UID {
 		return false
 	}
@@ -77,8 +77,8 @@ func writtenBefore(a, b Event) bool {
 }
 
 // stopTimes finds the pods that exited of their own accord, and how long they took.
-func stopTimes(events []Event) map[types.UID]time.Duration {
-	told, took := map[types.UID]Event{}, map[types.UID]time.Duration{}
+func stopTimes(events []Change) map[types.UID]time.Duration {
+	told, took := map[types.UID]Change{}, map[types.UID]time.Duration{}
 	for _, e := range events {
 		if e.Object == nil || !e.Object.IsPod() || !e.Object.Terminating() {
 			continue
@@ -95,8 +95,8 @@ func stopTimes(events []Event) map[types.UID]time.Duration {
 
 // hear applies what someone outside did. A recording also holds what the collector
 // and the function made of that, which the simulation works out for itself, perhaps
-// under another policy. So an event about what is willBeDeleted anyway changes nothing.
-func (c *cluster) hear(e Event) (news bool) {
+// under another policy. So an event about what will be deleted anyway changes nothing.
+func (c *cluster) hear(e Change) (news bool) {
 	woken := e.Wakes && !c.awake
 	c.awake = c.awake || e.Wakes
 	if e.Object == nil || c.isGone(e.Object.UID) {
@@ -143,7 +143,7 @@ func (c *cluster) isGone(uid types.UID) bool {
 	return uid != "" && (c.goneUIDs[uid] || c.goneUIDs[c.aliases[uid]])
 }
 
-func (c *cluster) hearOfNamespace(e Event) {
+func (c *cluster) hearOfNamespace(e Change) {
 	after := *c.namespace
 	// A state without a namespace stands for one in enforce, whatever it really was.
 	if !manifest.MadeUp(after.UID) && !e.NameOnly {
@@ -157,7 +157,7 @@ func (c *cluster) hearOfNamespace(e Event) {
 }
 
 // hearOfStranger takes in a new object, or the end of an owner that the state lacks.
-func (c *cluster) hearOfStranger(e Event) {
+func (c *cluster) hearOfStranger(e Change) {
 	o := *e.Object
 	if !e.Gone && !o.Terminating() {
 		// What has an owner that is gone here, or a namesake that was made up, belongs to the recorded run alone.
@@ -183,7 +183,7 @@ func (c *cluster) hearOfStranger(e Event) {
 	}
 }
 
-func (c *cluster) hearOfDeletion(known *ownership.Object, e Event) {
+func (c *cluster) hearOfDeletion(known *ownership.Object, e Change) {
 	after := *known
 	after.Deletion = c.in.Now
 	// Our finalizers are as the replayed policy has them, and the rest as recorded.
@@ -213,7 +213,7 @@ func (c *cluster) hearOfDeletion(known *ownership.Object, e Event) {
 }
 
 // hearOfFinalizers lets other parties' finalizers come off when they did in the recording.
-func (c *cluster) hearOfFinalizers(known *ownership.Object, e Event) {
+func (c *cluster) hearOfFinalizers(known *ownership.Object, e Change) {
 	for _, name := range known.Finalizers {
 		if !modelled(name) && (e.Gone || (!e.NameOnly && !e.Object.HasFinalizer(name))) {
 			c.log(Action{Action: Heard, Message: "lost the finalizer " + name}, known.Ref)

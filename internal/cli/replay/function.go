@@ -1,67 +1,106 @@
 package replay
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/config"
 	"teardown/internal/cli/plan"
+	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
 
-// pass is the function's part. It reports whether anything changed.
-func (c *cluster) pass() bool {
+// reconcile is the function's part. It reports whether anything changed.
+func (c *cluster) reconcile(ctx context.Context) bool {
 	if !c.awake && (c.due.IsZero() || c.in.Now.Before(c.due)) {
 		return false
 	}
-	c.graph()
-	next := planner.Next(c.in)
-	c.in.Records, c.due = next.Records, next.Recheck
-	for _, event := range c.repeats.News(c.namespace.Name, next.Events, c.in.Now) {
-		// The timeline itself shows who waits.
-		if event.Reason != planner.Held {
-			c.log(Action{Action: Report, Reason: event.Reason, Message: event.Message}, event.Object)
-		}
-	}
-	started := c.startHooks(next.Drains)
-	for _, d := range next.Deletes {
-		c.delete(Delete, d.Object, d.Grace, d.Propagation)
-	}
-	for _, change := range next.Finalizers {
-		c.finalize(change)
-	}
-	changed := started || len(next.Deletes)+len(next.Finalizers) > 0
-	c.awake = changed || len(next.Open) > 0 || !next.Recheck.IsZero()
+	running := maps.Clone(c.drains)
+	result, _ := c.reconciler.Reconcile(ctx) // the model has no read that can fail
+	changed := result.Again || !maps.Equal(running, c.drains)
+	c.due, c.awake = result.Recheck, changed || result.Busy || !result.Recheck.IsZero()
 	return changed
 }
 
-func (c *cluster) startHooks(drains []planner.Drain) (started bool) {
-	wanted := map[types.UID]bool{}
-	for _, drain := range drains {
-		wanted[drain.Pod.UID] = true
-		if _, running := c.drains[drain.Pod.UID]; !running {
-			started, c.drains[drain.Pod.UID] = true, c.in.Now.Add(c.options.DrainTime)
-			c.log(Action{Action: Drain, Message: plan.DescribeHook(drain.Hook)}, drain.Pod.Ref)
-		}
-	}
-	maps.DeleteFunc(c.drains, func(uid types.UID, _ time.Time) bool { return !wanted[uid] })
-	return started
+// function is the model as the reconciler sees it: its clock, source, writer, drainer and observer.
+type function struct{ *cluster }
+
+func (f function) Now() time.Time                  { return f.in.Now }
+func (f function) Since(t time.Time) time.Duration { return f.in.Now.Sub(t) }
+
+func (f function) Load(context.Context) (planner.Input, error) {
+	f.graph()
+	return f.in, nil
 }
 
-func (c *cluster) finalize(change planner.FinalizerChange) {
-	// A write of the same reconcile makes this one conflict, and the next reconcile plans it again.
-	if c.objects[change.Object.UID] != change.Object {
-		return
+func (function) Reload(_ context.Context, in planner.Input) (planner.Input, error) { return in, nil }
+
+func (f function) Save(_ context.Context, next *planner.Plan) error {
+	f.in.Records = next.Records
+	return nil
+}
+
+func (f function) Report(_ context.Context, namespace *ownership.Object, events []planner.Event) {
+	for _, event := range f.repeats.News(namespace.Name, events, f.in.Now) {
+		// The timeline itself shows who waits.
+		if event.Reason != planner.Held {
+			f.log(Action{Action: Report, Reason: event.Reason, Message: event.Message}, event.Object)
+		}
 	}
-	if !change.Add {
-		c.log(Action{Action: RemoveFinalizer, Finalizer: change.Finalizer}, change.Object.Ref)
-		c.dropFinalizer(change.Object, change.Finalizer)
-		return
+}
+
+// The model logs each write as it makes it.
+func (function) Deleted(context.Context, planner.Delete, error)            {}
+func (function) Finalized(context.Context, planner.FinalizerChange, error) {}
+
+func (f function) Results() map[types.UID]planner.HookResult { return f.in.Hooks }
+
+func (f function) Sync(_ context.Context, next *planner.Plan) {
+	wanted := map[types.UID]bool{}
+	for _, drain := range next.Drains {
+		wanted[drain.Pod.UID] = true
+		if _, running := f.drains[drain.Pod.UID]; !running {
+			f.drains[drain.Pod.UID] = f.in.Now.Add(f.options.DrainTime)
+			f.log(Action{Action: Drain, Message: plan.DescribeHook(drain.Hook)}, drain.Pod.Ref)
+		}
 	}
-	c.log(Action{Action: AddFinalizer, Finalizer: change.Finalizer}, change.Object.Ref)
-	after := *change.Object
-	after.Finalizers = append(slices.Clip(after.Finalizers), change.Finalizer)
-	c.put(&after)
+	maps.DeleteFunc(f.drains, func(uid types.UID, _ time.Time) bool { return !wanted[uid] })
+}
+
+func (f function) Delete(_ context.Context, _ *ownership.Graph, deletes []planner.Delete, _ func() bool) []error {
+	for _, d := range deletes {
+		f.delete(Delete, d.Object, d.Grace, d.Propagation)
+	}
+	return make([]error, len(deletes))
+}
+
+func (f function) Finalize(_ context.Context, change planner.FinalizerChange) error {
+	switch {
+	case f.objects[change.Object.UID] != change.Object:
+		// A write of the same reconcile makes this one conflict, and the next plans it again.
+	case change.Add:
+		f.log(Action{Action: AddFinalizer, Finalizer: change.Finalizer}, change.Object.Ref)
+		after := *change.Object
+		after.Finalizers = append(slices.Clip(after.Finalizers), change.Finalizer)
+		f.put(&after)
+	default:
+		f.log(Action{Action: RemoveFinalizer, Finalizer: change.Finalizer}, change.Object.Ref)
+		f.dropFinalizer(change.Object, change.Finalizer)
+	}
+	return nil
+}
+
+func (f function) Relabel(_ context.Context, service *ownership.Object) error {
+	after := *service
+	after.Labels = map[string]string{}
+	maps.Copy(after.Labels, service.Labels)
+	if delete(after.Labels, config.KeepLabel); service.HasFinalizer(config.KeepFinalizer) {
+		after.Labels[config.KeepLabel] = string(service.UID)
+	}
+	f.put(&after)
+	return nil
 }

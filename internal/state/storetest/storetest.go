@@ -42,7 +42,7 @@ func TwoWriters(t *testing.T, configMaps corev1.ConfigMapInterface) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newWriter(t, configMaps, name), newWriter(t, configMaps, name)
-			a.State = state.State{Teardowns: []planner.Record{record(0)}, Policies: []state.Policy{policy("1m")}, Finalized: []schema.GroupKind{ownership.Service}}
+			a.State = state.State{Teardowns: []planner.Record{record(0)}, Policies: []state.KeptPolicy{policy("1m")}, Finalized: []schema.GroupKind{ownership.Service}}
 			a.save()
 			b.reload()
 			run(a, b)
@@ -191,8 +191,8 @@ func record(minute int) planner.Record {
 	return planner.Record{Key: "rule/db", Started: start(minute), Revision: 1, Pods: map[types.UID]planner.Member{"0": {}, "1": {}, "2": {}, "3": {}}}
 }
 
-func policy(timeout string) state.Policy {
-	return state.Policy{Source: config.Source{Name: config.PolicyName, Data: map[string]string{"timeout": timeout}}}
+func policy(timeout string) state.KeptPolicy {
+	return state.KeptPolicy{Source: config.Source{Name: config.PolicyName, Data: map[string]string{"timeout": timeout}}}
 }
 
 func drained(record planner.Record) []types.UID {

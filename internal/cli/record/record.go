@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/pager"
 
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -27,7 +27,7 @@ import (
 
 // Recorder has read a namespace's state, and can follow it from exactly there.
 type Recorder struct {
-	*inspect.Namespace
+	*live.Namespace
 	// State is a List, as kubectl get prints one.
 	State *unstructured.UnstructuredList
 	// Warnings say what the caller's rights left out.
@@ -39,7 +39,7 @@ type Recorder struct {
 }
 
 // Start reads the state.
-func Start(ctx context.Context, namespace *inspect.Namespace) (*Recorder, error) {
+func Start(ctx context.Context, namespace *live.Namespace) (*Recorder, error) {
 	in, err := namespace.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func (r *Recorder) list(ctx context.Context, resource kube.Resource) error {
 		stream.Namespace = r.Name
 	}
 	return pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+		ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
 		defer cancel()
 		page, err := r.Dynamic.Resource(resource.Path).Namespace(stream.Namespace).List(ctx, options)
 		if err == nil && page.GetContinue() == "" {

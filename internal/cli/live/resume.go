@@ -1,4 +1,4 @@
-package inspect
+package live
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 )
 
 // History is what the function's Events tell of the latest run of each teardown.
-type History map[planner.Key]*Run
+type History map[planner.TeardownKey]*Run
 
 // Run is one run of a teardown.
 type Run struct {
@@ -27,37 +27,39 @@ type Run struct {
 	Warnings          []string
 }
 
-// Resume adds to the input a record of each teardown whose own is not stored, or
+// resume adds to the input a record of each teardown whose own is not stored, or
 // not for the caller to read. Without one the planner would take it to start now,
 // and would pass over one whose pods are all terminating.
-func (n *Namespace) Resume(ctx context.Context, in planner.Input) (planner.Input, History, error) {
+func (n *Namespace) resume(ctx context.Context, in planner.Input) (planner.Input, error) {
 	probe := in
 	probe.Mode = config.Observe
 	found := planner.Next(probe).Records
 	if len(found) == 0 {
-		return in, nil, nil
+		return in, nil
 	}
 	events, err := n.events(ctx, in.Graph.NamespaceTerminating())
 	if err != nil {
-		return in, nil, err
+		return in, err
 	}
-	history := historyOf(events)
+	n.History, n.Unstarted = historyOf(events), map[planner.TeardownKey]bool{}
 	in.Records = slices.Clone(in.Records)
 	for _, record := range found {
 		if slices.ContainsFunc(in.Records, func(stored planner.Record) bool { return stored.Key == record.Key }) {
 			continue
 		}
-		if run := history[record.Key]; run != nil && !run.Finished {
+		if run := n.History[record.Key]; run != nil && !run.Finished {
 			record.Started, record.Rule.Timeout.Duration = run.Started, run.Deadline.Sub(run.Started)
 			if run.Subject.Name != "" {
 				record.Subject = run.Subject
 			}
+		} else {
+			n.Unstarted[record.Key] = true
 		}
 		// As if stored, so that its pods stay with it.
 		record.Revision = 1
 		in.Records = append(in.Records, record)
 	}
-	return in, history, nil
+	return in, nil
 }
 
 func (n *Namespace) events(ctx context.Context, terminating bool) ([]corev1.Event, error) {
@@ -77,7 +79,7 @@ func (n *Namespace) events(ctx context.Context, terminating bool) ([]corev1.Even
 			events = append(events, list.Items...)
 		case !apierrors.IsForbidden(err):
 			return nil, fmt.Errorf("listing Events: %w", err)
-		case n.Store == nil:
+		case n.loader.Forbidden.Records:
 			n.note("You may not list the Events of %s, so deadlines may be unknown.", place)
 		}
 	}
@@ -89,7 +91,7 @@ func historyOf(events []corev1.Event) History {
 	history := History{}
 	for i := range events {
 		e := &events[i]
-		key := planner.Key(e.Annotations[report.KeyAnnotation])
+		key := planner.TeardownKey(e.Annotations[report.KeyAnnotation])
 		started, startedErr := time.Parse(time.RFC3339Nano, e.Annotations[report.StartedAnnotation])
 		deadline, deadlineErr := time.Parse(time.RFC3339Nano, e.Annotations[report.DeadlineAnnotation])
 		if startedErr != nil || deadlineErr != nil {

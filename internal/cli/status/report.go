@@ -1,6 +1,8 @@
-package inspect
+// Package status tells which teardowns are open, for `teardown status`, `wait` and `delete`. It changes nothing.
+package status
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,40 +12,42 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
+	"teardown/internal/cli/live"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/reconciler"
 )
 
 // Report is the open teardowns of a scope. Its JSON is the output of `teardown status`.
 type Report struct {
-	Teardowns []Teardown `json:"teardowns"`
+	Teardowns []OpenTeardown `json:"teardowns"`
 	// Spared are the pods that are going, and that no teardown touches or waits for.
-	Spared []Spared `json:"spared,omitempty"`
-	Notes  []string `json:"notes,omitempty"`
+	Spared []SparedPod `json:"spared,omitempty"`
+	Notes  []string    `json:"notes,omitempty"`
 
 	// Owner is the object that has the name of the scope's owner now, if any has.
 	Owner *ownership.Object `json:"-"`
-	// Undoomed counts the scope's pods whose owners have yet to let go.
-	Undoomed int `json:"-"`
+	// NotYetEligible counts the scope's pods whose owners have yet to let go.
+	NotYetEligible int `json:"-"`
 }
 
-// Teardown is one open teardown.
-type Teardown struct {
-	Namespace string        `json:"namespace"`
-	Name      string        `json:"name"`
-	Key       planner.Key   `json:"key"`
-	Subject   ownership.Ref `json:"subject"`
-	Stage     string        `json:"stage,omitempty"`
-	WaitsFor  string        `json:"waitsFor"`
+// OpenTeardown is one open teardown.
+type OpenTeardown struct {
+	Namespace string              `json:"namespace"`
+	Name      string              `json:"name"`
+	Key       planner.TeardownKey `json:"key"`
+	Subject   ownership.Ref       `json:"subject"`
+	Stage     string              `json:"stage,omitempty"`
+	WaitsFor  string              `json:"waitsFor"`
 	// Started and Deadline are zero until the function has taken the teardown up.
-	Started  time.Time `json:"started,omitzero"`
-	Deadline time.Time `json:"deadline,omitzero"`
-	Pods     []Pod     `json:"pods"`
-	Warnings []string  `json:"warnings,omitempty"`
+	Started  time.Time      `json:"started,omitzero"`
+	Deadline time.Time      `json:"deadline,omitzero"`
+	Pods     []RemainingPod `json:"pods"`
+	Warnings []string       `json:"warnings,omitempty"`
 }
 
-// Pod is a pod that a teardown has left.
-type Pod struct {
+// RemainingPod is a pod that a teardown has left.
+type RemainingPod struct {
 	Name  string           `json:"name"`
 	UID   types.UID        `json:"uid"`
 	Stage string           `json:"stage"`
@@ -52,8 +56,8 @@ type Pod struct {
 	GraceSeconds int64 `json:"graceSeconds,omitempty"`
 }
 
-// Spared is a pod outside every teardown.
-type Spared struct {
+// SparedPod is a pod outside every teardown.
+type SparedPod struct {
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid"`
@@ -63,55 +67,49 @@ type Spared struct {
 	Stranded bool `json:"stranded,omitempty"`
 }
 
-// Open reads the namespace and reports on the teardowns in the scope.
-func (n *Namespace) Open(ctx context.Context, scope Scope) (Report, error) {
-	in, err := n.Read(ctx, scope.Kinds()...)
+// read plans for the namespace, and reports on the teardowns in the scope.
+func read(ctx context.Context, n *live.Namespace, scope live.Scope) (Report, error) {
+	// A namespace that has not opted in has pods that are worth showing and waiting for, too.
+	n.Kinds, n.AssumeMode = scope.Kinds(), func(mode config.Mode) config.Mode { return cmp.Or(mode, config.Observe) }
+	next, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock}).Plan(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	if in.Mode == config.Off {
-		// Its eligible pods are still worth showing and waiting for.
-		in.Mode = config.Observe
-	}
-	in, history, err := n.Resume(ctx, in)
-	if err != nil {
-		return Report{}, err
-	}
-	next := planner.Next(in)
-	r := Report{Owner: scope.find(in.Graph), Notes: n.Notes}
+	in := next.Input
+	r := Report{Owner: scope.Find(in.Graph), Notes: n.Notes}
 	for i := range next.Open {
 		if status := &next.Open[i]; scope.Covers(status) {
-			r.Teardowns = append(r.Teardowns, n.describe(in, status, history[status.Key]))
+			r.Teardowns = append(r.Teardowns, describe(in, status, n.History[status.Key], n.Unstarted[status.Key] || !status.Started.Before(in.Now)))
 		}
 	}
-	slices.SortStableFunc(r.Teardowns, func(a, b Teardown) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(r.Teardowns, func(a, b OpenTeardown) int { return strings.Compare(a.Name, b.Name) })
 	for _, spared := range next.Spared {
 		if pod := spared.Pod; scope.CoversPod(pod) {
-			r.Spared = append(r.Spared, Spared{Namespace: n.Name, Name: pod.Name, UID: pod.UID, Reason: spared.Reason, Overdue: spared.Overdue, Stranded: spared.Stranded})
+			r.Spared = append(r.Spared, SparedPod{Namespace: n.Name, Name: pod.Name, UID: pod.UID, Reason: spared.Reason, Overdue: spared.Overdue, Stranded: spared.Stranded})
 		}
 	}
 	cascade := ownership.NewCascade(in.Graph, nil)
 	for uid := range scope.Pods {
 		if pod := in.Graph.Object(uid); pod != nil && len(pod.Owners) > 0 && !cascade.WillBeDeleted(pod) {
-			r.Undoomed++
+			r.NotYetEligible++
 		}
 	}
 	return r, nil
 }
 
-func (n *Namespace) describe(in planner.Input, status *planner.Status, run *Run) Teardown {
-	t := Teardown{Namespace: n.Name, Name: status.Title, Key: status.Key, Subject: status.Subject, Stage: status.Stage, WaitsFor: status.WaitsFor, Pods: []Pod{}}
+func describe(in planner.Input, status *planner.Status, run *live.Run, unstarted bool) OpenTeardown {
+	t := OpenTeardown{Namespace: in.Graph.Namespace.Name, Name: status.Title, Key: status.Key, Subject: status.Subject, Stage: status.Stage, WaitsFor: status.WaitsFor, Pods: []RemainingPod{}}
 	if run != nil && run.Started.Equal(status.Started) {
 		t.Warnings = run.Warnings
 	}
 	switch {
 	case !in.Mode.Acts():
 		t.WaitsFor = fmt.Sprintf("Kubernetes, since %s is neither enforce nor strict", config.ModeLabel)
-	case status.Started.Before(in.Now):
+	case !unstarted:
 		t.Started, t.Deadline = status.Started.UTC(), status.Deadline.UTC()
 	}
 	for _, member := range status.Remaining {
-		pod := Pod{Name: member.Pod.Name, UID: member.Pod.UID, Stage: member.Stage.Name, State: member.State}
+		pod := RemainingPod{Name: member.Pod.Name, UID: member.Pod.UID, Stage: member.Stage.Name, State: member.State}
 		if member.Pod.Terminating() {
 			pod.GraceSeconds = member.Pod.Grace
 		} else if !in.Mode.Acts() {
@@ -125,7 +123,7 @@ func (n *Namespace) describe(in planner.Input, status *planner.Status, run *Run)
 // Awaited says what stands between now and the end of all that the report is about.
 // It is empty when nothing does. An overdue pod is not waited for.
 func (r Report) Awaited() string {
-	switch going := slices.IndexFunc(r.Spared, func(pod Spared) bool { return !pod.Overdue }); {
+	switch going := slices.IndexFunc(r.Spared, func(pod SparedPod) bool { return !pod.Overdue }); {
 	case len(r.Teardowns) == 1:
 		return r.Teardowns[0].Name + " waits for " + r.Teardowns[0].WaitsFor
 	case len(r.Teardowns) > 1:
@@ -138,7 +136,7 @@ func (r Report) Awaited() string {
 		return fmt.Sprintf("%s waits for the finalizers %s", r.Owner, strings.Join(r.Owner.Finalizers, ", "))
 	case r.Owner != nil && r.Owner.Terminating():
 		return r.Owner.String() + " is terminating"
-	case r.Undoomed > 0:
+	case r.NotYetEligible > 0:
 		return "an owner further down has yet to let go of its pods"
 	default:
 		return ""

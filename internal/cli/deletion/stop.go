@@ -1,4 +1,4 @@
-package steer
+package deletion
 
 import (
 	"context"
@@ -12,30 +12,30 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"teardown/config"
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/reconciler"
 )
 
-// stopFinalizer stands in for the gate during one Stop. An owner that is deleted
+// StopFinalizer stands in for the gate during one Stop. An owner that is deleted
 // with it starts no more pods, yet the collector leaves its dependents alone. So the
 // first delete of each pod is ours, however slow we are. It is not the foreground
 // finalizer, which a running function would take off.
-const stopFinalizer = "teardown.dev/now"
+const StopFinalizer = "teardown.dev/now"
 
 var conflictRetries = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5}
 
 // Stop deletes the target and then, with no need of the function or the gate, all
 // its pods at once with this grace. It returns when they are gone.
 func (d *Deletion) Stop(ctx context.Context, grace config.Grace) (err error) {
-	defer d.Cache.Reset()
 	owners := d.owners()
 	defer func() {
 		// Also after an interrupt.
 		for _, o := range owners {
 			if failure := d.setStopFinalizer(context.WithoutCancel(ctx), o, false); failure != nil {
-				err = errors.Join(err, fmt.Errorf("%s keeps the finalizer %s until `teardown release` takes it off: %w", o, stopFinalizer, failure))
+				err = errors.Join(err, fmt.Errorf("%s keeps the finalizer %s until `teardown release` takes it off: %w", o, StopFinalizer, failure))
 			}
 		}
 	}()
@@ -59,7 +59,7 @@ func (d *Deletion) Stop(ctx context.Context, grace config.Grace) (err error) {
 	if err == nil {
 		err = d.takeDown(ctx, grace)
 	}
-	if errors.Is(err, inspect.ErrNoNamespace) {
+	if errors.Is(err, live.ErrNoNamespace) {
 		return nil
 	}
 	return err
@@ -100,36 +100,47 @@ func (d *Deletion) owners() []*ownership.Object {
 func (d *Deletion) setStopFinalizer(ctx context.Context, o *ownership.Object, want bool) error {
 	return retry.OnError(conflictRetries, func(err error) bool { return errors.Is(err, kube.ErrStale) }, func() error {
 		now, err := d.Find(ctx, d.Name, o.Ref)
-		if err != nil || now == nil || now.UID != o.UID || now.HasFinalizer(stopFinalizer) == want || (want && now.Terminating()) {
+		if err != nil || now == nil || now.UID != o.UID || now.HasFinalizer(StopFinalizer) == want || (want && now.Terminating()) {
 			return err
 		}
 		if !want && waitsOnlyForUs(now) {
 			now.Finalizers = nil
 		}
-		return d.Cache.Finalize(ctx, planner.FinalizerChange{Object: now, Finalizer: stopFinalizer, Add: want})
+		return d.Cache.Finalize(ctx, planner.FinalizerChange{Object: now, Finalizer: StopFinalizer, Add: want})
 	})
 }
 
 // waitsOnlyForUs reports whether a deleted object is as good as gone.
 func waitsOnlyForUs(o *ownership.Object) bool {
-	return o.Terminating() && o.HasFinalizer(stopFinalizer) && !slices.ContainsFunc(o.Finalizers, foreign)
+	return o.Terminating() && o.HasFinalizer(StopFinalizer) && !slices.ContainsFunc(o.Finalizers, foreign)
 }
 
-// unheld returns the object as it would be without stopFinalizer, or nil if it would be gone.
+// unheld returns the object as it would be without StopFinalizer, or nil if it would be gone.
 func unheld(o *ownership.Object) *ownership.Object {
 	if waitsOnlyForUs(o) {
 		return nil
 	}
-	if !o.HasFinalizer(stopFinalizer) {
+	if !o.HasFinalizer(StopFinalizer) {
 		return o
 	}
 	without := *o
-	without.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == stopFinalizer })
+	without.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == StopFinalizer })
 	return &without
 }
 
 func foreign(finalizer string) bool {
-	return finalizer != stopFinalizer && finalizer != config.ForegroundFinalizer
+	return finalizer != StopFinalizer && finalizer != config.ForegroundFinalizer
+}
+
+// stopping reads a namespace as it would be without StopFinalizer.
+type stopping struct{ *live.Namespace }
+
+func (s stopping) Load(ctx context.Context) (planner.Input, error) {
+	in, err := s.Read(ctx)
+	if err == nil {
+		in.Graph = in.Graph.Suppose(unheld)
+	}
+	return in, err
 }
 
 // takeDown follows the planner under a policy that has no order and no hook.
@@ -142,41 +153,27 @@ func (d *Deletion) takeDown(ctx context.Context, grace config.Grace) error {
 	for _, o := range d.owners() {
 		kinds = append(kinds, o.GroupKind())
 	}
-	// The view was read before the delete, and would show nothing to do.
+	// The cache was read before the delete, and would show nothing to do.
 	d.Cache.Reset()
-	for {
-		in, err := d.Read(ctx, scope.Kinds()...)
-		if err != nil {
-			return err
-		}
-		in.Graph, in.Kinds = in.Graph.Suppose(unheld), kinds
-		in.Mode, in.Policy, in.Foreground, in.Records, in.Refused = config.Enforce, atOnce, nil, nil, d.refused
+	return d.Run(ctx, stopping{d.Namespace}, func(in planner.Input) planner.Plan {
+		in.Mode, in.Policy, in.Kinds, in.Foreground, in.Records = config.Enforce, atOnce, kinds, nil, nil
 		next := planner.Next(in)
-		var keys []planner.Key
+		var keys []planner.TeardownKey
 		for i := range next.Open {
 			if scope.Covers(&next.Open[i]) {
 				keys = append(keys, next.Open[i].Key)
 			}
 		}
 		deletes := slices.DeleteFunc(next.Deletes, func(next planner.Delete) bool {
-			return d.refused[next.Object.UID] || !slices.Contains(keys, next.Teardown)
+			return d.Refused[next.Object.UID] || !slices.Contains(keys, next.Teardown)
 		})
 		for i := range deletes {
 			if deletes[i].Object.IsPod() {
 				deletes[i].Grace = grace
 			}
 		}
-		if len(deletes) == 0 && (len(d.refusals) > 0 || !d.awaitsPods(in.Graph, next.Spared)) {
-			return errors.Join(d.refusals...)
-		}
-		progress, err := d.delete(ctx, in.Graph, deletes)
-		if err == nil && !progress {
-			err = d.Await(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
+		return planner.Plan{Deletes: deletes, Spared: next.Spared}
+	}, func(decision reconciler.Decision) bool { return d.awaitsPods(decision.Input.Graph, decision.Spared) })
 }
 
 // awaitsPods keeps the owners until their pods are gone: a controller that had not

@@ -9,19 +9,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"teardown/config"
-	"teardown/internal/hook"
 	"teardown/internal/kube"
 	"teardown/internal/kube/kubetest"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/policy"
-	"teardown/internal/report"
 	"teardown/internal/state"
 )
 
@@ -51,24 +49,18 @@ func emptyCluster(t *testing.T, keys map[string]string) *kube.Client {
 	return client
 }
 
-func newRunner(t *testing.T, client *kube.Client, namespace ownership.Ref) *Runner {
-	t.Helper()
+func newLoader(client *kube.Client, namespace *ownership.Object) *Loader {
 	settings := config.DefaultSettings()
-	reporter := report.New(kubetest.NewCore(), settings.SystemNamespace, prometheus.NewRegistry(), func(report.Result) {})
-	t.Cleanup(reporter.Close)
-	r := NewRunner(t.Context(), Shared{
-		Settings: settings, Client: client, Reporter: reporter,
-		Defaults: policy.NewDefaults(client, settings), Hooks: hook.NewPool(client, settings.Limits),
-	}, namespace, func() {})
-	t.Cleanup(r.Close)
-	r.store = state.NewStore(kubetest.NewCore().ConfigMaps(settings.SystemNamespace), namespace.Name, namespace.UID)
-	return r
+	env := Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock.RealClock{}), Clock: clock.RealClock{}}
+	l := NewLoader(env, namespace, client.NewCache(namespace.Name, settings.Kinds))
+	l.Store = state.NewStore(kubetest.NewCore().ConfigMaps(settings.SystemNamespace), namespace.Name, namespace.UID)
+	return l
 }
 
 // The graph has an eligible pod that the cluster no longer has, so the plan tells which was used.
-func TestReconsiderKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
+func TestReloadKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
 	drainOf := func(name string) []planner.Record {
-		return []planner.Record{{Key: planner.Key("owner/" + name), Subject: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: name}, Revision: 1}}
+		return []planner.Record{{Key: planner.TeardownKey("owner/" + name), Subject: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: name}, Revision: 1}}
 	}
 	for name, tt := range map[string]struct {
 		foreground string
@@ -84,16 +76,16 @@ func TestReconsiderKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
 			owner := ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "db"}
 			pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0", UID: "db-0"}, Owners: []ownership.Ref{owner}, MayRun: true, Grace: 60}
 			graph := ownership.NewGraph(namespace, []*ownership.Object{pod}, map[ownership.Ref]ownership.Absence{owner: ownership.Gone})
-			r := newRunner(t, emptyCluster(t, map[string]string{
+			r := newLoader(emptyCluster(t, map[string]string{
 				string(config.KeyStatefulSetGrace): "7s", string(config.KeyForeground): tt.foreground,
-			}), namespace.Ref)
+			}), namespace)
 			// With this one open, another StatefulSet's record adds no kind to read.
-			r.records = drainOf("cache")
-			if err := r.store.SaveTeardowns(t.Context(), tt.stored); err != nil {
+			r.stored.Teardowns = drainOf("cache")
+			if err := r.Store.SaveTeardowns(t.Context(), tt.stored); err != nil {
 				t.Fatal(err)
 			}
 
-			d, err := r.reconsider(t.Context(), graph, time.Now())
+			d, err := (&Reconciler{Source: r, Clock: r.Clock}).replan(t.Context(), Decision{Input: planner.Input{Graph: graph}})
 
 			switch {
 			case err != nil:

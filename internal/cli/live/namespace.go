@@ -1,4 +1,4 @@
-package inspect
+package live
 
 import (
 	"context"
@@ -16,69 +16,105 @@ import (
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
-	"teardown/internal/policy"
-	"teardown/internal/state"
+	"teardown/internal/reconciler"
 )
 
-const (
-	policyMaxAge = 10 * time.Second
-	// pollEvery covers what cannot be watched, or not with the caller's rights.
-	pollEvery = time.Second
-)
+// PollEvery covers what cannot be watched, or not with the caller's rights.
+const PollEvery = time.Second
 
 // ErrNoNamespace means that the namespace does not exist, or no longer does.
 var ErrNoNamespace = errors.New("not found")
 
-// Namespace reads one namespace, again and again. One goroutine may use it at a time.
+// Namespace is the reconciler.Source of a command. One goroutine may use it at a time.
 type Namespace struct {
 	*Cluster
 	Name  string
 	Cache *kube.Cache
-	// Store and Stored are the function's state. Store is nil if the caller may not read it.
-	Store  *state.Store
-	Stored state.State
+	// Kinds are read besides those that pods and the policy lead to.
+	Kinds []schema.GroupKind
+	// AssumeMode, if set, may replace the mode that the namespace's label gives.
+	AssumeMode func(config.Mode) config.Mode
+	// Changed is signalled when a watched object changes.
+	Changed chan struct{}
+
+	// History is what the function's Events said at the last Load.
+	History History
+	// Unstarted marks the teardowns that the function is not known to have taken up.
+	Unstarted map[planner.TeardownKey]bool
 	// Notes say what the readings had to go without.
 	Notes []string
 	// Unreadable are those of the notes that are about a kind whose pods the gate holds.
 	Unreadable []string
 
-	changed    chan struct{}
-	policyRead time.Time
-	policy     config.Policy
-	foreground []schema.GroupKind
+	loader *reconciler.Loader
 }
 
-// In returns a reader that has read nothing yet.
+// In returns a Namespace that has read nothing yet.
 func (c *Cluster) In(namespace string) *Namespace {
-	return &Namespace{Cluster: c, Name: namespace, Cache: c.NewCache(namespace, c.Settings.Kinds), changed: make(chan struct{}, 1)}
+	return &Namespace{Cluster: c, Name: namespace, Cache: c.NewCache(namespace, c.Settings.Kinds), Changed: make(chan struct{}, 1)}
 }
 
-// Read returns what the function would plan from, with the extra kinds in the graph.
-func (n *Namespace) Read(ctx context.Context, extra ...schema.GroupKind) (planner.Input, error) {
+// Read returns what the function would plan from.
+func (n *Namespace) Read(ctx context.Context) (planner.Input, error) {
 	self, err := n.readSelf(ctx)
 	if err != nil {
 		return planner.Input{}, err
 	}
-	n.Store = n.store(self.Ref)
-	if n.Stored, err = n.Store.Load(ctx); apierrors.IsForbidden(err) {
-		n.Store = nil
-	} else if err != nil {
-		return planner.Input{}, err
-	}
-	if time.Since(n.policyRead) > policyMaxAge {
-		if err := n.readPolicy(ctx, self); err != nil {
-			return planner.Input{}, err
-		}
-	}
-	graph, err := n.Cache.Snapshot(ctx, self, slices.Concat(extra, planner.FinalizerKinds(n.policy, n.foreground), n.Stored.Finalized, planner.KindsToRead(n.Stored.Teardowns)))
+	n.loader = reconciler.NewLoader(n.Environment(), self, n.Cache)
+	n.loader.Kinds, n.loader.ReadOnly = n.Kinds, true
+	in, err := n.loader.Load(ctx)
 	if err != nil {
 		return planner.Input{}, err
 	}
-	n.noteUnreadableOwners(graph)
-	return planner.Input{
-		Now: time.Now(), Graph: graph, Mode: config.ModeOf(self.Labels),
-		Policy: n.policy, Foreground: n.foreground, Kinds: n.Settings.Kinds, Records: n.Stored.Teardowns,
-	}, nil
+	if n.loader.Forbidden.Defaults {
+		n.note("You may not read the cluster's default policy in %s, so the built-in defaults stand in for it.", n.Settings.SystemNamespace)
+	}
+	if n.loader.Forbidden.Policy {
+		n.note("You may not list the ConfigMaps of %s, so its own policy is left out.", n.Name)
+	}
+	for _, warning := range n.loader.Warnings {
+		n.note("%s", warning.Message)
+	}
+	n.noteUnreadableOwners(in.Graph)
+	return in, nil
+}
+
+// Load is Read, with a record for each open teardown, even if its own cannot be read.
+func (n *Namespace) Load(ctx context.Context) (planner.Input, error) {
+	in, err := n.Read(ctx)
+	if err != nil {
+		return in, err
+	}
+	if n.AssumeMode != nil {
+		in.Mode = n.AssumeMode(in.Mode)
+	}
+	return n.resume(ctx, in)
+}
+
+// Reload has nothing to do, since every Load reads the policy and the records.
+func (*Namespace) Reload(_ context.Context, in planner.Input) (planner.Input, error) { return in, nil }
+
+// Save stores nothing: the records are the function's.
+func (*Namespace) Save(context.Context, *planner.Plan) error { return nil }
+
+// EditRecords changes the stored records, if the caller may.
+func (n *Namespace) EditRecords(ctx context.Context, edit func([]planner.Record) []planner.Record) error {
+	if n.loader == nil || n.loader.Forbidden.Records {
+		return nil
+	}
+	stored, err := n.loader.Store.Load(ctx)
+	if err == nil {
+		err = n.loader.Store.SaveTeardowns(ctx, edit(stored.Teardowns))
+	}
+	return UnlessRefused(err)
+}
+
+// UnlessRefused drops the error of a request that the caller may not make.
+func UnlessRefused(err error) error {
+	if kube.IsRefusal(err) {
+		return nil
+	}
+	return err
 }
 
 // noteUnreadableOwners keeps a lack of rights from passing for a lack of teardowns.
@@ -98,27 +134,23 @@ func (n *Namespace) noteUnreadableOwners(graph *ownership.Graph) {
 	}
 }
 
-// Await returns when a new Read may differ from the last.
-func (n *Namespace) Await(ctx context.Context) error {
-	n.follow(ctx)
-	return await(ctx, n.changed, pollEvery)
-}
-
-func (n *Namespace) follow(ctx context.Context) {
+// Watch keeps the cache current, and signals Changed.
+func (n *Namespace) Watch(ctx context.Context) {
 	n.Cache.Follow(ctx, func() {
 		select {
-		case n.changed <- struct{}{}:
+		case n.Changed <- struct{}{}:
 		default:
 		}
 	})
 }
 
-func await(ctx context.Context, changed <-chan struct{}, most time.Duration) error {
+// Await returns after a signal or a time, whichever comes first.
+func (c *Cluster) Await(ctx context.Context, changed <-chan struct{}, most time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-changed:
-	case <-time.After(most):
+	case <-c.Clock.After(most):
 	}
 	return nil
 }
@@ -137,32 +169,6 @@ func (n *Namespace) readSelf(ctx context.Context) (*ownership.Object, error) {
 	default:
 		return self, err
 	}
-}
-
-func (n *Namespace) readPolicy(ctx context.Context, self *ownership.Object) error {
-	defaults, err := n.defaults()
-	if apierrors.IsForbidden(err) {
-		n.note("You may not read the cluster's default policy in %s, so the built-in defaults stand in for it.", n.Settings.SystemNamespace)
-	} else if err != nil {
-		return err
-	}
-	configMaps, err := policy.Read(ctx, n.Client, n.Name)
-	if apierrors.IsForbidden(err) {
-		n.note("You may not list the ConfigMaps of %s, so its own policy is left out.", n.Name)
-	} else if err != nil {
-		return err
-	}
-	own := policy.Merge(configMaps, n.Stored.Policies, n.Settings.Limits, time.Now())
-	n.policy = policy.Resolve(defaults, own, n.Settings.Limits)
-	foreground, events, err := policy.ForegroundKinds(n.RESTMapper, n.policy, self.Ref)
-	if err != nil {
-		return err
-	}
-	for _, event := range slices.Concat(defaults.Refusals, own.Refusals, events) {
-		n.note("%s", event.Message)
-	}
-	n.foreground, n.policyRead = foreground, time.Now()
-	return nil
 }
 
 func (n *Namespace) note(format string, args ...any) {

@@ -1,4 +1,4 @@
-package inspect
+package live
 
 import (
 	"slices"
@@ -53,8 +53,8 @@ func (s Scope) CoversPod(pod *ownership.Object) bool {
 	})
 }
 
-// find returns the object that has Owner's name now, or nil.
-func (s Scope) find(graph *ownership.Graph) *ownership.Object {
+// Find returns the object that has Owner's name now, or nil.
+func (s Scope) Find(graph *ownership.Graph) *ownership.Object {
 	if s.Owner.SameName(graph.Namespace.Ref) {
 		return graph.Namespace
 	}

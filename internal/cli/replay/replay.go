@@ -1,4 +1,4 @@
-// Package replay replays recorded events on a virtual clock. The planner is the
+// Package replay replays recorded events on a virtual clock. The reconciler is the
 // real one; the API server, the garbage collector, the gate and the kubelet around
 // it are small models. It reads no clock, so a replay is the same every time.
 package replay
@@ -14,6 +14,7 @@ import (
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/reconciler"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 )
 
 // Options say what a recording cannot.
-type Options struct {
+type Timing struct {
 	// StopTime is how long a pod takes to exit, at most its grace. Nil means as long
 	// as it took in the recording, or else all its grace.
 	StopTime *time.Duration
@@ -32,16 +33,16 @@ type Options struct {
 	DrainTime time.Duration
 }
 
-// Result is a replay's timeline, and what it had to assume.
-type Result struct {
+// Playback is a replay's timeline, and what it had to assume.
+type Playback struct {
 	Timeline Timeline
 	Notes    []string
 }
 
 // cluster is one namespace, and the function's memory of it.
 type cluster struct {
-	Result
-	options Options
+	Playback
+	options Timing
 	start   time.Time
 	// in.Now is the virtual clock. in.Graph is nil after a change; see graph.
 	in        planner.Input
@@ -59,19 +60,22 @@ type cluster struct {
 	// drains is when each running hook succeeds.
 	drains map[types.UID]time.Time
 
-	repeats planner.Repeats
+	reconciler reconciler.Reconciler
+	repeats    planner.Repeats
 	// awake is set while the function watches the namespace, and due is when it looks next in any case.
 	awake bool
 	due   time.Time
 }
 
 // Run replays the events over a state, until nothing more would happen.
-func Run(ctx context.Context, state planner.Input, events []Event, options Options) (Result, error) {
+func Run(ctx context.Context, state planner.Input, events []Change, options Timing) (Playback, error) {
 	c := &cluster{
 		options: options, in: state, namespace: state.Graph.Namespace,
 		objects: map[types.UID]*ownership.Object{}, gone: map[ownership.Ref]ownership.Absence{}, goneUIDs: map[types.UID]bool{},
 		aliases: map[types.UID]types.UID{}, exits: map[types.UID]time.Time{}, drains: map[types.UID]time.Time{},
 	}
+	model := function{c}
+	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model}
 	events = c.prepare(events)
 	c.start, c.stopTimes = events[0].At, stopTimes(events)
 	c.in.Now, c.in.Hooks = c.start, map[types.UID]planner.HookResult{}
@@ -85,7 +89,7 @@ func Run(ctx context.Context, state planner.Input, events []Event, options Optio
 	c.awake, c.in.Graph = true, nil
 	for {
 		if err := c.settle(ctx); err != nil {
-			return c.Result, err
+			return c.Playback, err
 		}
 		next := c.nextMoment()
 		// Most events change nothing, and need no new plan.
@@ -97,7 +101,7 @@ func Run(ctx context.Context, state planner.Input, events []Event, options Optio
 		switch {
 		case news:
 		case next.IsZero():
-			return c.Result, nil
+			return c.Playback, nil
 		default:
 			c.in.Now = next
 		}
@@ -111,7 +115,7 @@ func (c *cluster) settle(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if !c.runNodes() && !c.collect((*ownership.Object).IsPod) && !c.pass() && !c.finishDeletions() && !c.collect(func(*ownership.Object) bool { return true }) {
+		if !c.runNodes() && !c.collect((*ownership.Object).IsPod) && !c.reconcile(ctx) && !c.finishDeletions() && !c.collect(func(*ownership.Object) bool { return true }) {
 			return nil
 		}
 	}

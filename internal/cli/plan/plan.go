@@ -17,20 +17,20 @@ import (
 
 // Preview is the output of `teardown plan`.
 type Preview struct {
-	Namespace string          `json:"namespace"`
-	Mode      config.Mode     `json:"mode"`
-	Targets   []ownership.Ref `json:"targets"`
-	Teardowns []Teardown      `json:"teardowns"`
-	Spared    []Spared        `json:"spared"`
-	Notes     []string        `json:"notes,omitempty"`
+	Namespace string            `json:"namespace"`
+	Mode      config.Mode       `json:"mode"`
+	Targets   []ownership.Ref   `json:"targets"`
+	Teardowns []PlannedTeardown `json:"teardowns"`
+	Spared    []Survivor        `json:"spared"`
+	Notes     []string          `json:"notes,omitempty"`
 }
 
-// Teardown is one teardown that the delete would begin or join.
-type Teardown struct {
+// PlannedTeardown is one teardown that the delete would begin or join.
+type PlannedTeardown struct {
 	Name string `json:"name"`
 	// Settings apply to all its stages.
-	Settings []Setting `json:"settings"`
-	Stages   []Stage   `json:"stages"`
+	Settings []Setting      `json:"settings"`
+	Stages   []PlannedStage `json:"stages"`
 }
 
 // Setting is a value, and the place in the policy that decided it.
@@ -40,8 +40,8 @@ type Setting struct {
 	From  string `json:"from"`
 }
 
-// Stage is a stage that has pods.
-type Stage struct {
+// PlannedStage is a stage that has pods.
+type PlannedStage struct {
 	Name  string       `json:"name"`
 	Order config.Order `json:"order"`
 	Batch int          `json:"batch,omitempty"`
@@ -50,11 +50,11 @@ type Stage struct {
 	// From is empty when the teardown's settings made the stage.
 	From string `json:"from,omitempty"`
 	// Pods are in the order in which they go.
-	Pods []Pod `json:"pods"`
+	Pods []PlannedPod `json:"pods"`
 }
 
-// Pod is a pod that would go.
-type Pod struct {
+// PlannedPod is a pod that would go.
+type PlannedPod struct {
 	Name string `json:"name"`
 	// Batch counts from 1 within the stage.
 	Batch        int    `json:"batch"`
@@ -62,8 +62,8 @@ type Pod struct {
 	GraceFrom    string `json:"graceFrom"`
 }
 
-// Spared is a pod that the function would leave alone, although one might think otherwise.
-type Spared struct {
+// Survivor is a pod that the function would leave alone, although one might think otherwise.
+type Survivor struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
 }
@@ -81,7 +81,7 @@ type previewer struct {
 // Of previews the delete of the targets, which are in the input's graph or are its namespace.
 func Of(in planner.Input, targets []*ownership.Object) Preview {
 	p := &previewer{in: in, targets: targets, owned: family(in.Graph, targets)}
-	p.Preview = Preview{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []Teardown{}, Spared: []Spared{}}
+	p.Preview = Preview{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []PlannedTeardown{}, Spared: []Survivor{}}
 	if in.Now.IsZero() {
 		// Files have no clock. Any time will do at which no pod of theirs is overdue.
 		p.in.Now = longAgo

@@ -1,6 +1,6 @@
-// Package inspect sees a cluster as the function would, but with the caller's own
-// rights, and tells which teardowns are open. It changes nothing.
-package inspect
+// Package live is how the commands reach a cluster. They read it with the function's
+// own loader, but with their user's rights.
+package live
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,12 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"teardown/config"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/policy"
-	"teardown/internal/state"
+	"teardown/internal/reconciler"
 )
 
 const (
@@ -38,12 +38,13 @@ type Cluster struct {
 	Dynamic dynamic.Interface
 	// Settings are the function's own, where the caller may read its pod.
 	Settings config.Settings
+	Clock    clock.Clock
 
-	defaults func() (policy.InForce, error)
+	defaults *policy.Defaults
 }
 
 // Connect reads the function's settings over the given ones.
-func Connect(ctx context.Context, connection *rest.Config, settings config.Settings) (*Cluster, error) {
+func Connect(ctx context.Context, connection *rest.Config, settings config.Settings, clock clock.Clock) (*Cluster, error) {
 	connection = rest.CopyConfig(connection)
 	connection.QPS, connection.Burst, connection.WarningHandler = float32(settings.QPS), settings.QPS, rest.NoWarnings{}
 	client, clientErr := kube.NewClient(connection, settings.QPS)
@@ -51,8 +52,7 @@ func Connect(ctx context.Context, connection *rest.Config, settings config.Setti
 	if err := errors.Join(clientErr, wholeErr); err != nil {
 		return nil, err
 	}
-	c := &Cluster{Client: client, Config: connection, Dynamic: whole, Settings: settings}
-	c.defaults = sync.OnceValues(func() (policy.InForce, error) { return c.readDefaults(ctx) })
+	c := &Cluster{Client: client, Config: connection, Dynamic: whole, Settings: settings, Clock: clock}
 	function, err := c.Function(ctx)
 	if err != nil {
 		return nil, err
@@ -61,45 +61,38 @@ func Connect(ctx context.Context, connection *rest.Config, settings config.Setti
 	if own, err := Settings(settings, function.Variable); err == nil {
 		c.Settings = own
 	}
+	c.defaults = policy.NewDefaults(client, c.Settings, clock)
+	c.defaults.ReadOnly = true
 	return c, nil
 }
 
-func (c *Cluster) readDefaults(ctx context.Context) (policy.InForce, error) {
-	system := c.Settings.SystemNamespace
-	configMaps, err := policy.Read(ctx, c.Client, system)
-	if err != nil {
-		return policy.InForce{}, err
-	}
-	state, err := c.store(ownership.Ref{Name: system}).Load(ctx)
-	return policy.Merge(configMaps, state.Policies, c.Settings.Limits, time.Now()), err
+// Environment is what a loader needs.
+func (c *Cluster) Environment() reconciler.Environment {
+	return reconciler.Environment{Settings: c.Settings, Client: c.Client, Defaults: c.defaults, Clock: c.Clock}
 }
 
-func (c *Cluster) store(namespace ownership.Ref) *state.Store {
-	return state.NewStore(c.Core.ConfigMaps(c.Settings.SystemNamespace), namespace.Name, namespace.UID)
-}
-
-// Function is the function's pods that are not terminating.
-type Function struct {
+// FunctionPods is the function's pods that are not terminating.
+type FunctionPods struct {
 	// Visible is false for a caller who may not list them.
 	Visible bool
 	Pods    []corev1.Pod
 }
 
 // Function reads the function's pods.
-func (c *Cluster) Function(ctx context.Context) (Function, error) {
+func (c *Cluster) Function(ctx context.Context) (FunctionPods, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	list, err := c.Core.Pods(c.Settings.SystemNamespace).List(ctx, metav1.ListOptions{LabelSelector: functionSelector})
 	if apierrors.IsForbidden(err) {
-		return Function{}, nil
+		return FunctionPods{}, nil
 	} else if err != nil {
-		return Function{}, fmt.Errorf("reaching the cluster: %w", err)
+		return FunctionPods{}, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	return Function{Visible: true, Pods: slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })}, nil
+	return FunctionPods{Visible: true, Pods: slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })}, nil
 }
 
 // Ready returns the pods that are Ready.
-func (f Function) Ready() []corev1.Pod {
+func (f FunctionPods) Ready() []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(f.Pods), func(pod corev1.Pod) bool {
 		return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
@@ -108,10 +101,10 @@ func (f Function) Ready() []corev1.Pod {
 }
 
 // Down reports whether the function is known to have no Ready pod.
-func (f Function) Down() bool { return f.Visible && len(f.Ready()) == 0 }
+func (f FunctionPods) Down() bool { return f.Visible && len(f.Ready()) == 0 }
 
 // Variable returns a literal value of the function's environment, or "".
-func (f Function) Variable(name string) string {
+func (f FunctionPods) Variable(name string) string {
 	for _, pod := range append(f.Ready(), f.Pods...) {
 		for _, variable := range pod.Spec.Containers[0].Env {
 			if variable.Name == name {

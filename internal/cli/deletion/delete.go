@@ -1,4 +1,5 @@
-package steer
+// Package deletion is `teardown delete`: a user's delete of one object, with a grace of their choosing.
+package deletion
 
 import (
 	"context"
@@ -9,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
-	"teardown/internal/cli/inspect"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/plan"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -17,7 +18,7 @@ import (
 
 // Deletion is a user's delete of one object.
 type Deletion struct {
-	*writer
+	*live.Actor
 	// warn tells where the pods may not go as the user asked.
 	warn   func(...string)
 	target *ownership.Object
@@ -26,9 +27,9 @@ type Deletion struct {
 	going []*ownership.Object
 }
 
-// NewDeletion reads the target and what will go with it, and checks with a dry run
+// New reads the target and what will go with it, and checks with a dry run
 // that the delete will be accepted, so that nothing is prepared in vain.
-func NewDeletion(ctx context.Context, namespace *inspect.Namespace, ref ownership.Ref, tell func(Change), warn func(...string)) (*Deletion, error) {
+func New(ctx context.Context, namespace *live.Namespace, ref ownership.Ref, tell func(live.Write), warn func(...string)) (*Deletion, error) {
 	if ref.GroupKind() == ownership.Pod {
 		return nil, errors.New("a pod's own delete is no teardown; use kubectl delete, or name the pod's owner")
 	}
@@ -39,8 +40,9 @@ func NewDeletion(ctx context.Context, namespace *inspect.Namespace, ref ownershi
 	if target.HasFinalizer(metav1.FinalizerOrphanDependents) {
 		return nil, fmt.Errorf("%s has the orphan finalizer, which asks that its pods stay; use kubectl delete --cascade to say whether they should", target)
 	}
-	d := &Deletion{writer: newWriter(namespace, tell), target: target, warn: warn}
-	if d.before, err = d.Read(ctx, target.GroupKind()); err != nil {
+	d := &Deletion{Actor: namespace.Act(tell), target: target, warn: warn}
+	d.Kinds = append(d.Kinds, target.GroupKind())
+	if d.before, err = d.Read(ctx); err != nil {
 		return nil, err
 	}
 	d.going = plan.Going(d.before.Graph, target)
@@ -48,8 +50,8 @@ func NewDeletion(ctx context.Context, namespace *inspect.Namespace, ref ownershi
 }
 
 // Scope is what to follow after the delete.
-func (d *Deletion) Scope() inspect.Scope {
-	scope := inspect.Scope{Namespace: d.Name, Owner: d.target.Ref, Pods: map[types.UID]bool{}}
+func (d *Deletion) Scope() live.Scope {
+	scope := live.Scope{Namespace: d.Name, Owner: d.target.Ref, Pods: map[types.UID]bool{}}
 	for _, o := range d.going {
 		if o.IsPod() {
 			scope.Pods[o.UID] = true
@@ -63,7 +65,7 @@ func (d *Deletion) Delete(ctx context.Context) error {
 	if err := d.deleteTarget(ctx); err != nil {
 		return err
 	}
-	d.tell(Change{Namespace: d.Name, Object: d.target})
+	d.Tell(live.Write{Namespace: d.Name, Object: d.target})
 	return nil
 }
 
@@ -75,7 +77,7 @@ func (d *Deletion) deleteTarget(ctx context.Context, dryRun ...string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, inspect.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
 	defer cancel()
 	return objects.Delete(ctx, d.target.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &d.target.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground), DryRun: dryRun,
@@ -134,7 +136,7 @@ func (d *Deletion) warnOfUnreachablePods(grace config.Grace) {
 
 // annotate sets a pod's grace annotation, or with nil removes it.
 func (d *Deletion) annotate(ctx context.Context, pod *ownership.Object, value *string) error {
-	if err := d.patchPod(ctx, pod, podMetadata{Annotations: map[string]*string{config.GraceAnnotation: value}}); err != nil {
+	if err := d.PatchPod(ctx, pod, live.PodMetadata{Annotations: map[string]*string{config.GraceAnnotation: value}}); err != nil {
 		return fmt.Errorf("setting the grace of pod %s: %w", pod.Name, err)
 	}
 	return nil

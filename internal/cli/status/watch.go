@@ -1,4 +1,4 @@
-package inspect
+package status
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/internal/cli/live"
 )
 
 const (
@@ -21,19 +23,19 @@ const (
 
 // watcher reports on a scope, again and again.
 type watcher struct {
-	cluster    *Cluster
-	scope      Scope
-	namespaces map[string]*Namespace
+	cluster    *live.Cluster
+	scope      live.Scope
+	namespaces map[string]*live.Namespace
 	changed    chan struct{}
 }
 
 // Watch calls show with a report now and after every change, until show says that
 // it is done or ctx ends. A namespace that does not exist is an error only in the
 // first report, and then only if it is not itself the scope's owner.
-func (c *Cluster) Watch(ctx context.Context, scope Scope, show func(Report) (done bool, err error)) error {
+func Watch(ctx context.Context, c *live.Cluster, scope live.Scope, show func(Report) (done bool, err error)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	w := &watcher{cluster: c, scope: scope, namespaces: map[string]*Namespace{}, changed: make(chan struct{}, 1)}
+	w := &watcher{cluster: c, scope: scope, namespaces: map[string]*live.Namespace{}, changed: make(chan struct{}, 1)}
 	w.scope.Pods = map[types.UID]bool{}
 	maps.Copy(w.scope.Pods, scope.Pods)
 	var worked time.Time
@@ -44,19 +46,19 @@ func (c *Cluster) Watch(ctx context.Context, scope Scope, show func(Report) (don
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err == nil:
-			worked = time.Now()
+			worked = c.Clock.Now()
 			if done, err := show(report); done || err != nil {
 				return err
 			}
-		case time.Since(worked) > patience:
+		case c.Clock.Since(worked) > patience:
 			return err
 		}
 		for _, n := range w.namespaces {
-			n.follow(ctx)
+			n.Watch(ctx)
 		}
 		// An ended ctx is noticed after the next report.
-		_ = await(ctx, nil, restBetween)
-		_ = await(ctx, w.changed, pollEvery*time.Duration(1+len(w.namespaces)/parallelNamespaces))
+		_ = c.Await(ctx, nil, restBetween)
+		_ = c.Await(ctx, w.changed, live.PollEvery*time.Duration(1+len(w.namespaces)/parallelNamespaces))
 	}
 }
 
@@ -70,7 +72,7 @@ func (w *watcher) report(ctx context.Context, mustExist bool) (Report, error) {
 	group.SetLimit(parallelNamespaces)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			if parts[i], err = w.namespaces[name].Open(ctx, w.scope); errors.Is(err, ErrNoNamespace) && !mustExist {
+			if parts[i], err = read(ctx, w.namespaces[name], w.scope); errors.Is(err, live.ErrNoNamespace) && !mustExist {
 				return nil
 			}
 			return err
@@ -112,17 +114,17 @@ func (w *watcher) list(ctx context.Context) ([]string, error) {
 	for _, name := range names {
 		if w.namespaces[name] == nil {
 			w.namespaces[name] = w.cluster.In(name)
-			w.namespaces[name].changed = w.changed
+			w.namespaces[name].Changed = w.changed
 		}
 	}
 	return names, nil
 }
 
 func (w *watcher) join(parts []Report) Report {
-	all := Report{Teardowns: []Teardown{}}
+	all := Report{Teardowns: []OpenTeardown{}}
 	for _, part := range parts {
 		all.Teardowns, all.Spared = append(all.Teardowns, part.Teardowns...), append(all.Spared, part.Spared...)
-		all.Owner, all.Undoomed = part.Owner, all.Undoomed+part.Undoomed
+		all.Owner, all.NotYetEligible = part.Owner, all.NotYetEligible+part.NotYetEligible
 		for _, note := range part.Notes {
 			if !slices.Contains(all.Notes, note) {
 				all.Notes = append(all.Notes, note)

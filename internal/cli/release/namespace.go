@@ -1,0 +1,142 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/cli/deletion"
+	"teardown/internal/cli/live"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+	"teardown/internal/reconciler"
+)
+
+// releasing is a release at work in one namespace.
+type releasing struct {
+	*live.Actor
+	scope live.Scope
+	// keys are the teardowns that the scope has been seen to cover.
+	keys []planner.TeardownKey
+	// freed keeps the release from a tug of war with a function that puts a finalizer back.
+	freed map[finalizerOn]bool
+	// pending is what the last plan found.
+	pending Pending
+}
+
+type finalizerOn struct {
+	uid  types.UID
+	name string
+}
+
+func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.GroupKind, tell func(live.Write)) *releasing {
+	// No kind but pods is essential: one that cannot be read must not keep the others' pods held.
+	namespace.Kinds, namespace.Cache = kinds, namespace.NewCache(namespace.Name, nil)
+	// What the gate held stays held for a while after the label has gone.
+	namespace.AssumeMode = func(mode config.Mode) config.Mode {
+		if mode.Acts() {
+			return mode
+		}
+		return config.Enforce
+	}
+	n := &releasing{scope: scope, freed: map[finalizerOn]bool{}}
+	n.Actor = namespace.Act(func(write live.Write) {
+		n.freed[finalizerOn{write.Object.UID, write.Finalizer}] = true
+		tell(write)
+	})
+	return n
+}
+
+// plan keeps of the function's plan only what the release is about.
+func (n *releasing) plan(in planner.Input) planner.Plan {
+	n.pending = Pending{Namespace: n.Name}
+	unreleased := planner.Next(in)
+	for _, status := range unreleased.Open {
+		if !n.scope.Covers(&status) {
+			continue
+		}
+		if !slices.Contains(n.keys, status.Key) {
+			n.keys = append(n.keys, status.Key)
+		}
+		if len(status.Remaining) == 0 || HeldPods(&status) > 0 {
+			n.pending.Teardowns = append(n.pending.Teardowns, status)
+		}
+	}
+	for _, spared := range unreleased.Spared {
+		if spared.Stranded && config.ModeOf(in.Graph.Namespace.Labels).Acts() && n.scope.CoversPod(spared.Pod) {
+			n.pending.Stranded = append(n.pending.Stranded, spared.Pod)
+		}
+	}
+	in.Release = planner.Release{All: n.scope.Whole(), Teardowns: n.keys}
+	released := planner.Next(in)
+	n.pending.Finalizers = n.removals(in.Graph, released.Finalizers, unreleased.Finalizers)
+	return planner.Plan{Finalizers: n.pending.Finalizers, Deletes: slices.DeleteFunc(released.Deletes, func(d planner.Delete) bool {
+		return n.Refused[d.Object.UID] || (!slices.Contains(n.keys, d.Teardown) && !planner.KeptEndpointSlice(d.Object))
+	})}
+}
+
+// removals picks the finalizers to take off. For one owner they are its own, and
+// those that come off only because of the release.
+func (n *releasing) removals(graph *ownership.Graph, released, unreleased []planner.FinalizerChange) []planner.FinalizerChange {
+	for _, o := range graph.Objects() {
+		if o.HasFinalizer(deletion.StopFinalizer) {
+			released = append(released, planner.FinalizerChange{Object: o, Finalizer: deletion.StopFinalizer})
+		}
+	}
+	return slices.DeleteFunc(released, func(change planner.FinalizerChange) bool {
+		o := change.Object
+		ours := n.scope.Whole() || (o.Terminating() && (n.scope.Owner.SameName(o.Ref) || !slices.Contains(unreleased, change)))
+		return change.Add || !ours || n.Refused[o.UID] || n.freed[finalizerOn{o.UID, change.Finalizer}]
+	})
+}
+
+// holds reports whether a held pod has no delete yet, and so waits for the collector to reach its owner.
+func (n *releasing) holds(reconciler.Decision) bool {
+	return slices.ContainsFunc(n.pending.Teardowns, func(status planner.Status) bool { return HeldPods(&status) > 0 })
+}
+
+// Save tells the function, through its records, that the pods go on purpose. A caller
+// who may not write them releases all the same.
+func (n *releasing) Save(ctx context.Context, _ *planner.Plan) error {
+	if len(n.pending.Teardowns) == 0 {
+		return nil
+	}
+	return n.EditRecords(ctx, func(records []planner.Record) []planner.Record {
+		for i := range records {
+			if record := &records[i]; record.Aborted == "" && slices.Contains(n.keys, record.Key) {
+				record.Aborted = planner.ReleasedOutcome
+				record.Revision++
+			}
+		}
+		return records
+	})
+}
+
+// handBack opens the gate for pods that we cannot prove are to go, so that the collector decides.
+func (n *releasing) handBack(ctx context.Context) error {
+	for _, pod := range n.pending.Stranded {
+		if err := n.PatchPod(ctx, pod, live.PodMetadata{Labels: map[string]string{config.SkipLabel: "true"}}); err != nil {
+			return fmt.Errorf("handing back %s in %s: %w", pod, n.Name, err)
+		}
+		n.Tell(live.Write{Namespace: n.Name, Object: pod, HandedBack: true})
+	}
+	return nil
+}
+
+// forget removes the stored state, unless the function is running and will see to that.
+func (n *releasing) forget(ctx context.Context) error {
+	function, err := n.Function(ctx)
+	if err != nil || !function.Down() {
+		return err
+	}
+	if n.scope.Whole() {
+		return live.UnlessRefused(n.Environment().Forget(ctx, n.Name))
+	}
+	return n.EditRecords(ctx, func(records []planner.Record) []planner.Record {
+		return slices.DeleteFunc(records, func(r planner.Record) bool { return slices.Contains(n.keys, r.Key) })
+	})
+}

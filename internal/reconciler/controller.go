@@ -1,0 +1,133 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+
+	"knative.dev/pkg/logging"
+
+	"teardown/config"
+	"teardown/internal/hook"
+	"teardown/internal/kube"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+	"teardown/internal/report"
+)
+
+// largeNamespace is the number of objects from which it is cheaper to keep
+// watching a namespace than to list it for every resync and deletion.
+const largeNamespace = 500
+
+// Shared is what the function's controllers have in common.
+type Shared struct {
+	Environment
+	Hooks    *hook.Pool
+	Reporter *report.Reporter
+}
+
+// Controller is the function's Reconciler of one namespace: it stores records, runs
+// hooks and writes Events. One goroutine may use it at a time.
+type Controller struct {
+	Shared
+	reconciler Reconciler
+	loader     *Loader
+	hooks      *hook.Runner
+	changed    func()
+}
+
+// Trigger says why a namespace is reconciled.
+type Trigger struct {
+	Namespace *ownership.Object
+	// Reload reads the policy and the stored state even if no teardown begins.
+	Reload bool
+	// Interrupted is asked between deletes, so that a long run yields to a new deletion.
+	Interrupted func() bool
+}
+
+// NewController returns the controller of one namespace, by UID. It calls changed, which
+// must not block, when a hook or a watched object gives cause for a reconcile.
+func NewController(ctx context.Context, shared Shared, namespace *ownership.Object, changed func()) *Controller {
+	cache := shared.Client.NewCache(namespace.Name, shared.Settings.Kinds)
+	c := &Controller{Shared: shared, loader: NewLoader(shared.Environment, namespace, cache), hooks: shared.Hooks.For(ctx, namespace.Name, changed), changed: changed}
+	c.reconciler = Reconciler{
+		Source: c.loader, Writer: cache, Observer: logged{shared.Reporter}, Clock: shared.Clock,
+		Drainer: &drainer{hooks: c.hooks, reporter: shared.Reporter},
+	}
+	return c
+}
+
+// Reconcile also updates the metrics, and reports what is wrong with the policy.
+func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, error) {
+	c.loader.Namespace, c.reconciler.Interrupted = trigger.Namespace, trigger.Interrupted
+	if trigger.Reload {
+		c.loader.Invalidate()
+	}
+	result, err := c.reconciler.Reconcile(ctx)
+	c.warn(ctx, trigger)
+	if err != nil {
+		return result, err
+	}
+	if result.Input.Mode.Acts() {
+		c.Reporter.Holding(trigger.Namespace.Name, result.Open)
+	} else {
+		c.Reporter.Holding(trigger.Namespace.Name, nil)
+	}
+	if result.SaveErr != nil && ctx.Err() == nil {
+		logging.FromContext(ctx).Errorw("Could not store the state; going on from memory, which a restart would lose", "error", result.SaveErr)
+		c.Reporter.ReconcileFailed()
+	}
+	if c.loader.Store.Behind() {
+		c.changed() // the next reconcile takes in what the other writer stored
+	}
+	return result, nil
+}
+
+func (c *Controller) warn(ctx context.Context, trigger Trigger) {
+	warnings := c.loader.Warnings
+	c.loader.Warnings = nil
+	if trigger.Reload && config.ModeOf(trigger.Namespace.Labels) == config.Enforce && c.Settings.KeepAwakeURL != "" {
+		warnings = append(warnings, planner.Event{Reason: planner.NeedsStrict, Object: trigger.Namespace.Ref,
+			Message: "The function scales to zero, and while it is down the gate of an enforce namespace is open. Label the namespace " + config.ModeLabel + "=strict."})
+	}
+	c.Reporter.Report(ctx, trigger.Namespace, warnings)
+}
+
+// WorthWatching reports whether the namespace should be watched even while it is not busy.
+func (r Result) WorthWatching() bool {
+	in := r.Input
+	return in.Graph != nil && (len(in.Graph.Objects()) >= largeNamespace || (in.Mode.Acts() && len(planner.FinalizerKinds(in.Policy, in.Foreground)) > 0))
+}
+
+// Watch keeps what the last reconcile read current, until ctx ends or StopWatching.
+func (c *Controller) Watch(ctx context.Context) { c.loader.Cache.Follow(ctx, c.changed) }
+
+// StopWatching drops the cache. The next reconcile lists again.
+func (c *Controller) StopWatching() { c.loader.Cache.Reset() }
+
+// Close ends all that the controller has running.
+func (c *Controller) Close() {
+	c.StopWatching()
+	c.hooks.Close()
+	c.Reporter.Holding(c.loader.Namespace.Name, nil)
+}
+
+// logged is the function's Observer.
+type logged struct{ *report.Reporter }
+
+func (logged) Deleted(ctx context.Context, d planner.Delete, err error) {
+	log := logging.FromContext(ctx).With("teardown", d.Teardown, "kind", d.Object.Kind, "name", d.Object.Name)
+	switch {
+	case err == nil:
+		log.Infow("Deleted", "uid", d.Object.UID, "grace", d.Grace, "propagation", d.Propagation, "alreadyTerminating", d.Object.Terminating())
+	case errors.Is(err, kube.ErrStale):
+		log.Debugw("Not deleted", "error", err)
+	default:
+		log.Warnw("Delete failed", "error", err)
+	}
+}
+
+func (logged) Finalized(ctx context.Context, change planner.FinalizerChange, err error) {
+	if err == nil {
+		logging.FromContext(ctx).Infow("Changed a finalizer", "kind", change.Object.Kind, "name", change.Object.Name, "finalizer", change.Finalizer, "added", change.Add)
+	}
+}

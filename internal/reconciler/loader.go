@@ -1,0 +1,205 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
+	"knative.dev/pkg/logging"
+
+	"teardown/config"
+	"teardown/internal/kube"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+	"teardown/internal/policy"
+	"teardown/internal/state"
+)
+
+// defaultsMaxAge lets the namespaces of one resync share a read of the default policy.
+const defaultsMaxAge = 20 * time.Second
+
+// Environment is what the loaders of all namespaces have in common.
+type Environment struct {
+	Settings config.Settings
+	Client   *kube.Client
+	Defaults *policy.Defaults
+	Clock    clock.PassiveClock
+}
+
+// Loader is the Source that reads a namespace from a cluster: its policy, its stored
+// state and its objects. One goroutine may use it at a time.
+type Loader struct {
+	Environment
+	// Namespace is the Namespace object, which the caller keeps current.
+	Namespace *ownership.Object
+	Cache     *kube.Cache
+	Store     *state.Store
+	// Kinds are read besides those that pods and the policy lead to.
+	Kinds []schema.GroupKind
+	// ReadOnly is for a command, which acts with its user's rights. It stores nothing,
+	// and goes without what the user may not read.
+	ReadOnly bool
+
+	// Forbidden says what a ReadOnly loader went without.
+	Forbidden Forbidden
+	// Warnings are about the policy as it was last read. The caller may take them.
+	Warnings []planner.Event
+
+	current    bool
+	stored     state.State
+	policy     config.Policy
+	foreground []schema.GroupKind
+}
+
+// Forbidden marks the parts of a namespace's input that could not be read.
+type Forbidden struct{ Records, Policy, Defaults bool }
+
+// NewLoader reads nothing yet.
+func NewLoader(env Environment, namespace *ownership.Object, cache *kube.Cache) *Loader {
+	return &Loader{Environment: env, Namespace: namespace, Cache: cache, Store: env.storeOf(namespace.Ref)}
+}
+
+func (e Environment) storeOf(namespace ownership.Ref) *state.Store {
+	return state.NewStore(e.Client.Core.ConfigMaps(e.Settings.SystemNamespace), namespace.Name, namespace.UID)
+}
+
+// Forget removes all that is stored about a namespace, whatever its UID.
+func (e Environment) Forget(ctx context.Context, namespace string) error {
+	store := e.storeOf(ownership.Ref{Name: namespace})
+	if _, err := store.Load(ctx); err != nil {
+		return err
+	}
+	return store.Clear(ctx)
+}
+
+// Invalidate makes the next Load read the policy and the stored state again.
+func (l *Loader) Invalidate() { l.current = false }
+
+// Load returns all of the planner's input that comes from the cluster.
+func (l *Loader) Load(ctx context.Context) (planner.Input, error) {
+	if !l.current || l.Store.Behind() {
+		if err := l.readPolicyAndState(ctx, l.Clock.Now().Add(-defaultsMaxAge)); err != nil {
+			return planner.Input{}, err
+		}
+	}
+	graph, err := l.Cache.Snapshot(ctx, l.Namespace, l.kindsToRead())
+	return l.input(graph), err
+}
+
+// Reload keeps the input's objects unless the new policy or records call for others.
+func (l *Loader) Reload(ctx context.Context, in planner.Input) (planner.Input, error) {
+	kinds, known := l.kindsToRead(), l.stored.Teardowns
+	if err := l.readPolicyAndState(ctx, in.Now); err != nil {
+		return planner.Input{}, err
+	}
+	// Another replica's record may be of a deletion that the graph does not show yet.
+	same := slices.EqualFunc(known, l.stored.Teardowns, func(a, b planner.Record) bool { return a.Started.Equal(b.Started) })
+	if same && slices.Equal(kinds, l.kindsToRead()) {
+		return l.input(in.Graph), nil
+	}
+	return l.Load(ctx)
+}
+
+func (l *Loader) input(graph *ownership.Graph) planner.Input {
+	return planner.Input{
+		Now: l.Clock.Now(), Graph: graph, Mode: config.ModeOf(l.Namespace.Labels), Policy: l.policy, Foreground: l.foreground,
+		Kinds: l.Settings.Kinds, Reaper: l.Settings.Reaper, Records: l.stored.Teardowns,
+	}
+}
+
+func (l *Loader) kindsToRead() []schema.GroupKind {
+	return slices.Concat(l.Kinds, planner.FinalizerKinds(l.policy, l.foreground), l.stored.Finalized, planner.KindsToRead(l.stored.Teardowns))
+}
+
+// readPolicyAndState reads both uncached, and takes over what another process has stored.
+func (l *Loader) readPolicyAndState(ctx context.Context, defaultsNotBefore time.Time) error {
+	// A command shows what a namespace's policy would do once it had opted in.
+	optedIn := l.ReadOnly || config.ModeOf(l.Namespace.Labels) != config.Off
+	var (
+		configMaps []corev1.ConfigMap
+		defaults   policy.InForce
+		group      errgroup.Group
+	)
+	group.Go(func() error { return l.unlessForbidden(l.readState(ctx), &l.Forbidden.Records) })
+	if optedIn {
+		group.Go(func() (err error) {
+			configMaps, err = policy.Read(ctx, l.Client, l.Namespace.Name)
+			return l.unlessForbidden(err, &l.Forbidden.Policy)
+		})
+		group.Go(func() (err error) {
+			defaults, err = l.Defaults.Load(ctx, defaultsNotBefore)
+			return l.unlessForbidden(err, &l.Forbidden.Defaults)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if !optedIn {
+		l.stored.Policies = nil
+	}
+	own := policy.Merge(configMaps, l.stored.Policies, l.Settings.Limits, l.Clock.Now())
+	l.stored.Policies = own.Kept
+	resolved := policy.Resolve(defaults, own, l.Settings.Limits)
+	foreground, unknown, err := policy.ForegroundKinds(l.Client.RESTMapper, resolved, l.Namespace.Ref)
+	if err != nil {
+		return err
+	}
+	l.policy, l.foreground, l.current = resolved, foreground, true
+	if l.ReadOnly {
+		l.Warnings = slices.Concat(defaults.Refusals, own.Refusals, unknown)
+		return nil
+	}
+	l.Warnings = slices.Concat(unknown, own.Refusals)
+	if err := l.Store.SavePolicies(ctx, own.Kept); err != nil {
+		logging.FromContext(ctx).Errorw("The policy is in force but could not be stored", "error", err)
+	}
+	return nil
+}
+
+func (l *Loader) readState(ctx context.Context) error {
+	own := l.stored
+	if l.ReadOnly {
+		own = state.State{}
+	}
+	merged, err := l.Store.Reload(ctx, own)
+	if err == nil {
+		l.stored = merged
+	}
+	return err
+}
+
+func (l *Loader) unlessForbidden(err error, forbidden *bool) error {
+	if *forbidden = l.ReadOnly && apierrors.IsForbidden(err); *forbidden {
+		return nil
+	}
+	return err
+}
+
+// Save stores the plan's records, and where its finalizers are.
+func (l *Loader) Save(ctx context.Context, plan *planner.Plan) error {
+	if l.ReadOnly {
+		return nil
+	}
+	err := l.Store.SaveTeardowns(ctx, plan.Records)
+	if errors.Is(err, state.ErrTaken) {
+		return err
+	}
+	l.stored.Teardowns = plan.Records
+	// A kind that could not be listed may still carry our finalizers.
+	unseen := slices.DeleteFunc(l.stored.Finalized, func(kind schema.GroupKind) bool {
+		return !l.Cache.Missed(kind) || slices.Contains(plan.Finalized, kind)
+	})
+	l.stored.Finalized = append(unseen, plan.Finalized...)
+	if failure := l.Store.SaveFinalized(ctx, l.stored.Finalized); failure != nil {
+		// Without that note, a new finalizer could be forgotten for good.
+		plan.Finalizers = slices.DeleteFunc(plan.Finalizers, func(change planner.FinalizerChange) bool { return change.Add })
+		return errors.Join(err, failure)
+	}
+	return err
+}
