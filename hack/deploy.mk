@@ -8,10 +8,10 @@ release: ## Build binaries, images, the chart and the manifests into dist/
 	@hack/tools.sh helm ko
 	hack/release.sh
 
-test-install: ## The installs too slow for CI: from a release, scaled to zero, without Knative
+test-install: ## The installs too slow for CI: Getting started, from a release, scaled to zero, without Knative
 	@hack/tools.sh helm ko
 	$(CLUSTER) install kwok
-	$(E2E) -tags e2e,install -run '^TestInstall'
+	$(E2E) -tags e2e,install -run '$(or $(value RUN),^TestInstall)'
 
 lint: lint-workflows
 lint-workflows: $(TOOLS)
