@@ -55,10 +55,12 @@ var (
 	pageBlock  = regexp.MustCompile("(?ms)^```(\\w*)(?: title=(\\S+))?\n(.*?)^```$")
 	imageField = regexp.MustCompile(`image: \S+`)
 	prompt     = regexp.MustCompile(`(?m)^\$ `)
-	// A reader types more slowly than the cluster acts, so a command that only looks may be repeated.
-	onlyLooks = regexp.MustCompile(`^(kubectl -n \w+ get|teardown status) `)
+	// A reader types more slowly than the cluster acts, so a command that only reads is repeated until it matches.
+	onlyReads = regexp.MustCompile(`^(kubectl -n \w+ get|teardown status) `)
 	// Ages and the time that is left. A time that text follows, such as a grace, must match.
 	elapsed = regexp.MustCompile(`(?m)\b(\d+[ms])+(  |$)`)
+	// A line of three dots, as QuoteMeta writes it.
+	leftOut = regexp.MustCompile(`(?m)^(\\\.){3}\n`)
 	spaces  = regexp.MustCompile(` +`)
 	// Only kubectl 1.34 and later name the namespace.
 	fromNamespace = regexp.MustCompile(` from \S+ namespace`)
@@ -100,11 +102,11 @@ func (r *terminal) run(command string) string {
 
 func (r *terminal) mustPrint(command, want string) {
 	r.t.Helper()
-	pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(timeless(want)), `\.\.\.`+"\n", `(.*\n)*`) + "$")
+	pattern := regexp.MustCompile("^" + leftOut.ReplaceAllLiteralString(regexp.QuoteMeta(timeless(want)), `(.*\n)*`) + "$")
 	got := r.run(command)
 	first := got
-	for deadline := time.Now().Add(10 * time.Second); !pattern.MatchString(timeless(got)); got = r.run(command) {
-		if !onlyLooks.MatchString(command) || time.Now().After(deadline) {
+	for deadline := time.Now().Add(harness.Patience); !pattern.MatchString(timeless(got)); got = r.run(command) {
+		if !onlyReads.MatchString(command) || time.Now().After(deadline) {
 			r.t.Errorf("$ %s\nprints:\n%sbut the page says:\n%s", command, first, want)
 			return
 		}
