@@ -405,7 +405,7 @@ metadata:
   labels:
     app.kubernetes.io/part-of: teardown
 ---
-# Each ping starts a sweep, which finds the deletions whose events were lost.
+# Each ping starts a resync, which finds the deletions whose events were lost.
 apiVersion: sources.knative.dev/v1
 kind: PingSource
 metadata:
@@ -434,7 +434,7 @@ spec:
         - exact: {type: dev.knative.sources.ping}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: teardown}
-  # Few retries: they stall the source's later events, and a sweep finds what was lost.
+  # Few retries: they stall the source's later events, and a resync finds what was lost.
   delivery:
     retry: 5
     backoffPolicy: exponential
@@ -534,14 +534,14 @@ spec:
           (variables.keepLabel[0] in ['', variables.keepLabel[1]] ||
             (variables.keepLabel[0] == object.metadata.uid && 'teardown.dev/keep' in variables.after)) &&
           variables.before.filter(f, !(f in variables.ours)) == variables.after.filter(f, !(f in variables.ours)))
-    # Removing them is allowed everywhere, so that opting out strands nothing.
+    # Removing them is allowed everywhere, so that opting out leaves nothing stuck.
     - message: teardown adds finalizers only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
       expression: |-
         variables.operation != 'UPDATE' || variables.acts ||
         (variables.after.all(f, f in variables.before) && variables.keepLabel[0] in ['', variables.keepLabel[1]])
 ---
-# Only a pod's first delete sets its grace, so the garbage collector and the
+# Only a pod's first delete sets its grace period, so the garbage collector and the
 # namespace controller are made to wait for the function. No one else is refused.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -563,7 +563,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
       # A Service that is deleted in the foreground loses these at once, whatever its finalizers.
       - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
-      # Once its Route is gone, the autoscaler stops a revision's pods with their full grace.
+      # Once its Route is gone, the autoscaler stops a revision's pods with their full grace period.
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
   matchConditions:
     - name: cascade
@@ -604,10 +604,10 @@ spec:
         params != null &&
         !params.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
 ---
-# Refused a pod, the namespace controller goes on to delete the NetworkPolicies,
+# When refused a pod, the namespace controller still deletes the NetworkPolicies,
 # Secrets and Services under it. This makes it wait until it has been through a
-# round in which the gate refused it nothing: by then every pod has been told to
-# stop. It reports each round's refusals in the namespace's status. Looking at the
+# round in which the gate refused it nothing: by then every pod is
+# terminating. It reports each round's refusals in the namespace's status. Looking at the
 # pods themselves, as parameters, would make everyone's deletes cost O(pods).
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -37,7 +37,7 @@ spec:
         - exact: {type: dev.knative.sources.ping}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: teardown}
-  # Few retries: they stall the source's later events, and a sweep finds what was lost.
+  # Few retries: they stall the source's later events, and a resync finds what was lost.
   delivery:
     retry: 5
     backoffPolicy: exponential
@@ -107,7 +107,7 @@ spec:
 {{- end }}
 {{- if .Values.eventing.ping.enabled }}
 ---
-# Each ping starts a sweep, which finds the deletions whose events were lost.
+# Each ping starts a resync, which finds the deletions whose events were lost.
 apiVersion: sources.knative.dev/v1
 kind: PingSource
 metadata:

@@ -89,7 +89,7 @@ spec:
           (variables.keepLabel[0] in ['', variables.keepLabel[1]] ||
             (variables.keepLabel[0] == object.metadata.uid && 'teardown.dev/keep' in variables.after)) &&
           variables.before.filter(f, !(f in variables.ours)) == variables.after.filter(f, !(f in variables.ours)))
-    # Removing them is allowed everywhere, so that opting out strands nothing.
+    # Removing them is allowed everywhere, so that opting out leaves nothing stuck.
     - message: teardown adds finalizers only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
       expression: |-

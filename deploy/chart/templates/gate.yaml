@@ -3,7 +3,7 @@
 {{- range $workloads }}
   {{- if and (eq .group "serving.knative.dev") (eq .kind "Service") }}{{ $knativeServices = true }}{{ end }}
 {{- end -}}
-# Only a pod's first delete sets its grace, so the garbage collector and the
+# Only a pod's first delete sets its grace period, so the garbage collector and the
 # namespace controller are made to wait for the function. No one else is refused.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -21,7 +21,7 @@ spec:
       # A Service that is deleted in the foreground loses these at once, whatever its finalizers.
       - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
       {{- if $knativeServices }}
-      # Once its Route is gone, the autoscaler stops a revision's pods with their full grace.
+      # Once its Route is gone, the autoscaler stops a revision's pods with their full grace period.
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
       {{- end }}
   matchConditions:
@@ -84,10 +84,10 @@ spec:
     namespaceSelector:
       matchLabels: {teardown.dev/mode: strict}
 ---
-# Refused a pod, the namespace controller goes on to delete the NetworkPolicies,
+# When refused a pod, the namespace controller still deletes the NetworkPolicies,
 # Secrets and Services under it. This makes it wait until it has been through a
-# round in which the gate refused it nothing: by then every pod has been told to
-# stop. It reports each round's refusals in the namespace's status. Looking at the
+# round in which the gate refused it nothing: by then every pod is
+# terminating. It reports each round's refusals in the namespace's status. Looking at the
 # pods themselves, as parameters, would make everyone's deletes cost O(pods).
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
