@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"testing"
 )
+
+var positions = token.NewFileSet()
 
 // source is the module's Go files, tests and test/ apart, by directory.
 func source(t *testing.T) map[string][]*ast.File {
@@ -26,7 +29,7 @@ func source(t *testing.T) map[string][]*ast.File {
 		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
 			return nil
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
+		file, err := parser.ParseFile(positions, path, nil, parser.ParseComments)
 		dir := filepath.ToSlash(filepath.Dir(path))
 		packages[dir] = append(packages[dir], file)
 		return err
@@ -63,7 +66,7 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
-func TestTheRuleAndThePlannerArePure(t *testing.T) {
+func TestOwnershipAndThePlannerArePure(t *testing.T) {
 	impure := regexp.MustCompile(`^(context|os|net|math/rand|k8s\.io/client-go|teardown/internal/)`)
 	packages := source(t)
 	for _, dir := range []string{"internal/ownership", "internal/planner"} {
@@ -84,6 +87,44 @@ func TestEveryPackageSaysItsJob(t *testing.T) {
 	for dir, files := range source(t) {
 		if !slices.ContainsFunc(files, func(file *ast.File) bool { return file.Doc != nil }) {
 			t.Errorf("%s has no package comment", dir)
+		}
+	}
+}
+
+func TestTheFunctionImportsNoCommand(t *testing.T) {
+	for dir, files := range source(t) {
+		if dir == "cmd/teardown" || strings.HasPrefix(dir, "internal/cli/") {
+			continue
+		}
+		for _, file := range files {
+			name := filepath.ToSlash(positions.File(file.Pos()).Name())
+			for _, path := range imports([]*ast.File{file}) {
+				// The released replay helpers forward from this one file.
+				if strings.HasPrefix(path, "teardown/internal/cli/") && name != "eventing/replay.go" {
+					t.Errorf("%s imports %s", name, path)
+				}
+			}
+		}
+	}
+}
+
+func TestNoTwoPackagesExportATypeOfTheSameName(t *testing.T) {
+	checked := regexp.MustCompile(`^(internal/.*|config|function|handlers|eventing)$`)
+	packages, exporters := source(t), map[string]string{}
+	for _, dir := range slices.Sorted(maps.Keys(packages)) {
+		if !checked.MatchString(dir) {
+			continue
+		}
+		for _, file := range packages[dir] {
+			for node := range ast.Preorder(file) {
+				// An alias is the same type.
+				if spec, ok := node.(*ast.TypeSpec); ok && spec.Name.IsExported() && !spec.Assign.IsValid() {
+					if other, taken := exporters[spec.Name.Name]; taken && other != dir && spec.Name.Name != "Result" {
+						t.Errorf("%s and %s both export the type %s", other, dir, spec.Name)
+					}
+					exporters[spec.Name.Name] = dir
+				}
+			}
 		}
 	}
 }

@@ -37,7 +37,7 @@ func Decode(r *http.Request) (event.Event, error) {
 	if r.ContentLength > MaxEventBytes {
 		return event.Event{}, tooLarge(&http.MaxBytesError{Limit: MaxEventBytes})
 	}
-	// The SDK neither bounds a body nor reconciles on why reading it failed.
+	// The SDK neither bounds a body nor says why reading it failed.
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
 	if _, err := body.ReadFrom(http.MaxBytesReader(nil, r.Body, MaxEventBytes)); errors.As(err, new(*http.MaxBytesError)) {
 		return event.Event{}, tooLarge(err)
@@ -86,7 +86,7 @@ type place struct {
 	Namespace string `json:"namespace"`
 }
 
-// HintOf says where an event asks to look, or returns false if it speaks of no
+// HintOf says what an event asks to have reconciled, or returns false if it speaks of no
 // deletion. No event tells whether pods are meant to go, so it reads no more than that.
 func HintOf(e event.Event) (handlers.Hint, bool, error) {
 	switch e.Type() {

@@ -3,19 +3,15 @@ package eventing
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"time"
 
-	"github.com/cloudevents/sdk-go/v2/binding"
 	"github.com/cloudevents/sdk-go/v2/event"
-	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"knative.dev/pkg/logging"
 
+	"teardown/internal/delivery"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/report"
@@ -33,8 +29,6 @@ const (
 	sendTimeout      = 5 * time.Second
 	flushTimeout     = 2 * time.Second
 )
-
-var sendRetries = wait.Backoff{Steps: 4, Duration: 250 * time.Millisecond, Factor: 2}
 
 // resultData is the body of a result.
 type resultData struct {
@@ -58,10 +52,7 @@ type Sink struct {
 
 // NewSink returns a Sink that sends nothing if the URL is empty.
 func NewSink(url string) *Sink {
-	return &Sink{url: url, queue: make(chan report.Milestone, maxQueuedResults), client: &http.Client{
-		Timeout:       sendTimeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	return &Sink{url: url, queue: make(chan report.Milestone, maxQueuedResults), client: delivery.NewClient(sendTimeout)}
 }
 
 // Add queues a result, and reports false if the queue was full.
@@ -82,45 +73,19 @@ func (s *Sink) Run(ctx context.Context) {
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(flushTimeout, cancel) })()
-	retriable := func(err error) bool { return sending.Err() == nil && !errors.Is(err, errRejected) }
 	for sending.Err() == nil && (ctx.Err() == nil || len(s.queue) > 0) {
 		select {
 		case result := <-s.queue:
-			if err := retry.OnError(sendRetries, retriable, func() error { return s.send(sending, result) }); err != nil {
+			e, err := resultEvent(result)
+			if err == nil {
+				// No reply is read, so none can set anything off.
+				err = delivery.Send(sending, s.client, s.url, e, 0)
+			}
+			if err != nil {
 				logging.FromContext(ctx).Warnw("Could not send a result to K_SINK", "namespace", result.Namespace, "teardown", result.Key, "error", err)
 			}
 		case <-ctx.Done():
 		}
-	}
-}
-
-var errRejected = errors.New("the sink rejected it")
-
-func (s *Sink) send(ctx context.Context, result report.Milestone) error {
-	e, err := resultEvent(result)
-	if err != nil {
-		return err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, http.NoBody)
-	if err != nil {
-		return err
-	}
-	if err := cehttp.WriteRequest(ctx, binding.ToMessage(&e), request); err != nil {
-		return err
-	}
-	response, err := s.client.Do(request)
-	if err != nil {
-		return err
-	}
-	// A reply is never read, so none can set anything off.
-	_ = response.Body.Close()
-	switch code := response.StatusCode; {
-	case code < http.StatusMultipleChoices:
-		return nil
-	case code >= http.StatusInternalServerError || code == http.StatusTooManyRequests:
-		return fmt.Errorf("status %d", code)
-	default:
-		return fmt.Errorf("%w with status %d", errRejected, code)
 	}
 }
 

@@ -52,7 +52,7 @@ func TestResultsArriveInOrderAfterARetryAndCannotLoopBack(t *testing.T) {
 		e := <-received
 		types = append(types, e.Type())
 		if _, relevant, err := HintOf(e); relevant || err != nil {
-			t.Errorf("a %s event that came back would be a hint, or an error: %v", e.Type(), err)
+			t.Errorf("a %s event that came back would be a request, or an error: %v", e.Type(), err)
 		}
 		if e.Subject() != "StatefulSet/db%0D%0AX-Injected:%201" || !strings.Contains(string(e.Data()), `"pods":3`) {
 			t.Errorf("unexpected event:\n%s", e)

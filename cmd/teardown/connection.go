@@ -34,12 +34,12 @@ type connection struct {
 func newConnection(root *cobra.Command) *connection {
 	c := &connection{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
 	flags := root.PersistentFlags()
-	flags.StringVar(&c.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "the kubeconfig `file` to use")
-	flags.StringVar(&c.overrides.CurrentContext, clientcmd.FlagContext, "", "the kubeconfig `context` to use")
-	flags.StringVarP(&c.overrides.Context.Namespace, clientcmd.FlagNamespace, "n", "", "the `namespace` (default: the context's)")
-	flags.StringVar(&c.overrides.AuthInfo.Impersonate, clientcmd.FlagImpersonate, "", "the `user` to impersonate")
-	flags.StringArrayVar(&c.overrides.AuthInfo.ImpersonateGroups, clientcmd.FlagImpersonateGroup, nil, "a `group` to impersonate; can be repeated")
-	flags.StringVar(&c.systemNamespace, "system-namespace", cmp.Or(os.Getenv("SYSTEM_NAMESPACE"), config.DefaultSystemNamespace), "the `namespace` in which the function is installed")
+	flags.StringVar(&c.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "The kubeconfig `file` to use")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	// Requests have a fixed timeout, and no API server takes a password any more.
+	names.Timeout.LongName, names.AuthOverrideFlags.Username.LongName, names.AuthOverrideFlags.Password.LongName = "", "", ""
+	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
+	flags.StringVar(&c.systemNamespace, "system-namespace", cmp.Or(os.Getenv("SYSTEM_NAMESPACE"), config.DefaultSystemNamespace), "The `namespace` in which the function is installed")
 	completeFlag(root, clientcmd.FlagContext, c.completeContexts)
 	completeFlag(root, clientcmd.FlagNamespace, c.completeNamespaces)
 	return c
@@ -65,7 +65,7 @@ func (c *connection) settings() (config.Settings, error) {
 	return live.Settings(settings, os.Getenv)
 }
 
-func (c *connection) connect(ctx context.Context) (*live.Cluster, error) {
+func (c *connection) connect(ctx context.Context) (*live.Connection, error) {
 	settings, err := c.settings()
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (c *connection) connect(ctx context.Context) (*live.Cluster, error) {
 }
 
 // scope connects, and reads -n, -A and the optional KIND/NAME.
-func (c *connection) scope(ctx context.Context, args []string) (*live.Cluster, live.Scope, error) {
+func (c *connection) scope(ctx context.Context, args []string) (*live.Connection, live.Scope, error) {
 	names, err := parseNames(args)
 	switch {
 	case err != nil:
@@ -106,7 +106,7 @@ func (c *connection) scope(ctx context.Context, args []string) (*live.Cluster, l
 }
 
 // resolve looks the kinds up, and says which namespace the objects are in, or are.
-func (c *connection) resolve(cluster *live.Cluster, names []objectName) (namespace string, refs []ownership.Ref, err error) {
+func (c *connection) resolve(cluster *live.Connection, names []objectName) (namespace string, refs []ownership.Ref, err error) {
 	if namespace, _, err = c.kubeconfig().Namespace(); err != nil {
 		return "", nil, err
 	}

@@ -88,8 +88,9 @@ func TestEveryFlagIsInTheManual(t *testing.T) {
 		if command.Name() == "serve" || command.Name() == "prestop" {
 			continue
 		}
-		command.InheritedFlags()
-		command.Flags().VisitAll(func(flag *pflag.Flag) {
+		flags := command.LocalFlags()
+		flags.AddFlag(command.InheritedFlags().Lookup("system-namespace")) // the others are kubectl's
+		flags.VisitAll(func(flag *pflag.Flag) {
 			if !regexp.MustCompile("`--" + flag.Name + "[` ]").MatchString(manual) {
 				t.Errorf("the manual lacks %s --%s", command.Name(), flag.Name)
 			}

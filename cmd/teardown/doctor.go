@@ -14,11 +14,12 @@ func newDoctorCommand(c *connection) *cobra.Command {
 	var output format
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the install, and say how to mend what is wrong",
-		Long: `Check the install, and say how to mend what is wrong.
+		Short: "Check the install, and say how to fix what is wrong",
+		Long: `Check the install, and say how to fix what is wrong.
 
-It looks at the function, the gate, the fence, RBAC, the events and the policies of
-every namespace that has opted in, or with --namespace of one. It changes nothing.`,
+It looks at the function, the gate, the function's admission policy, RBAC, the
+events and the policies of every namespace that has opted in, or with --namespace
+of one. It changes nothing.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			cluster, err := c.connect(command.Context())

@@ -1,4 +1,4 @@
-// Command teardown is the function, and the command line that explains and steers it.
+// Command teardown is the function, and the command line that goes with it.
 package main
 
 import (

@@ -59,7 +59,7 @@ func saveAsOnWindows(script *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// receiver STATUS FILE answers at $URL, and appends what each event requests at to the file.
+// receiver STATUS FILE answers at $URL, and appends the type and the namespace of each event to the file.
 func startReceiver(script *testscript.TestScript, _ bool, args []string) {
 	status, err := strconv.Atoi(args[0])
 	script.Check(err)
@@ -71,8 +71,8 @@ func startReceiver(script *testscript.TestScript, _ bool, args []string) {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		hint, _, _ := eventing.HintOf(e)
-		_, _ = log.WriteString(e.Type() + " " + hint.Namespace + "\n")
+		request, _, _ := eventing.HintOf(e)
+		_, _ = log.WriteString(e.Type() + " " + request.Namespace + "\n")
 		w.WriteHeader(status)
 	}))
 	script.Defer(func() { server.Close(); _ = log.Close() })

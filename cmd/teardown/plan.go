@@ -30,17 +30,17 @@ the files, as an uninstall would.`,
 		ValidArgsFunction: c.completeObjects,
 		RunE: func(command *cobra.Command, args []string) error {
 			names, err := parseNames(args)
-			var result plan.Preview
+			var result plan.Output
 			switch {
 			case err != nil:
 			case len(f.state) > 0:
-				result, err = previewFiles(command, c, &f, names)
+				result, err = planFiles(command, c, &f, names)
 			case len(names) == 0:
 				err = usageError{errors.New("name what to delete as KIND/NAME, or pass --filename")}
 			case len(f.policy) > 0:
 				err = usageError{errors.New("--config goes with --filename; to try a policy on live pods, pipe kubectl get -o json into -f -")}
 			default:
-				result, err = previewCluster(command, c, names)
+				result, err = planCluster(command, c, names)
 			}
 			if err != nil {
 				return err
@@ -54,22 +54,22 @@ the files, as an uninstall would.`,
 	return command
 }
 
-func previewFiles(command *cobra.Command, c *connection, f *files, names []objectName) (plan.Preview, error) {
+func planFiles(command *cobra.Command, c *connection, f *files, names []objectName) (plan.Output, error) {
 	state, err := f.read(command, c, "")
 	if err != nil {
-		return plan.Preview{}, err
+		return plan.Output{}, err
 	}
 	var targets []*ownership.Object
 	for _, name := range names {
 		target, err := state.Find(name.kind, name.name)
 		if err != nil {
-			return plan.Preview{}, err
+			return plan.Output{}, err
 		}
 		targets = append(targets, target)
 	}
 	if len(names) == 0 {
 		if targets = state.Roots(); len(targets) == 0 {
-			return plan.Preview{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
+			return plan.Output{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
 		}
 	}
 	result := plan.Of(state.Input, targets)
@@ -77,28 +77,28 @@ func previewFiles(command *cobra.Command, c *connection, f *files, names []objec
 	return result, nil
 }
 
-func previewCluster(command *cobra.Command, c *connection, names []objectName) (plan.Preview, error) {
+func planCluster(command *cobra.Command, c *connection, names []objectName) (plan.Output, error) {
 	ctx := command.Context()
 	cluster, err := c.connect(ctx)
 	if err != nil {
-		return plan.Preview{}, err
+		return plan.Output{}, err
 	}
 	name, refs, err := c.resolve(cluster, names)
 	if err != nil {
-		return plan.Preview{}, err
+		return plan.Output{}, err
 	}
 	namespace := cluster.In(name)
 	targets, kinds := make([]*ownership.Object, len(refs)), make([]schema.GroupKind, len(refs))
 	for i, ref := range refs {
 		if targets[i], err = namespace.Get(ctx, ref); err != nil {
-			return plan.Preview{}, err
+			return plan.Output{}, err
 		}
 		kinds[i] = ref.GroupKind()
 	}
 	namespace.Kinds = kinds
 	in, err := namespace.Read(ctx)
 	if err != nil {
-		return plan.Preview{}, err
+		return plan.Output{}, err
 	}
 	result := plan.Of(in, targets)
 	result.Notes = append(result.Notes, namespace.Notes...)

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/replay"
 	"teardown/internal/cli/term"
+	"teardown/internal/delivery"
 )
 
 type replayOptions struct {
@@ -140,10 +140,7 @@ func (o *replayOptions) send(command *cobra.Command, path string) error {
 	if err := readRecording(command, path, func(e event.Event) error { events = append(events, e); return nil }); err != nil {
 		return err
 	}
-	client := &http.Client{
-		Timeout:       live.RequestTimeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	client := delivery.NewClient(live.RequestTimeout)
 	for i, e := range events {
 		if err := eventing.Send(command.Context(), client, o.to, e); err != nil {
 			return fmt.Errorf("event %d of %d: %w", i+1, len(events), err)

@@ -43,7 +43,7 @@ namespace or of the cluster. It fails if a pod has outstayed its grace.`,
 }
 
 // follow prints what becomes of each pod, until none is left.
-func follow(ctx context.Context, command *cobra.Command, cluster *live.Cluster, scope live.Scope) error {
+func follow(ctx context.Context, command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
 	out, warner := term.New(command.OutOrStdout()), newWarner(command)
 	var last status.Report
 	err := status.Watch(ctx, cluster, scope, func(report status.Report) (bool, error) {

@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// Connect returns the pod's namespace and its Cluster. It leaves a failure
+// Connect returns the pod's namespace and its Reader. It leaves a failure
 // to the reads, so that the pod gets its call all the same.
-func Connect() (string, Cluster) {
+func Connect() (string, Reader) {
 	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{})
 	var c cluster
 	c.namespace, _, _ = kubeconfig.Namespace() // fails only when ClientConfig does

@@ -33,8 +33,8 @@ const (
 	readPause   = 500 * time.Millisecond
 )
 
-// Cluster reads from the pod's own namespace, and returns the API's own errors.
-type Cluster interface {
+// Reader reads from the pod's own namespace, and returns the API's own errors.
+type Reader interface {
 	StatefulSet(ctx context.Context, name string) (*appsv1.StatefulSet, error)
 	Pod(ctx context.Context, name string) (*corev1.Pod, error)
 	Namespace(ctx context.Context) (*corev1.Namespace, error)

@@ -24,7 +24,7 @@ type Stop struct {
 	// if they are left out, have that of Removed.
 	Hooks   map[Fate]*config.Hook
 	Secret  hook.Secret
-	Cluster Cluster
+	Cluster Reader
 	// RetryFor is how long the reads, and then the hook, may keep failing.
 	RetryFor time.Duration
 	Log      io.Writer

@@ -32,7 +32,7 @@ type Environment struct {
 	Clock    clock.PassiveClock
 }
 
-// Loader is the Source that reads a namespace from a cluster: its policy, its stored
+// Loader is the Storage that reads a namespace from a cluster: its policy, its stored
 // state and its objects. One goroutine may use it at a time.
 type Loader struct {
 	Environment

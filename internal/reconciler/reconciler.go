@@ -17,8 +17,8 @@ import (
 	"teardown/internal/state"
 )
 
-// Source is where a reconcile reads a namespace and keeps its records: a Loader, or replay's model.
-type Source interface {
+// Storage is where a reconcile reads a namespace and keeps its records: a Loader, or replay's model.
+type Storage interface {
 	Load(ctx context.Context) (planner.Input, error)
 	// Reload returns the input with the policy and the records as they are at this moment.
 	Reload(ctx context.Context, in planner.Input) (planner.Input, error)
@@ -51,7 +51,7 @@ type Observer interface {
 // Reconciler reconciles one namespace. One goroutine may use it at a time. Plan needs
 // only Source and Clock.
 type Reconciler struct {
-	Source   Source
+	Source   Storage
 	Writer   Writer
 	Observer Observer
 	Clock    clock.PassiveClock

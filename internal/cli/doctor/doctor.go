@@ -38,7 +38,7 @@ type Finding struct {
 
 // doctor is one run of the checks.
 type doctor struct {
-	*live.Cluster
+	*live.Connection
 	// namespace is empty for all that have opted in.
 	namespace  string
 	namespaces []*ownership.Object
@@ -49,8 +49,8 @@ type doctor struct {
 }
 
 // Check examines the install, and one namespace or, given "", all that have opted in.
-func Check(ctx context.Context, cluster *live.Cluster, namespace string) []Finding {
-	d := &doctor{Cluster: cluster, namespace: namespace}
+func Check(ctx context.Context, cluster *live.Connection, namespace string) []Finding {
+	d := &doctor{Connection: cluster, namespace: namespace}
 	for _, step := range []struct {
 		name string
 		run  func(context.Context) error
@@ -60,7 +60,7 @@ func Check(ctx context.Context, cluster *live.Cluster, namespace string) []Findi
 		{"gate", d.checkGate},
 		{"collector", d.checkCollector},
 		{"hold", d.checkHold},
-		{"fence", d.checkFence},
+		{"fence", d.checkFunctionPolicy},
 		{"rbac", d.checkRights},
 		{"events", d.checkEvents},
 		{"policies", d.checkPolicies},
@@ -79,7 +79,7 @@ func (d *doctor) add(verdict Verdict, fix, format string, args ...any) {
 	d.findings = append(d.findings, Finding{Check: d.check, Verdict: verdict, Message: fmt.Sprintf(format, args...), Fix: fix})
 }
 
-// conclude reconciles the check unless something has been found.
+// conclude marks the check as OK unless something has been found.
 func (d *doctor) conclude(format string, args ...any) {
 	if !slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Check == d.check }) {
 		d.add(OK, "", format, args...)

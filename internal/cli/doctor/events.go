@@ -67,7 +67,7 @@ func (d *doctor) checkEvents(ctx context.Context) error {
 		d.conclude("the function has had %s from %s", term.Count(received, "event"), source)
 	case pinged && age > pingsAfter:
 		d.add(Failed, "Read the logs of the Broker and the sources, and check that the NetworkPolicy admits Knative's namespaces (networkPolicy.knativeNamespaces).",
-			"no event has arrived in %v, not even a ping, so deletions wait for a sweep", age.Round(time.Minute))
+			"no event has arrived in %v, not even a ping, so deletions wait for a resync", age.Round(time.Minute))
 	default:
 		d.add(Unknown, "Delete a workload, and run doctor again.", "no event has come from %s since the function started", source)
 	}
@@ -88,7 +88,7 @@ func (d *doctor) checkEventing(ctx context.Context) (pinged bool, _ error) {
 			if resource == pingSources {
 				continue
 			}
-			d.add(Failed, "Install Knative Eventing and then the function again, or use the standalone install.", "%s has no %s, so deletions wait for a sweep", system, resource.Resource)
+			d.add(Failed, "Install Knative Eventing and then the function again, or use the standalone install.", "%s has no %s, so deletions wait for a resync", system, resource.Resource)
 			return false, nil
 		}
 		for i := range list.Items {

@@ -44,7 +44,7 @@ func (d *doctor) checkGate(ctx context.Context) error {
 	return nil
 }
 
-func (d *doctor) checkFence(ctx context.Context) error {
+func (d *doctor) checkFunctionPolicy(ctx context.Context) error {
 	if err := d.checkAdmission(ctx, "teardown-fence", "teardown-fence"); err != nil {
 		return err
 	}

@@ -52,12 +52,9 @@ func (d *doctor) checkNamespaces(ctx context.Context) (err error) {
 }
 
 func (d *doctor) checkPolicies(ctx context.Context) error {
-	names := []string{d.namespace}
-	if d.namespace == "" {
-		names = nil
-		for _, namespace := range d.namespaces {
-			names = append(names, namespace.Name)
-		}
+	names, err := d.Names(ctx, d.namespace)
+	if err != nil {
+		return err
 	}
 	valid := 0
 	// The cluster's own comes last, since a tenant may be refused it.

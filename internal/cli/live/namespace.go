@@ -25,9 +25,9 @@ const PollEvery = time.Second
 // ErrNoNamespace means that the namespace does not exist, or no longer does.
 var ErrNoNamespace = errors.New("not found")
 
-// Namespace is the reconciler.Source of a command. One goroutine may use it at a time.
+// Namespace is the reconciler.Storage of a command. One goroutine may use it at a time.
 type Namespace struct {
-	*Cluster
+	*Connection
 	Name  string
 	Cache *kube.Cache
 	// Kinds are read besides those that pods and the policy lead to.
@@ -50,8 +50,8 @@ type Namespace struct {
 }
 
 // In returns a Namespace that has read nothing yet.
-func (c *Cluster) In(namespace string) *Namespace {
-	return &Namespace{Cluster: c, Name: namespace, Cache: c.NewCache(namespace, c.Settings.Kinds), Changed: make(chan struct{}, 1)}
+func (c *Connection) In(namespace string) *Namespace {
+	return &Namespace{Connection: c, Name: namespace, Cache: c.NewCache(namespace, c.Settings.Kinds), Changed: make(chan struct{}, 1)}
 }
 
 // Read returns what the function would plan from.
@@ -145,7 +145,7 @@ func (n *Namespace) Watch(ctx context.Context) {
 }
 
 // Await returns after a signal or a time, whichever comes first.
-func (c *Cluster) Await(ctx context.Context, changed <-chan struct{}, most time.Duration) error {
+func (c *Connection) Await(ctx context.Context, changed <-chan struct{}, most time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -29,7 +29,7 @@ type Run struct {
 
 // resume adds to the input a record of each teardown whose own is not stored, or
 // not for the caller to read. Without one the planner would take it to start now,
-// and would pass over one whose pods are all terminating.
+// and would skip one whose pods are all terminating.
 func (n *Namespace) resume(ctx context.Context, in planner.Input) (planner.Input, error) {
 	probe := in
 	probe.Mode = config.Observe

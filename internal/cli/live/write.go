@@ -49,7 +49,7 @@ func (n *Namespace) Act(tell func(Write)) *Actor {
 
 // Run reconciles with the given planner until it plans no write and waiting says no.
 // A refusal ends the waiting, and is returned.
-func (a *Actor) Run(ctx context.Context, source reconciler.Source, next func(planner.Input) planner.Plan, waiting func(reconciler.Decision) bool) error {
+func (a *Actor) Run(ctx context.Context, source reconciler.Storage, next func(planner.Input) planner.Plan, waiting func(reconciler.Decision) bool) error {
 	defer a.Cache.Reset()
 	r := reconciler.Reconciler{Source: source, Writer: a.Cache, Observer: a, Clock: a.Clock, Planner: next}
 	for {

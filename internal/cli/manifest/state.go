@@ -31,7 +31,7 @@ type Snapshot struct {
 	Notes []string
 }
 
-// Options say how to read files as a State.
+// Selection says how to read files as a Snapshot.
 type Selection struct {
 	// Namespace is the one to pick. Empty means the only one that the files have.
 	Namespace string

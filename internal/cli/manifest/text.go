@@ -4,12 +4,13 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // stdinName is the file name that stands for standard input.
@@ -17,8 +18,6 @@ const stdinName = "-"
 
 // maxFileBytes is several times a `kubectl get -o json` of ten thousand pods.
 const maxFileBytes = 256 << 20
-
-var byteOrderMark = []byte("\ufeff")
 
 // ReadText returns a file as UTF-8 with plain line ends. Windows PowerShell, for
 // one, saves what a command prints as UTF-16.
@@ -38,24 +37,12 @@ func ReadText(path string, stdin io.Reader) ([]byte, error) {
 		return nil, err
 	case len(text) > maxFileBytes:
 		return nil, fmt.Errorf("%s: a file may have %d MiB", path, maxFileBytes>>20)
-	case bytes.HasPrefix(text, []byte{0xff, 0xfe}):
-		text = fromUTF16(text, binary.LittleEndian)
-	case bytes.HasPrefix(text, []byte{0xfe, 0xff}):
-		text = fromUTF16(text, binary.BigEndian)
 	}
-	if bytes.IndexByte(text, 0) >= 0 {
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil || bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New(path + ": not a text file; save it as UTF-8")
 	}
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	// Files that were joined have a mark at the start of each.
-	text = bytes.ReplaceAll(text, append([]byte("\n"), byteOrderMark...), []byte("\n"))
-	return bytes.TrimPrefix(text, byteOrderMark), nil
-}
-
-func fromUTF16(text []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(text)/2)
-	for i := range units {
-		units[i] = order.Uint16(text[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
+	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
 }

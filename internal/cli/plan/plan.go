@@ -15,8 +15,8 @@ import (
 	"teardown/internal/planner"
 )
 
-// Preview is the output of `teardown plan`.
-type Preview struct {
+// Output is what `teardown plan` prints.
+type Output struct {
 	Namespace string            `json:"namespace"`
 	Mode      config.Mode       `json:"mode"`
 	Targets   []ownership.Ref   `json:"targets"`
@@ -68,9 +68,9 @@ type Survivor struct {
 	Reason string `json:"reason"`
 }
 
-// previewer is the working state of one preview.
-type previewer struct {
-	Preview
+// builder is the working state of one Output.
+type builder struct {
+	Output
 	// in is the planner's input after the delete.
 	in      planner.Input
 	targets []*ownership.Object
@@ -78,10 +78,10 @@ type previewer struct {
 	cascade *ownership.Cascade
 }
 
-// Of previews the delete of the targets, which are in the input's graph or are its namespace.
-func Of(in planner.Input, targets []*ownership.Object) Preview {
-	p := &previewer{in: in, targets: targets, owned: family(in.Graph, targets)}
-	p.Preview = Preview{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []PlannedTeardown{}, Spared: []Survivor{}}
+// Of plans the delete of the targets, which are in the input's graph or are its namespace.
+func Of(in planner.Input, targets []*ownership.Object) Output {
+	p := &builder{in: in, targets: targets, owned: family(in.Graph, targets)}
+	p.Output = Output{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []PlannedTeardown{}, Spared: []Survivor{}}
 	if in.Now.IsZero() {
 		// Files have no clock. Any time will do at which no pod of theirs is overdue.
 		p.in.Now = longAgo
@@ -112,19 +112,19 @@ func Of(in planner.Input, targets []*ownership.Object) Preview {
 			p.note("%s", event.Message)
 		}
 	}
-	return p.Preview
+	return p.Output
 }
 
-func (p *previewer) concerns(s *planner.Status) bool {
+func (p *builder) concerns(s *planner.Status) bool {
 	return slices.ContainsFunc(p.targets, func(target *ownership.Object) bool { return target.UID == s.Subject.UID }) ||
 		slices.ContainsFunc(s.Remaining, func(pod planner.PodStatus) bool { return p.owned[pod.Pod.UID] })
 }
 
-func (p *previewer) note(format string, args ...any) {
+func (p *builder) note(format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
-func (p *previewer) noteTarget(target *ownership.Object) {
+func (p *builder) noteTarget(target *ownership.Object) {
 	if target.IsPod() {
 		p.note("A pod's own delete is no teardown: %s would stop at once, with its own grace of %ds.", target.Name, target.Grace)
 	}
@@ -146,7 +146,7 @@ func (p *previewer) noteTarget(target *ownership.Object) {
 }
 
 // noteUnheld warns of the first pod that the collector could reach before the function.
-func (p *previewer) noteUnheld(s *planner.Status) {
+func (p *builder) noteUnheld(s *planner.Status) {
 	for _, pod := range s.Remaining {
 		if o := pod.Pod; o.MayRun && !o.Terminating() && len(o.Owners) > 0 && !config.Skipped(o.Labels) && !planner.GateHolds(o, p.in.Kinds) {
 			p.note("The gate does not hold pod %s, which has an owner that is not of a workload kind. It may be deleted before its turn.", o.Name)

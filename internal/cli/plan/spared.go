@@ -14,7 +14,7 @@ import (
 
 // spare explains the pods that a target owns or selects, or that one of its rules
 // matches, and that are in no teardown.
-func (p *previewer) spare(aside []planner.Spared, open []planner.Status) {
+func (p *builder) spare(aside []planner.Spared, open []planner.Status) {
 	for _, spared := range aside {
 		if p.owned[spared.Pod.UID] {
 			p.Spared = append(p.Spared, Survivor{Name: spared.Pod.Name, Reason: spared.Reason})
@@ -28,7 +28,7 @@ func (p *previewer) spare(aside []planner.Spared, open []planner.Status) {
 	slices.SortStableFunc(p.Spared, func(a, b Survivor) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func (p *previewer) looksRelated(pod *ownership.Object, open []planner.Status) bool {
+func (p *builder) looksRelated(pod *ownership.Object, open []planner.Status) bool {
 	selects := func(target *ownership.Object) bool {
 		return target.Selector != nil && !target.Selector.Empty() && target.Selector.Matches(labels.Set(pod.Labels))
 	}
@@ -39,7 +39,7 @@ func (p *previewer) looksRelated(pod *ownership.Object, open []planner.Status) b
 }
 
 // whyAlive climbs from a pod to the owner that keeps it.
-func (p *previewer) whyAlive(pod *ownership.Object) string {
+func (p *builder) whyAlive(pod *ownership.Object) string {
 	if len(pod.Owners) == 0 {
 		return "it has no owner, and labels prove none"
 	}

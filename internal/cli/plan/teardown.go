@@ -11,7 +11,7 @@ import (
 	"teardown/internal/planner"
 )
 
-func (p *previewer) teardown(s *planner.Status) PlannedTeardown {
+func (p *builder) teardown(s *planner.Status) PlannedTeardown {
 	t := PlannedTeardown{Name: s.Title, Settings: p.settings(s), Stages: []PlannedStage{}}
 	for _, pod := range s.Remaining {
 		if len(t.Stages) == 0 || t.Stages[len(t.Stages)-1].Name != pod.Stage.Name {
@@ -41,7 +41,7 @@ func describePod(s *planner.Status, member planner.PodStatus) PlannedPod {
 	return pod
 }
 
-func (p *previewer) settings(s *planner.Status) []Setting {
+func (p *builder) settings(s *planner.Status) []Setting {
 	var settings []Setting
 	for _, key := range s.Keys {
 		settings = append(settings, p.setting(key))
@@ -59,7 +59,7 @@ func (p *previewer) settings(s *planner.Status) []Setting {
 	return append(settings, p.setting(config.KeyOnTimeout))
 }
 
-func (p *previewer) setting(key config.Key) Setting {
+func (p *builder) setting(key config.Key) Setting {
 	setting := Setting{Name: string(key), From: "default"}
 	policy := p.in.Policy
 	if origin, written := policy.Origins[key]; written {

@@ -11,8 +11,8 @@ import (
 	"teardown/internal/planner"
 )
 
-// Text is the preview for people.
-func (p Preview) Text() []string {
+// Text is the plan for people.
+func (p Output) Text() []string {
 	names := make([]string, len(p.Targets))
 	for i, target := range p.Targets {
 		names[i] = target.String()

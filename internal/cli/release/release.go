@@ -22,7 +22,7 @@ import (
 
 // Operation is one release, over all the namespaces of a scope.
 type Operation struct {
-	cluster *live.Cluster
+	cluster *live.Connection
 	scope   live.Scope
 	// kinds has each namespace to visit, and the kinds in it that carry our finalizers.
 	kinds map[string][]schema.GroupKind
@@ -44,22 +44,19 @@ type Pending struct {
 
 // New finds where there may be anything to release. It trusts neither the
 // label nor the stored state, since an uninstall may have removed both.
-func New(ctx context.Context, cluster *live.Cluster, scope live.Scope) (*Operation, error) {
+func New(ctx context.Context, cluster *live.Connection, scope live.Scope) (*Operation, error) {
 	r := &Operation{cluster: cluster, scope: scope, kinds: map[string][]schema.GroupKind{}}
 	found, err := cluster.FindFinalizers(ctx, scope.Namespace, []string{config.KeepFinalizer, config.ForegroundFinalizer, deletion.StopFinalizer})
 	r.Unsearched = err
 	maps.Copy(r.kinds, found)
-	names := []string{scope.Namespace}
+	names, err := cluster.Names(ctx, scope.Namespace)
+	if err != nil {
+		return nil, err
+	}
 	if scope.Namespace == "" {
-		labelled, err := cluster.Labelled(ctx)
-		if err != nil {
+		stored, err := state.Namespaces(ctx, cluster.Core.ConfigMaps(cluster.Settings.SystemNamespace))
+		if names = append(names, stored...); err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
-		}
-		if names, err = state.Namespaces(ctx, cluster.Core.ConfigMaps(cluster.Settings.SystemNamespace)); err != nil && !apierrors.IsForbidden(err) {
-			return nil, err
-		}
-		for _, namespace := range labelled {
-			names = append(names, namespace.Name)
 		}
 	}
 	for _, name := range names {

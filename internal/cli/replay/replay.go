@@ -24,7 +24,7 @@ const (
 	maxStepsAtOnce = 1_000_000
 )
 
-// Options say what a recording cannot.
+// Timing says what a recording cannot.
 type Timing struct {
 	// StopTime is how long a pod takes to exit, at most its grace. Nil means as long
 	// as it took in the recording, or else all its grace.

@@ -23,7 +23,7 @@ const (
 
 // watcher reports on a scope, again and again.
 type watcher struct {
-	cluster    *live.Cluster
+	cluster    *live.Connection
 	scope      live.Scope
 	namespaces map[string]*live.Namespace
 	changed    chan struct{}
@@ -32,7 +32,7 @@ type watcher struct {
 // Watch calls show with a report now and after every change, until show says that
 // it is done or ctx ends. A namespace that does not exist is an error only in the
 // first report, and then only if it is not itself the scope's owner.
-func Watch(ctx context.Context, c *live.Cluster, scope live.Scope, show func(Report) (done bool, err error)) error {
+func Watch(ctx context.Context, c *live.Connection, scope live.Scope, show func(Report) (done bool, err error)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	w := &watcher{cluster: c, scope: scope, namespaces: map[string]*live.Namespace{}, changed: make(chan struct{}, 1)}
@@ -94,16 +94,9 @@ func (w *watcher) report(ctx context.Context, mustExist bool) (Report, error) {
 
 // list names the scope's namespaces, and keeps a reader for each of them alone.
 func (w *watcher) list(ctx context.Context) ([]string, error) {
-	names := []string{w.scope.Namespace}
-	if w.scope.Namespace == "" {
-		labelled, err := w.cluster.Labelled(ctx)
-		if err != nil {
-			return nil, err
-		}
-		names = nil
-		for _, namespace := range labelled {
-			names = append(names, namespace.Name)
-		}
+	names, err := w.cluster.Names(ctx, w.scope.Namespace)
+	if err != nil {
+		return nil, err
 	}
 	for name, n := range w.namespaces {
 		if !slices.Contains(names, name) {

@@ -124,7 +124,7 @@ func Table(rows [][]string) []string {
 	return lines
 }
 
-// Clean keeps a line from steering the terminal: a file or an owner reference can hold any text.
+// Clean keeps a line from controlling the terminal: a file or an owner reference can hold any text.
 func Clean(line string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {

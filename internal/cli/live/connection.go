@@ -31,8 +31,8 @@ const (
 	RequestTimeout = 30 * time.Second
 )
 
-// Cluster is a connection, and what the caller can learn of the install.
-type Cluster struct {
+// Connection is a client, and what the caller can learn of the install.
+type Connection struct {
 	*kube.Client
 	Config  *rest.Config
 	Dynamic dynamic.Interface
@@ -44,7 +44,7 @@ type Cluster struct {
 }
 
 // Connect reads the function's settings over the given ones.
-func Connect(ctx context.Context, connection *rest.Config, settings config.Settings, clock clock.Clock) (*Cluster, error) {
+func Connect(ctx context.Context, connection *rest.Config, settings config.Settings, clock clock.Clock) (*Connection, error) {
 	connection = rest.CopyConfig(connection)
 	connection.QPS, connection.Burst, connection.WarningHandler = float32(settings.QPS), settings.QPS, rest.NoWarnings{}
 	client, clientErr := kube.NewClient(connection, settings.QPS)
@@ -52,7 +52,7 @@ func Connect(ctx context.Context, connection *rest.Config, settings config.Setti
 	if err := errors.Join(clientErr, wholeErr); err != nil {
 		return nil, err
 	}
-	c := &Cluster{Client: client, Config: connection, Dynamic: whole, Settings: settings, Clock: clock}
+	c := &Connection{Client: client, Config: connection, Dynamic: whole, Settings: settings, Clock: clock}
 	function, err := c.Function(ctx)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func Connect(ctx context.Context, connection *rest.Config, settings config.Setti
 }
 
 // Environment is what a loader needs.
-func (c *Cluster) Environment() reconciler.Environment {
+func (c *Connection) Environment() reconciler.Environment {
 	return reconciler.Environment{Settings: c.Settings, Client: c.Client, Defaults: c.defaults, Clock: c.Clock}
 }
 
@@ -79,7 +79,7 @@ type FunctionPods struct {
 }
 
 // Function reads the function's pods.
-func (c *Cluster) Function(ctx context.Context) (FunctionPods, error) {
+func (c *Connection) Function(ctx context.Context) (FunctionPods, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	list, err := c.Core.Pods(c.Settings.SystemNamespace).List(ctx, metav1.ListOptions{LabelSelector: functionSelector})
@@ -116,7 +116,7 @@ func (f FunctionPods) Variable(name string) string {
 }
 
 // Labelled lists the namespaces that carry the mode label, by name.
-func (c *Cluster) Labelled(ctx context.Context) ([]*ownership.Object, error) {
+func (c *Connection) Labelled(ctx context.Context) ([]*ownership.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	list, err := c.Core.Namespaces().List(ctx, metav1.ListOptions{LabelSelector: config.ModeLabel})
@@ -130,8 +130,20 @@ func (c *Cluster) Labelled(ctx context.Context) ([]*ownership.Object, error) {
 	return labelled, nil
 }
 
+// Names returns the given namespace or, given "", those that carry the mode label.
+func (c *Connection) Names(ctx context.Context, namespace string) (names []string, _ error) {
+	if namespace != "" {
+		return []string{namespace}, nil
+	}
+	labelled, err := c.Labelled(ctx)
+	for _, o := range labelled {
+		names = append(names, o.Name)
+	}
+	return names, err
+}
+
 // Resolve turns kubectl's TYPE[.GROUP] and a name into a reference without a UID.
-func (c *Cluster) Resolve(kind, name string) (ownership.Ref, error) {
+func (c *Connection) Resolve(kind, name string) (ownership.Ref, error) {
 	resource, err := c.RESTMapper.Named(schema.ParseGroupKind(kind))
 	if version, _ := schema.ParseKindArg(kind); errors.Is(err, kube.ErrNotServed) && version != nil && strings.HasPrefix(version.Version, "v") {
 		resource, err = c.RESTMapper.Named(version.GroupKind())

@@ -1,4 +1,4 @@
-package eventing
+package replay
 
 import (
 	"bytes"
@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
@@ -17,7 +16,6 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"teardown/internal/cli/manifest"
-	"teardown/internal/cli/replay"
 	"teardown/internal/ownership"
 )
 
@@ -38,10 +36,8 @@ func (h *headerValues) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, &(*h)[0])
 }
 
-// ReadRecording reconciles each entry of a recording through Decode, as the function
-// would, and calls do with the event. An entry is a CloudEvent in JSON, or an HTTP
-// request as {"headers": {...}, "body": ...}.
-func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error) error {
+// ReadRecording makes an HTTP request of each entry, and calls do with what the function's decoder makes of it.
+func ReadRecording(ctx context.Context, text []byte, decode func(*http.Request) (event.Event, error), do func(event.Event) error) error {
 	return manifest.EachJSON(text, func(entry json.RawMessage, _ int) error {
 		var recorded recordedRequest
 		if !bytes.HasPrefix(entry, []byte("{")) || json.Unmarshal(entry, &recorded) != nil {
@@ -62,7 +58,7 @@ func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error)
 		for name, values := range recorded.Headers {
 			request.Header[http.CanonicalHeaderKey(name)] = values
 		}
-		e, err := Decode(request)
+		e, err := decode(request)
 		if err != nil {
 			return err
 		}
@@ -70,20 +66,21 @@ func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error)
 	})
 }
 
-// Simulated says what an event tells a simulated cluster. Unlike the function, that
-// has no API server to ask, and so has to believe the body.
-func Simulated(e event.Event) (replay.Change, error) {
-	hint, relevant, err := HintOf(e)
-	told := replay.Change{At: e.Time(), Wakes: relevant, Namespace: hint.Namespace, Gone: e.Type() == resourceDeleted || e.Type() == referenceDeleted}
-	if err != nil {
-		return told, err
+// ChangeOf says what an event tells the simulated cluster, given which namespace the
+// function would reconcile for it. With no API server to ask, it has to believe the body.
+func ChangeOf(e event.Event, namespace string, wakes bool) (_ Change, err error) {
+	what, fromAPIServer := strings.CutPrefix(e.Type(), "dev.knative.apiserver.")
+	told := Change{At: e.Time(), Wakes: wakes, Namespace: namespace}
+	if !fromAPIServer {
+		return told, nil
 	}
-	switch e.Type() {
-	case referenceDeleted, referenceUpdated:
+	told.Gone = what == "resource.delete" || what == "ref.delete"
+	switch what {
+	case "ref.delete", "ref.update":
 		var ref corev1.ObjectReference
 		err = json.Unmarshal(e.Data(), &ref)
 		told.Object, told.NameOnly = &ownership.Object{Ref: ownership.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}, true
-	case resourceAdded, resourceUpdated, resourceDeleted:
+	case "resource.add", "resource.update", "resource.delete":
 		var whole unstructured.Unstructured
 		if err = utiljson.Unmarshal(e.Data(), &whole.Object); err == nil {
 			told.Object, err = ownership.FromUnstructured(&whole)
@@ -96,23 +93,4 @@ func Simulated(e event.Event) (replay.Change, error) {
 		return told, fmt.Errorf("the event's data is not a Kubernetes object in JSON: %w", err)
 	}
 	return told, nil
-}
-
-// Send posts an event to a function, in binary mode as a Broker does.
-func Send(ctx context.Context, client *http.Client, url string, e event.Event) error {
-	request, err := cehttp.NewHTTPRequestFromEvent(ctx, url, e)
-	if err != nil {
-		return err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	const enough = 256
-	reply, _ := io.ReadAll(io.LimitReader(response.Body, enough)) // it only adds to the status
-	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("the answer was %s: %q", response.Status, strings.TrimSpace(string(reply)))
-	}
-	return nil
 }
