@@ -29,10 +29,11 @@ type connection struct {
 	overrides       clientcmd.ConfigOverrides
 	systemNamespace string
 	allNamespaces   bool
+	clock           clock.Clock
 }
 
-func newConnection(root *cobra.Command) *connection {
-	c := &connection{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+func newConnection(root *cobra.Command, clock clock.Clock) *connection {
+	c := &connection{rules: clientcmd.NewDefaultClientConfigLoadingRules(), clock: clock}
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "The kubeconfig `file` to use")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -79,7 +80,7 @@ func (c *connection) connect(ctx context.Context) (*live.Connection, error) {
 	server.UserAgent = "teardown-cli/" + version.Get().Version
 	// client-go logs what it retries. What matters comes back as an error.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	return live.Connect(ctx, server, settings, clock.RealClock{})
+	return live.Connect(ctx, server, settings, c.clock)
 }
 
 // scope connects, and reads -n, -A and the optional KIND/NAME.

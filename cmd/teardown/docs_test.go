@@ -61,7 +61,7 @@ func TestExamplesInTheManual(t *testing.T) {
 }
 
 func TestExamplesInTheHelp(t *testing.T) {
-	for _, command := range newRootCommand().Commands() {
+	for _, command := range newRootCommand(nil).Commands() {
 		if command.Name() != "prestop" {
 			mustParse(t, command.Example)
 		}
@@ -72,7 +72,7 @@ func TestExamplesInTheHelp(t *testing.T) {
 func mustParse(t *testing.T, shell string) {
 	t.Helper()
 	for _, found := range regexp.MustCompile(`(?m)(?:^ *|\| |&& )teardown ([^|>#&\\\n]*)`).FindAllStringSubmatch(shell, -1) {
-		command, args, err := newRootCommand().Find(strings.Fields(found[1]))
+		command, args, err := newRootCommand(nil).Find(strings.Fields(found[1]))
 		if err == nil {
 			err = errors.Join(command.ParseFlags(args), command.ValidateArgs(command.Flags().Args()), command.ValidateRequiredFlags(), command.ValidateFlagGroups())
 		}
@@ -84,7 +84,7 @@ func mustParse(t *testing.T, shell string) {
 
 func TestEveryFlagIsInTheManual(t *testing.T) {
 	manual := readPage(t, filepath.Join(docs, "cli.md")) + readPage(t, filepath.Join(docs, "replay.md"))
-	for _, command := range newRootCommand().Commands() {
+	for _, command := range newRootCommand(nil).Commands() {
 		if command.Name() == "serve" || command.Name() == "prestop" {
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
 
 	"teardown/internal/cli/term"
 )
@@ -28,11 +29,10 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the program at once.
 	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args))
+	os.Exit(run(ctx, newRootCommand(clock.RealClock{}), os.Args))
 }
 
-func run(ctx context.Context, args []string) int {
-	root := newRootCommand()
+func run(ctx context.Context, root *cobra.Command, args []string) int {
 	root.SetArgs(args[1:])
 	switch program := strings.TrimSuffix(filepath.Base(args[0]), ".exe"); program {
 	case "kubectl-teardown", "kn-teardown":
@@ -62,7 +62,7 @@ func run(ctx context.Context, args []string) int {
 	return exitFailed
 }
 
-func newRootCommand() *cobra.Command {
+func newRootCommand(clock clock.Clock) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "teardown",
 		Short: "Take a deleted resource's pods down the way their namespace asks",
@@ -72,7 +72,7 @@ The commands act with your own rights, and find the cluster as kubectl does.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	c := newConnection(root)
+	c := newConnection(root, clock)
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, command := range commands {

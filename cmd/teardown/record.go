@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"os"
 	"time"
 
@@ -58,7 +57,11 @@ no environment value, and no annotation but teardown's own.`,
 			count := 0
 			err = recorder.Follow(ctx, func(change watch.EventType, object runtime.Object) error {
 				count++
-				return writeEvent(command.OutOrStdout(), change, object)
+				e, err := eventing.NewEvent(recordedSource, change, object, c.clock.Now())
+				if err != nil {
+					return err
+				}
+				return json.NewEncoder(command.OutOrStdout()).Encode(e)
 			})
 			warner.printer.Linef("Recorded %s.", term.Count(count, "event"))
 			return errors.Join(err, warner.printer.Err())
@@ -68,12 +71,4 @@ no environment value, and no annotation but teardown's own.`,
 	command.Flags().DurationVar(&duration, "duration", 0, "end after this long (default: when interrupted)")
 	_ = command.MarkFlagRequired("state") // the flag exists
 	return command
-}
-
-func writeEvent(out io.Writer, change watch.EventType, object runtime.Object) error {
-	e, err := eventing.NewEvent(recordedSource, change, object, time.Now())
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(out).Encode(e)
 }

@@ -89,6 +89,9 @@ func confirmRelease(command *cobra.Command, operation *release.Operation) (bool,
 		for _, pod := range namespace.Stranded {
 			prompt.Linef("  hand %s back to the garbage collector", pod)
 		}
+		for _, slice := range namespace.EndpointSlices {
+			prompt.Linef("  delete %s, whose Service has been deleted", slice)
+		}
 	}
 	command.PrintErr("The pods go at once, in no order and undrained. Release? [y/N] ")
 	answer := make(chan string, 1)

@@ -36,7 +36,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 			screen := term.New(out)
 			var last status.Report
 			err = status.Watch(command.Context(), cluster, scope, func(report status.Report) (bool, error) {
-				lines := statusLines(report, c.allNamespaces)
+				lines := statusLines(report, c.allNamespaces, c.clock.Now())
 				if watch && output == forPeople && screen.Interactive() {
 					screen.Live(append(append(lines, warnings(report)...), report.Notes...))
 					return false, screen.Err()
@@ -68,7 +68,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 	return command
 }
 
-func statusLines(report status.Report, withNamespace bool) []string {
+func statusLines(report status.Report, withNamespace bool, now time.Time) []string {
 	if len(report.Teardowns) == 0 {
 		return []string{"No teardown is open."}
 	}
@@ -76,8 +76,8 @@ func statusLines(report status.Report, withNamespace bool) []string {
 	for _, t := range report.Teardowns {
 		age, deadline := "<unknown>", "<unknown>"
 		if !t.Started.IsZero() {
-			age, deadline = duration.HumanDuration(time.Since(t.Started)), "in "+duration.HumanDuration(time.Until(t.Deadline))
-			if late := time.Since(t.Deadline); late > 0 {
+			age, deadline = duration.HumanDuration(now.Sub(t.Started)), "in "+duration.HumanDuration(t.Deadline.Sub(now))
+			if late := now.Sub(t.Deadline); late > 0 {
 				deadline = duration.HumanDuration(late) + " ago"
 			}
 		}

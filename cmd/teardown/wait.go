@@ -58,7 +58,7 @@ func follow(ctx context.Context, command *cobra.Command, cluster *live.Connectio
 			return true, nil
 		}
 		if len(report.Teardowns) > 0 {
-			out.Live(statusLines(report, scope.Namespace == ""))
+			out.Live(statusLines(report, scope.Namespace == "", cluster.Clock.Now()))
 		} else {
 			out.Live([]string{report.Awaited()})
 		}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"teardown/test/apiserver"
 )
 
 type values = map[string]json.RawMessage
@@ -32,7 +34,7 @@ func render(t *testing.T, layers ...values) install {
 		args = append(args, "--values", file)
 	}
 	rendered := install{}
-	for _, object := range parseObjects(t, run(t, exec.CommandContext(t.Context(), "helm", args...)).output(t)) {
+	for _, object := range apiserver.Parse(t, run(t, exec.CommandContext(t.Context(), "helm", args...)).output(t)) {
 		if name := object.GetKind() + "/" + object.GetName(); !gate.MatchString(name) {
 			rendered[name] = facts{}
 			rendered[name].addValues(t, name, object.Object)

@@ -10,7 +10,7 @@ import (
 var (
 	// flagLine matches cobra's help, and the flag package's once its lines are joined.
 	flagLine = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--?[\w-]+)( \S+)?  +(.*)$`)
-	// flagDefault reconciles over a default that the help explains in words.
+	// flagDefault skips a default that the help explains in words.
 	flagDefault = regexp.MustCompile(`\(default ("[^"]*"|\S+)\)$`)
 )
 

@@ -1,5 +1,5 @@
 // Package compat fails when something that the last release offered goes or changes,
-// and reconciles when something is added. README.md says how.
+// and passes when something is added. README.md says how.
 package compat
 
 import (

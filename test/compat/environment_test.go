@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"teardown/config"
+
+	"teardown/test/apiserver"
 )
 
 // No value is the default.
@@ -46,8 +48,8 @@ func prestopCall(t *testing.T) string {
 	defer pod.Close()
 	address, err := url.Parse(pod.URL)
 	must(t, err)
-	api := startAPIServer(t, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: default}, spec: {replicas: 2}}")
-	run(t, command(t, []string{api.kubeconfig, "POD_NAME=db-2", "POD_IP=" + address.Hostname()}, "teardown", "prestop",
+	api := apiserver.Start(t, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: default}, spec: {replicas: 2}}")
+	run(t, command(t, []string{"KUBECONFIG=" + api.Kubeconfig, "POD_NAME=db-2", "POD_IP=" + address.Hostname()}, "teardown", "prestop",
 		"--on-remove", "{port: "+address.Port()+", path: /remove/$(POD_NAME)}",
 		"--on-restart", "{port: "+address.Port()+", path: /restart}")).output(t)
 	select {

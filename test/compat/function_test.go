@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"teardown/test/apiserver"
 )
 
 const (
@@ -39,7 +41,7 @@ func mustComeToKeep(t *testing.T, class string, deadline time.Time, look func(fa
 }
 
 // serve runs the function until the test ends, and returns its address.
-func serve(t *testing.T, api *apiServer, env ...string) string {
+func serve(t *testing.T, api *apiserver.Server, env ...string) string {
 	t.Helper()
 	must(t, buildPrograms())
 	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -49,7 +51,7 @@ func serve(t *testing.T, api *apiServer, env ...string) string {
 	must(t, err)
 
 	// The pods are on loopback.
-	cmd := command(t, append(env, api.kubeconfig, "PORT="+port, "ALLOW_HOST_NETWORK_HOOKS=true"), "teardown", "serve")
+	cmd := command(t, append(env, "KUBECONFIG="+api.Kubeconfig, "PORT="+port, "ALLOW_HOST_NETWORK_HOOKS=true"), "teardown", "serve")
 	var log bytes.Buffer
 	cmd.Stderr = &log
 	must(t, cmd.Start())
@@ -117,7 +119,7 @@ func (s *sink) look(t *testing.T, found facts) {
 // One run of the function, on namespaces in which everything happens that it can report.
 func TestFunction(t *testing.T) {
 	t.Parallel()
-	api, results := startAPIServer(t, read(t, "testdata/cluster.yaml")), &sink{}
+	api, results := apiserver.Start(t, read(t, "testdata/cluster.yaml")), &sink{}
 	receiver := httptest.NewServer(results)
 	t.Cleanup(receiver.Close)
 	url := serve(t, api, "K_SINK="+receiver.URL, "KEEP_AWAKE_URL="+receiver.URL)
@@ -126,7 +128,7 @@ func TestFunction(t *testing.T) {
 	mustComeToKeep(t, "routes", deadline, func(found facts) { lookAtRoutes(t, found, url) })
 	mustComeToKeep(t, "metrics", deadline, func(found facts) { lookAtMetrics(t, found, url) })
 	mustComeToKeep(t, "events", deadline, func(found facts) { lookAtEvents(t, found, api) })
-	api.dropFinalizers("pods/late/db-1", "pods/released/db-1")
+	api.DropFinalizers("pods/late/db-1", "pods/released/db-1")
 	mustComeToKeep(t, "results", deadline, func(found facts) { results.look(t, found) })
 	mustComeToKeep(t, "marks", deadline, func(found facts) { lookAtMarks(found, api) })
 	mustComeToKeep(t, "cluster-output", deadline, func(found facts) { lookAtCommands(t, found, api) })
@@ -178,29 +180,29 @@ func lookAtMetrics(t *testing.T, found facts, url string) {
 	}
 }
 
-func lookAtEvents(t *testing.T, found facts, api *apiServer) {
+func lookAtEvents(t *testing.T, found facts, api *apiserver.Server) {
 	t.Helper()
-	for _, c := range api.history(0) {
-		if c.object.GetKind() != "Event" {
+	for _, c := range api.History(0) {
+		if c.Object.GetKind() != "Event" {
 			continue
 		}
 		field := func(path ...string) string {
-			value, _, err := unstructured.NestedString(c.object.Object, path...)
+			value, _, err := unstructured.NestedString(c.Object.Object, path...)
 			must(t, err)
 			return value
 		}
 		found.add("%s %s", field("reason"), field("type"))
 		found.add("the source is %s, and the reportingComponent %s", field("source", "component"), field("reportingComponent"))
-		for key := range c.object.GetAnnotations() {
+		for key := range c.Object.GetAnnotations() {
 			found.add("the annotation %s", key)
 		}
 	}
 }
 
 // lookAtMarks finds the finalizers that the function places, and the labels of what it stores.
-func lookAtMarks(found facts, api *apiServer) {
-	for _, c := range api.history(0) {
-		switch o := c.object; {
+func lookAtMarks(found facts, api *apiserver.Server) {
+	for _, c := range api.History(0) {
+		switch o := c.Object; {
 		case o.GetNamespace() == "finalized" && o.GetName() == "web":
 			for _, finalizer := range o.GetFinalizers() {
 				found.add("a %s gets the finalizer %s", o.GetKind(), finalizer)
@@ -211,14 +213,14 @@ func lookAtMarks(found facts, api *apiServer) {
 	}
 }
 
-func lookAtCommands(t *testing.T, found facts, api *apiServer) {
+func lookAtCommands(t *testing.T, found facts, api *apiserver.Server) {
 	t.Helper()
 	for name, line := range map[string]string{"status": "status -A", "doctor": "doctor", "plan": "plan -n observed namespace/observed"} {
-		for _, document := range decode[any](t, teardown(t, line+" -o json", api.kubeconfig).stdout) {
+		for _, document := range decode[any](t, teardown(t, line+" -o json", "KUBECONFIG="+api.Kubeconfig).stdout) {
 			found.addTypes(t, name, document)
 		}
 	}
-	for _, findings := range decode[[]struct{ Check string }](t, teardown(t, "doctor -o json", api.kubeconfig).stdout) {
+	for _, findings := range decode[[]struct{ Check string }](t, teardown(t, "doctor -o json", "KUBECONFIG="+api.Kubeconfig).stdout) {
 		for _, finding := range findings {
 			found.add("doctor has the check %s", finding.Check)
 		}
@@ -227,10 +229,10 @@ func lookAtCommands(t *testing.T, found facts, api *apiServer) {
 
 func TestReleaseTakesOffWhatAKilledDeleteLeft(t *testing.T) {
 	t.Parallel()
-	api := startAPIServer(t, read(t, "testdata/cluster.yaml"))
-	before := len(api.history(0))
-	teardown(t, "release --yes -n interrupted", api.kubeconfig).output(t)
-	if changes := api.history(before); len(changes) != 1 || len(changes[0].object.GetFinalizers()) > 0 {
+	api := apiserver.Start(t, read(t, "testdata/cluster.yaml"))
+	before := len(api.History(0))
+	teardown(t, "release --yes -n interrupted", "KUBECONFIG="+api.Kubeconfig).output(t)
+	if changes := api.History(before); len(changes) != 1 || len(changes[0].Object.GetFinalizers()) > 0 {
 		t.Errorf("the finalizer teardown.dev/now was not taken off: %v", changes)
 	}
 }

@@ -9,13 +9,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"teardown/internal/state"
+	"teardown/test/apiserver"
 )
 
 // No command shows every field of what is stored, so this one test reaches inside.
 func TestStoredStateOpensWhole(t *testing.T) {
 	t.Parallel()
-	api := startAPIServer(t, read(t, "testdata/stored/every-field.yaml"))
-	core, err := corev1.NewForConfig(&rest.Config{Host: api.url})
+	api := apiserver.Start(t, read(t, "testdata/stored/every-field.yaml"))
+	core, err := corev1.NewForConfig(&rest.Config{Host: api.URL})
 	must(t, err)
 	state, err := state.NewStore(core.ConfigMaps("teardown-system"), "shop", "namespace").Load(t.Context())
 	must(t, err)
@@ -30,7 +31,7 @@ func TestFunctionCarriesOnFromAStoredRecord(t *testing.T) {
 	t.Parallel()
 	// As stored, the teardown would have timed out long ago.
 	record := regexp.MustCompile(`"started":"[^"]+"`).ReplaceAllLiteralString(read(t, "testdata/stored/resumed.yaml"), `"started":"$NOW"`)
-	api := startAPIServer(t, read(t, "testdata/resumed.yaml")+record)
+	api := apiserver.Start(t, read(t, "testdata/resumed.yaml")+record)
 	serve(t, api)
-	mustComeToKeep(t, "resumed", time.Now().Add(patience), func(found facts) { found.add("%s", api.callsIn("resumed")) })
+	mustComeToKeep(t, "resumed", time.Now().Add(patience), func(found facts) { found.add("%s", api.CallsIn("resumed")) })
 }

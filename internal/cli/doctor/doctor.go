@@ -61,6 +61,7 @@ func Check(ctx context.Context, cluster *live.Connection, namespace string) []Fi
 		{"collector", d.checkCollector},
 		{"hold", d.checkHold},
 		{"fence", d.checkFunctionPolicy},
+		{"reinstall", d.checkReinstallPolicy},
 		{"rbac", d.checkRights},
 		{"events", d.checkEvents},
 		{"policies", d.checkPolicies},

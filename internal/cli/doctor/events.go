@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/robfig/cron/v3"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,8 +24,8 @@ const (
 	receivedMetric = "teardown_events_received_total"
 	// scrapeTimeout is short because a NetworkPolicy drops the request without an answer.
 	scrapeTimeout = 5 * time.Second
-	// pingsAfter is the age by which a pod must have had a ping on the default schedule.
-	pingsAfter = 3 * time.Minute
+	// pingDelay allows for a source that is still starting, and for the Broker's retries.
+	pingDelay = time.Minute
 )
 
 var (
@@ -31,6 +33,9 @@ var (
 	triggers         = brokers.GroupVersion().WithResource("triggers")
 	apiServerSources = schema.GroupVersionResource{Group: "sources.knative.dev", Version: "v1", Resource: "apiserversources"}
 	pingSources      = apiServerSources.GroupVersion().WithResource("pingsources")
+
+	// schedules reads what a PingSource accepts.
+	schedules = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 )
 
 func (d *doctor) checkEvents(ctx context.Context) error {
@@ -40,11 +45,12 @@ func (d *doctor) checkEvents(ctx context.Context) error {
 		d.add(Unknown, "See the function's check.", "there is no pod to ask")
 		return nil
 	}
-	source, pinged := "the built-in source", false
+	source := "the built-in source"
+	var missed time.Time
 	if !watches {
 		source = "Knative Eventing"
 		var err error
-		if pinged, err = d.checkEventing(ctx); err != nil {
+		if missed, err = d.checkEventing(ctx, lastReady(ready)); err != nil {
 			return err
 		}
 	}
@@ -62,45 +68,79 @@ func (d *doctor) checkEvents(ctx context.Context) error {
 		}
 		received += count
 	}
-	switch age := time.Since(ready[0].CreationTimestamp.Time); {
+	switch {
 	case received > 0:
 		d.conclude("the function has had %s from %s", term.Count(received, "event"), source)
-	case pinged && age > pingsAfter:
+	case !missed.IsZero():
 		d.add(Failed, "Read the logs of the Broker and the sources, and check that the NetworkPolicy admits Knative's namespaces (networkPolicy.knativeNamespaces).",
-			"no event has arrived in %v, not even a ping, so deletions wait for a resync", age.Round(time.Minute))
+			"no event has arrived, not even the ping of %s, so deletions wait for a resync", missed.UTC().Format(time.RFC3339))
 	default:
 		d.add(Unknown, "Delete a workload, and run doctor again.", "no event has come from %s since the function started", source)
 	}
 	return nil
 }
 
-// checkEventing looks at the objects that bring events, and reports whether one sends a ping every minute.
-func (d *doctor) checkEventing(ctx context.Context) (pinged bool, _ error) {
+// lastReady is since when all these pods have been counting events.
+func lastReady(pods []corev1.Pod) (since time.Time) {
+	for i := range pods {
+		for _, condition := range pods[i].Status.Conditions {
+			if condition.Type == corev1.PodReady && condition.LastTransitionTime.After(since) {
+				since = condition.LastTransitionTime.Time
+			}
+		}
+	}
+	return since
+}
+
+// checkEventing looks at the objects that bring events. It returns the time of a ping
+// that should have arrived since the given time, or zero if none was due.
+func (d *doctor) checkEventing(ctx context.Context, since time.Time) (due time.Time, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
 	defer cancel()
 	system := d.Settings.SystemNamespace
 	for _, resource := range []schema.GroupVersionResource{brokers, triggers, apiServerSources, pingSources} {
 		list, err := d.Dynamic.Resource(resource).Namespace(system).List(ctx, metav1.ListOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
-			return false, err
+			return due, err
 		}
 		if err != nil || len(list.Items) == 0 {
 			if resource == pingSources {
 				continue
 			}
 			d.add(Failed, "Install Knative Eventing and then the function again, or use the standalone install.", "%s has no %s, so deletions wait for a resync", system, resource.Resource)
-			return false, nil
+			return due, nil
 		}
 		for i := range list.Items {
 			o := &list.Items[i]
-			schedule, _, _ := unstructured.NestedString(o.Object, "spec", "schedule")
-			pinged = pinged || schedule == "* * * * *" || schedule == "*/1 * * * *"
+			if resource == pingSources {
+				due = cmp.Or(due, d.duePing(o, since))
+			}
 			if why := whyNotReady(o); why != "" {
 				d.add(Failed, fmt.Sprintf("See why: kubectl -n %s describe %s %s.", system, resource.GroupResource(), o.GetName()), "%s %s is not Ready: %s", o.GetKind(), o.GetName(), why)
 			}
 		}
 	}
-	return pinged, nil
+	return due, nil
+}
+
+func (d *doctor) duePing(source *unstructured.Unstructured, since time.Time) time.Time {
+	text, _, _ := unstructured.NestedString(source.Object, "spec", "schedule")
+	zone, _, _ := unstructured.NestedString(source.Object, "spec", "timezone")
+	schedule, err := schedules.Parse("CRON_TZ=" + cmp.Or(zone, "UTC") + " " + cmp.Or(text, "* * * * *"))
+	if err != nil {
+		d.add(Failed, "Correct the chart's value eventing.ping.schedule.", "the schedule of PingSource %s cannot be read: %v", source.GetName(), err)
+		return time.Time{}
+	}
+	if created := source.GetCreationTimestamp(); created.After(since) {
+		since = created.Time
+	}
+	switch next := schedule.Next(since.Add(pingDelay)); {
+	case next.IsZero():
+		d.add(Failed, "Correct the chart's value eventing.ping.schedule.", "the schedule %q of PingSource %s never comes round", text, source.GetName())
+	case d.Clock.Since(next) > pingDelay:
+		return next
+	}
+	return time.Time{}
 }
 
 func whyNotReady(o *unstructured.Unstructured) string {

@@ -91,3 +91,20 @@ func (d *doctor) checkRights(ctx context.Context) error {
 	d.conclude("the function's service account has the rights that it needs")
 	return nil
 }
+
+// checkReinstallPolicy cannot tell a policy that was lost from one that the chart was told to leave out.
+func (d *doctor) checkReinstallPolicy(ctx context.Context) error {
+	const name = "teardown-reinstall"
+	policy, err := d.get(ctx, admissionPolicies, "", name)
+	if err != nil {
+		return err
+	}
+	if policy == nil {
+		d.add(Unknown, "Unless you emptied the chart's value installers: "+reinstall,
+			"there is no ValidatingAdmissionPolicy %s, so an install over a held object is accepted, and then vanishes with it", name)
+	} else if err := d.checkAdmission(ctx, name, name); err != nil {
+		return err
+	}
+	d.conclude("its admission policy is installed and bound")
+	return nil
+}

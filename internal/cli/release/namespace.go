@@ -74,9 +74,17 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 	in.Release = planner.Release{All: n.scope.Whole(), Teardowns: n.keys}
 	released := planner.Next(in)
 	n.pending.Finalizers = n.removals(in.Graph, released.Finalizers, unreleased.Finalizers)
-	return planner.Plan{Finalizers: n.pending.Finalizers, Deletes: slices.DeleteFunc(released.Deletes, func(d planner.Delete) bool {
-		return n.Refused[d.Object.UID] || (!slices.Contains(n.keys, d.Teardown) && !planner.KeptEndpointSlice(d.Object))
-	})}
+	next := planner.Plan{Finalizers: n.pending.Finalizers}
+	for _, d := range released.Deletes {
+		switch {
+		case n.Refused[d.Object.UID]:
+		case planner.KeptEndpointSlice(d.Object):
+			next.Deletes, n.pending.EndpointSlices = append(next.Deletes, d), append(n.pending.EndpointSlices, d.Object)
+		case slices.Contains(n.keys, d.Teardown):
+			next.Deletes = append(next.Deletes, d)
+		}
+	}
+	return next
 }
 
 // removals picks the finalizers to take off. For one owner they are its own, and

@@ -40,6 +40,8 @@ type Pending struct {
 	Finalizers []planner.FinalizerChange
 	// Stranded are the pods to hand back to the garbage collector.
 	Stranded []*ownership.Object
+	// EndpointSlices are those that the gate still holds for a Service that is no longer kept.
+	EndpointSlices []*ownership.Object
 }
 
 // New finds where there may be anything to release. It trusts neither the
@@ -70,7 +72,7 @@ func (r *Operation) Pending(ctx context.Context) ([]Pending, error) {
 	var all []Pending
 	err := r.visit(nil, func(n *releasing) error {
 		_, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock, Planner: n.plan}).Plan(ctx)
-		if len(n.pending.Teardowns)+len(n.pending.Finalizers)+len(n.pending.Stranded) > 0 {
+		if len(n.pending.Teardowns)+len(n.pending.Finalizers)+len(n.pending.Stranded)+len(n.pending.EndpointSlices) > 0 {
 			all = append(all, n.pending)
 		}
 		return err

@@ -1,4 +1,4 @@
-# A pod's owner that is not listed has been deleted. apiserver_test.go fills in what is left out.
+# A pod's owner that is not listed has been deleted. test/apiserver fills in what is left out.
 
 # A rule that runs to its end.
 ---

@@ -1,4 +1,7 @@
-package compat
+// Package apiserver is the least that the programs can run against, so that what they send
+// and print can be tested without a cluster. It has no collector and no admission, and
+// removes an object as soon as it is deleted and has no finalizer.
+package apiserver
 
 import (
 	"cmp"
@@ -20,8 +23,10 @@ import (
 	"testing"
 	"time"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
@@ -37,7 +42,15 @@ import (
 
 type object = unstructured.Unstructured
 
-func parseObjects(t *testing.T, manifest string) []*object {
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Parse reads the objects of a YAML text.
+func Parse(t *testing.T, manifest string) []*unstructured.Unstructured {
 	t.Helper()
 	var objects []*object
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
@@ -53,60 +66,71 @@ func parseObjects(t *testing.T, manifest string) []*object {
 	}
 }
 
-// apiServer is the least that the programs can run against, so that what they send and
-// print can be seen without a cluster. It has no collector and no admission, allows
-// everything, and removes an object as soon as it is deleted and has no finalizer.
-type apiServer struct {
-	url string
-	// kubeconfig is the variable that leads a program here.
-	kubeconfig string
+// Server is one running API server.
+type Server struct {
+	URL string
+	// Kubeconfig is a file that leads a program here.
+	Kubeconfig string
+	// Mux takes the requests that a test wants to answer itself.
+	Mux *http.ServeMux
 
-	mu      sync.Mutex
-	objects map[string]*object
+	// kinds are by apiVersion.
+	kinds map[string][]string
+
+	mu        sync.Mutex
+	forbidden []string
+	objects   map[string]*object
 	// changes is the whole history. A resourceVersion is a length of it.
-	changes []change
+	changes []Change
 	// calls are each namespace's deletes of pods and calls to their hooks, in order.
 	calls map[string][]string
 }
 
-type change struct {
-	how    watch.EventType
-	object *object
+// Change is one version of an object.
+type Change struct {
+	How    watch.EventType
+	Object *unstructured.Unstructured
 }
 
-var servedKinds = map[string][]string{
-	"v1":      {"Namespace", "Pod", "Service", "ConfigMap", "Secret", "Event"},
-	"apps/v1": {"StatefulSet", "Deployment", "ReplicaSet"},
+func resourceOf(kind string) string {
+	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+	return plural.Resource
 }
-
-func resourceOf(kind string) string { return strings.ToLower(kind) + "s" }
 
 func keyOf(o *object) string {
 	return resourceOf(o.GetKind()) + "/" + o.GetNamespace() + "/" + o.GetName()
 }
 
-// startAPIServer serves the objects. Each pod runs, and its port "http" answers 200.
-func startAPIServer(t *testing.T, manifest string) *apiServer {
+// Start serves the objects, and their kinds besides the usual ones. A pod without
+// a spec runs, and its port "http" answers 200.
+func Start(t *testing.T, manifest string) *Server {
 	t.Helper()
-	s := &apiServer{objects: map[string]*object{}, calls: map[string][]string{}}
+	s := &Server{objects: map[string]*object{}, calls: map[string][]string{}, Mux: http.NewServeMux(), kinds: map[string][]string{
+		"v1":      {"Namespace", "Pod", "Service", "ConfigMap", "Secret", "Event"},
+		"apps/v1": {"StatefulSet", "Deployment", "ReplicaSet"},
+	}}
 	now := time.Now().UTC()
 	times := strings.NewReplacer("$NOW", now.Format(time.RFC3339), "$SOON", now.Add(time.Hour).Format(time.RFC3339))
-	for _, o := range parseObjects(t, times.Replace(manifest)) {
-		if o.GetKind() == "Pod" {
+	for _, o := range Parse(t, times.Replace(manifest)) {
+		if o.GetKind() == "Pod" && o.Object["spec"] == nil {
 			s.runPod(t, o)
+		}
+		if served := s.kinds[o.GetAPIVersion()]; !slices.Contains(served, o.GetKind()) {
+			s.kinds[o.GetAPIVersion()] = append(served, o.GetKind())
 		}
 		s.save(watch.Added, o)
 	}
-	server := httptest.NewServer(s)
+	s.Mux.HandleFunc("/", s.serve)
+	server := httptest.NewServer(s.Mux)
 	t.Cleanup(server.Close)
 	file := filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, os.WriteFile(file, fmt.Appendf(nil,
 		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL), 0o600))
-	s.url, s.kubeconfig = server.URL, "KUBECONFIG="+file
+	s.URL, s.Kubeconfig = server.URL, file
 	return s
 }
 
-func (s *apiServer) runPod(t *testing.T, o *object) {
+func (s *Server) runPod(t *testing.T, o *object) {
 	t.Helper()
 	namespace, name := o.GetNamespace(), o.GetName()
 	pod := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -122,7 +146,7 @@ status: {phase: Running, podIP: %q, conditions: [{type: Ready, status: "True"}]}
 }
 
 // save takes the object over: nobody changes it afterwards.
-func (s *apiServer) save(how watch.EventType, o *object) *object {
+func (s *Server) save(how watch.EventType, o *object) *object {
 	o.SetUID(cmp.Or(o.GetUID(), types.UID(o.GetNamespace()+"-"+o.GetName())))
 	o.SetResourceVersion(strconv.Itoa(len(s.changes) + 1))
 	s.objects[keyOf(o)] = o
@@ -130,19 +154,19 @@ func (s *apiServer) save(how watch.EventType, o *object) *object {
 		how = watch.Deleted
 		delete(s.objects, keyOf(o))
 	}
-	s.changes = append(s.changes, change{how, o})
+	s.changes = append(s.changes, Change{how, o})
 	return o
 }
 
-// history is every version of every object so far, from a resourceVersion on.
-func (s *apiServer) history(from int) []change {
+// History is every version of every object so far, from a resourceVersion on.
+func (s *Server) History(from int) []Change {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.changes[from:]
 }
 
-// dropFinalizers lets slow objects go.
-func (s *apiServer) dropFinalizers(keys ...string) {
+// DropFinalizers lets slow objects go.
+func (s *Server) DropFinalizers(keys ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, key := range keys {
@@ -152,7 +176,22 @@ func (s *apiServer) dropFinalizers(keys ...string) {
 	}
 }
 
-func (s *apiServer) callsIn(namespace string) string {
+// Forbid refuses each request that is described as "METHOD namespace/resource".
+func (s *Server) Forbid(requests ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forbidden = append(s.forbidden, requests...)
+}
+
+// Get returns the object of a key, "resource/namespace/name", or nil.
+func (s *Server) Get(key string) *unstructured.Unstructured {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.objects[key]
+}
+
+// CallsIn lists a namespace's deletes of pods and calls to their hooks, in order.
+func (s *Server) CallsIn(namespace string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return strings.Join(s.calls[namespace], ", ")
@@ -166,12 +205,12 @@ type request struct {
 	apiVersion, kind, namespace, resource, name string
 }
 
-func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	var reply any = apierrors.NewNotFound(schema.GroupResource{}, "")
 	if path := resourcePath.FindStringSubmatch(r.URL.Path); path != nil {
 		q := request{Request: r, apiVersion: path[1] + path[2], namespace: path[3], resource: path[4], name: path[5]}
-		for _, kind := range servedKinds[q.apiVersion] {
+		for _, kind := range s.kinds[q.apiVersion] {
 			if resourceOf(kind) == q.resource {
 				q.kind = kind
 			}
@@ -187,8 +226,7 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if r.URL.Path == "/api" {
 		reply = metav1.APIVersions{Versions: []string{"v1"}}
 	} else if r.URL.Path == "/apis" {
-		v1 := metav1.GroupVersionForDiscovery{GroupVersion: "apps/v1", Version: "v1"}
-		reply = metav1.APIGroupList{Groups: []metav1.APIGroup{{Name: "apps", Versions: []metav1.GroupVersionForDiscovery{v1}, PreferredVersion: v1}}}
+		reply = s.groups()
 	}
 	if failure, failed := reply.(*apierrors.StatusError); failed {
 		status := failure.Status()
@@ -199,14 +237,16 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(reply)
 }
 
-func (s *apiServer) answer(q request) any {
+func (s *Server) answer(q request) any {
 	body, _ := io.ReadAll(q.Body)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	everything := []string{"*"}
 	switch existing := s.objects[q.resource+"/"+q.namespace+"/"+q.name]; {
 	case q.resource == "":
-		return discover(q.apiVersion)
+		return s.discover(q.apiVersion)
+	case slices.Contains(s.forbidden, q.Method+" "+q.namespace+"/"+q.resource):
+		return apierrors.NewForbidden(schema.GroupResource{Resource: q.resource}, q.name, errors.New("the test says so"))
 	case q.resource == "selfsubjectrulesreviews":
 		return authorizationv1.SelfSubjectRulesReview{Status: authorizationv1.SubjectRulesReviewStatus{
 			ResourceRules: []authorizationv1.ResourceRule{{Verbs: everything, APIGroups: everything, Resources: everything}},
@@ -222,29 +262,45 @@ func (s *apiServer) answer(q request) any {
 	case q.Method == http.MethodDelete:
 		return s.remove(q, existing.DeepCopy(), body)
 	case q.Method == http.MethodPatch:
-		var patch metav1.PartialObjectMetadata
-		if err := json.Unmarshal(body, &patch); err != nil {
-			return apierrors.NewBadRequest("only a merge patch of finalizers is understood")
-		}
-		patched := existing.DeepCopy()
-		patched.SetFinalizers(patch.Finalizers)
-		return q.cache(s.save(watch.Modified, patched))
+		return s.patch(q, existing, body)
 	default:
-		return q.cache(existing)
+		return q.asAsked(existing)
 	}
 }
 
-func discover(apiVersion string) metav1.APIResourceList {
+func (s *Server) patch(q request, existing *object, patch []byte) any {
+	patched := &object{}
+	text, err := existing.MarshalJSON()
+	if err == nil {
+		text, err = jsonpatch.MergePatch(text, patch)
+	}
+	if err := errors.Join(err, patched.UnmarshalJSON(text)); err != nil {
+		return apierrors.NewBadRequest("only a merge patch is understood: " + err.Error())
+	}
+	return q.asAsked(s.save(watch.Modified, patched))
+}
+
+func (s *Server) groups() (list metav1.APIGroupList) {
+	for _, apiVersion := range slices.Sorted(maps.Keys(s.kinds)) {
+		if group, version, named := strings.Cut(apiVersion, "/"); named {
+			only := metav1.GroupVersionForDiscovery{GroupVersion: apiVersion, Version: version}
+			list.Groups = append(list.Groups, metav1.APIGroup{Name: group, Versions: []metav1.GroupVersionForDiscovery{only}, PreferredVersion: only})
+		}
+	}
+	return list
+}
+
+func (s *Server) discover(apiVersion string) metav1.APIResourceList {
 	list := metav1.APIResourceList{GroupVersion: apiVersion}
-	for _, kind := range servedKinds[apiVersion] {
+	for _, kind := range s.kinds[apiVersion] {
 		list.APIResources = append(list.APIResources, metav1.APIResource{
-			Name: resourceOf(kind), Kind: kind, Namespaced: kind != "Namespace", Verbs: []string{"get", "list", "watch", "patch", "delete"},
+			Name: resourceOf(kind), Kind: kind, Namespaced: kind != "Namespace" && !strings.HasPrefix(kind, "Validating"), Verbs: []string{"get", "list", "watch", "patch", "delete"},
 		})
 	}
 	return list
 }
 
-func (s *apiServer) write(q request, body []byte) any {
+func (s *Server) write(q request, body []byte) any {
 	typed, kind, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
@@ -265,7 +321,7 @@ func (s *apiServer) write(q request, body []byte) any {
 	}
 }
 
-func (s *apiServer) remove(q request, o *object, body []byte) any {
+func (s *Server) remove(q request, o *object, body []byte) any {
 	var options metav1.DeleteOptions
 	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, new(schema.FromAPIVersionAndKind("v1", "DeleteOptions")), &options); err != nil {
 		return apierrors.NewBadRequest(err.Error())
@@ -274,7 +330,7 @@ func (s *apiServer) remove(q request, o *object, body []byte) any {
 		return apierrors.NewForbidden(schema.GroupResource{Resource: q.resource}, q.name, errors.New("it is protected"))
 	}
 	if len(options.DryRun) > 0 || o.GetDeletionTimestamp() != nil {
-		return q.cache(o)
+		return q.asAsked(o)
 	}
 	var grace int64
 	if o.GetKind() == "Pod" {
@@ -283,14 +339,14 @@ func (s *apiServer) remove(q request, o *object, body []byte) any {
 	}
 	o.SetDeletionGracePeriodSeconds(&grace)
 	o.SetDeletionTimestamp(new(metav1.NewTime(time.Now().Add(time.Duration(grace) * time.Second))))
-	return q.cache(s.save(watch.Modified, o))
+	return q.asAsked(s.save(watch.Modified, o))
 }
 
-func (s *apiServer) list(q request) any {
+func (s *Server) list(q request) any {
 	items := []*object{}
 	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
 		if q.selects(s.objects[key]) {
-			items = append(items, q.cache(s.objects[key]))
+			items = append(items, q.asAsked(s.objects[key]))
 		}
 	}
 	list := map[string]any{"apiVersion": q.apiVersion, "kind": q.kind + "List", "items": items, "metadata": metav1.ListMeta{ResourceVersion: strconv.Itoa(len(s.changes))}}
@@ -300,12 +356,12 @@ func (s *apiServer) list(q request) any {
 	return list
 }
 
-func (s *apiServer) watch(w http.ResponseWriter, q request) {
+func (s *Server) watch(w http.ResponseWriter, q request) {
 	seen, _ := strconv.Atoi(q.URL.Query().Get("resourceVersion"))
 	for ; q.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
-		for _, c := range s.history(seen) {
-			if seen++; q.selects(c.object) {
-				_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(c.how), Object: runtime.RawExtension{Object: q.cache(c.object)}})
+		for _, c := range s.History(seen) {
+			if seen++; q.selects(c.Object) {
+				_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(c.How), Object: runtime.RawExtension{Object: q.asAsked(c.Object)}})
 			}
 		}
 		_ = http.NewResponseController(w).Flush()
@@ -332,8 +388,8 @@ func (q request) wantsMetadata() bool {
 	return strings.Contains(q.Header.Get("Accept"), "as=PartialObjectMetadata")
 }
 
-// cache is the object in the form that the client asked for.
-func (q request) cache(o *object) *object {
+// asAsked is the object in the form that the client asked for.
+func (q request) asAsked(o *object) *object {
 	if !q.wantsMetadata() {
 		return o
 	}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+)
+
+func eventingObject(group, kind, spec string) string {
+	return fmt.Sprintf(`{apiVersion: %s.knative.dev/v1, kind: %s, metadata: {namespace: teardown-system, name: teardown}, spec: {%s},
+ status: {conditions: [{type: Ready, status: "True"}]}}`, group, kind, spec)
+}
+
+func TestDoctorMissesAPingOnlyOnceItWasDue(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct {
+		ping     string
+		readyFor time.Duration
+		received int
+		want     string
+	}{
+		{`schedule: "*/5 * * * *"`, 10 * time.Minute, 0, `FAIL +events: .* the ping of 2030-01-01T11:55:00Z`},
+		{`schedule: "*/5 * * * *"`, 4 * time.Minute, 0, `unknown events: no event has come`},
+		{`schedule: "*/5 * * * *"`, 10 * time.Minute, 2, `ok +events: the function has had 2 events`},
+		{`schedule: "@daily"`, 11 * time.Hour, 0, `unknown events: no event has come`},
+		{`schedule: "0 20 * * *", timezone: Asia/Tokyo`, 2 * time.Hour, 0, `FAIL +events: .* the ping of 2030-01-01T11:00:00Z`},
+		{`schedule: "0 0 30 2 *"`, time.Hour, 2, `FAIL +events: .* never comes round`},
+	} {
+		c := newCluster(t, functionPod(noon.Add(-tt.readyFor), "serve"),
+			eventingObject("eventing", "Broker", ""), eventingObject("eventing", "Trigger", ""),
+			eventingObject("sources", "ApiServerSource", ""), eventingObject("sources", "PingSource", tt.ping))
+		c.Mux.HandleFunc("/api/v1/namespaces/teardown-system/pods/{pod}/proxy/metrics", func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, "teardown_events_received_total{result=\"queued\"} %d\nteardown_events_received_total{result=\"refused\"} 7\n", tt.received)
+		})
+		c.run("doctor").mustEnd(1, "^"+tt.want)
+	}
+}
+
+func TestDoctorChecksTheReinstallPolicy(t *testing.T) {
+	t.Parallel()
+	const policy = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: teardown-reinstall}}`
+	binding := func(action string) string {
+		return `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: teardown-reinstall}, spec: {validationActions: [` + action + `]}}`
+	}
+	for want, objects := range map[string][]string{
+		`ok +reinstall:`:                            {policy, binding("Deny")},
+		`FAIL +reinstall: .* denies nothing`:        {policy, binding("Warn")},
+		`FAIL +reinstall: .*Binding .* is missing`:  {policy},
+		`unknown reinstall: there is no Validating`: nil,
+	} {
+		newCluster(t, objects...).run("doctor").mustEnd(1, "^"+want)
+	}
+}
+
+func TestDoctorNamesWhatIsWrongAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, policyOf("timout: 5m"), setOf("db"), podOf("db-0"))
+	c.Forbid("GET /validatingadmissionpolicies")
+	before := len(c.History(0))
+	c.run("doctor").mustEnd(1, `^FAIL +function: it has no pod`, `^FAIL +policies: .*did you mean "timeout"`, `^unknown fence: .*forbidden`, `^FAIL +hold: .* went through`)
+	if changes := c.History(before); len(changes) > 0 {
+		t.Errorf("changed %v", changes[0].Object)
+	}
+}
