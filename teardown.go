@@ -28,7 +28,7 @@ func New() *Instance {
 	return i
 }
 
-// Start reads the process's environment, which is also what func reconciles, and works
+// Start reads the process's environment, which is also what func passes, and works
 // in the background until Stop.
 func (i *Instance) Start(_ context.Context, _ map[string]string) error {
 	ctx, f, err := function.FromEnvironment(i.stopped, function.Options{})

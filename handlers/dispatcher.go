@@ -102,7 +102,7 @@ func (d *Dispatcher) anyWorker(is func(*worker) bool) bool {
 	return false
 }
 
-// assign reconciles a request to a namespace's worker, and starts one if there is none.
+// assign passes a request to a namespace's worker, and starts one if there is none.
 func (d *Dispatcher) assign(ctx context.Context, namespace string, why cause) {
 	// The gate spares the function's own namespace, which would otherwise hold itself.
 	if namespace == d.shared.Settings.SystemNamespace || ctx.Err() != nil {

@@ -32,7 +32,7 @@ func failure(code int, reason metav1.StatusReason, details string) reply {
 	return reply{code, fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"details":{%s}}`, code, reason, details)}
 }
 
-// stubClient answers every read with one reply, and reconciles on the body of each delete.
+// stubClient answers every read with one reply, and passes on the body of each delete.
 func stubClient(t testing.TB, read reply, deleted func(string), wrappers ...transport.WrapperFunc) *Client {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -101,7 +101,7 @@ func (f *Cascade) willLetGo(owner *Object) bool {
 	}
 }
 
-// Going reports whether an owner has let go of its dependents or is expected to.
+// LetsGo reports whether an owner has let go of its dependents or is expected to.
 func (f *Cascade) LetsGo(ref Ref) bool {
 	owner, absence := f.graph.Owner(ref)
 	return hasLetGo(owner, absence) || (owner != nil && f.willLetGo(owner))

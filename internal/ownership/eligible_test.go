@@ -75,7 +75,7 @@ func TestEligible(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := NewGraph(&Object{}, owners, map[Ref]Absence{ref("gone"): Gone, oldVersion: Unreadable})
 			if got := Eligible(g, pod(tt.owners...)); got != tt.want {
-				t.Errorf("Doomed = %v, want %v", got, tt.want)
+				t.Errorf("Eligible = %v, want %v", got, tt.want)
 			}
 			g.Namespace.Deletion = deleted
 			if !Eligible(g, pod(tt.owners...)) {

@@ -10,7 +10,7 @@ import (
 
 // deleteDependents stands in for the collector, which leaves an owner's dependents
 // alone while our finalizer keeps it. Deleting the owner again in the foreground would
-// be less work, but the collector reconciles that down, past a descendant's own finalizers.
+// be less work, but the collector passes that down, past a descendant's own finalizers.
 func (p *planning) deleteDependents(owner *ownership.Object, key TeardownKey) {
 	for _, o := range p.Graph.Dependents(owner.UID) {
 		if !o.Terminating() && !p.waitsItsTurn(o) && !p.undeletable(o) {

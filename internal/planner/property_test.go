@@ -40,7 +40,7 @@ func TestPropertyEligibilityIsTheCollectorsVerdict(t *testing.T) {
 					// An owner that it may not read counts as alive.
 					readable := !slices.ContainsFunc(o.Owners, func(ref ownership.Ref) bool { return ref.Kind == ownergraph.Forbidden.Kind })
 					if got, want := ownership.Eligible(snapshot, o), readable && s.state.Garbage(s.index(o)); got != want {
-						s.fail("Doomed(%s) = %v, but the collector says %v", o.Name, got, want)
+						s.fail("Eligible(%s) = %v, but the collector says %v", o.Name, got, want)
 					}
 				}
 				s.write(simulatedGrace, func(state *ownergraph.State) { *state = moves[s.random.IntN(len(moves))].After })

@@ -87,7 +87,7 @@ func TestPodLivesWhileAnyOwnerDoes(t *testing.T) {
 	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods...)
 }
 
-func TestOwnerWaitingOnAFinalizerEligibilitysNothing(t *testing.T) {
+func TestOwnerWaitingOnAFinalizerMakesNothingEligible(t *testing.T) {
 	t.Parallel()
 	ns := harness.NewNamespace(t, config.Enforce, nil)
 	set := slowDatabase("db", 2).StatefulSet()

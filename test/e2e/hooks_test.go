@@ -97,7 +97,7 @@ func clientCertificate(t *testing.T) (certificate, key string) {
 	return string(certificatePEM), string(keyPEM)
 }
 
-func TestFailedHookIsLoudAndNeverReconcilesAsDrained(t *testing.T) {
+func TestFailedHookIsLoudAndNeverPassesAsDrained(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
 	const budget = 15 * time.Second

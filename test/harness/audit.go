@@ -113,7 +113,7 @@ func Requests(t T, match func(Request) bool) []Request {
 	return requests
 }
 
-// parseAudit reconciles over a line that a killed API server cut short, and the second
+// parseAudit passes over a line that a killed API server cut short, and the second
 // entry of a watch.
 func parseAudit(line []byte) (Request, bool) {
 	var entry struct {

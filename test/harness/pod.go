@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// auditLag is more than reconciles between a delete's effect and its audit entry.
+// auditLag is more than passes between a delete's effect and its audit entry.
 const auditLag = 3 * time.Second
 
 // Pod is one pod, known by its UID, from its creation to after its end.
@@ -110,7 +110,7 @@ func (p *Pod) Deletion() Request {
 }
 
 // firstDelete is not always the first to arrive. A delete that the gate refuses is judged
-// again if the pod has changed meanwhile, and reconciles if that change was another delete.
+// again if the pod has changed meanwhile, and passes if that change was another delete.
 // Only the one whose precondition names the last live version can have made that change.
 func (p *Pod) firstDelete() Request {
 	ns := p.tracker.ns

@@ -95,7 +95,7 @@ func freePort(t T) string {
 	return port
 }
 
-// WaitReady waits until the readiness probe reconciles.
+// WaitReady waits until the readiness probe passes.
 func (p *Process) WaitReady(t T) {
 	t.Helper()
 	Eventually(t, "the function's process to be Ready", func() bool {
