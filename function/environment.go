@@ -3,11 +3,8 @@ package function
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/go-logr/zapr"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"knative.dev/pkg/logging"
@@ -27,12 +24,13 @@ func FromEnvironment(ctx context.Context, options Options) (context.Context, *Fu
 	if err != nil {
 		return nil, nil, fmt.Errorf("finding the cluster; run in a pod or set KUBECONFIG: %w", err)
 	}
-	encoding := zap.NewProductionEncoderConfig()
-	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
-	logger := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), settings.LogLevel))
-	klog.SetLogger(zapr.NewLogger(logger.Named("client-go")))
+	logger, level := newLogger(settings.LogLevel)
+	klog.SetLogger(zapr.NewLogger(logger.Desugar().Named("client-go")))
 
-	ctx = logging.WithLogger(ctx, logger.Sugar())
+	ctx = logging.WithLogger(ctx, logger)
 	f, err := New(ctx, settings, cluster, options)
+	if err == nil {
+		f.logLevel = &level
+	}
 	return ctx, f, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 	"knative.dev/pkg/logging"
 
@@ -36,6 +37,8 @@ type Function struct {
 	dispatcher *handlers.Dispatcher
 	sink       *eventing.Sink
 	received   receivedCounters
+	// logLevel is nil if the logger is the caller's.
+	logLevel *zap.AtomicLevel
 	// largeEvents holds a token for each large event that is being read.
 	largeEvents chan struct{}
 }
@@ -69,6 +72,9 @@ func (f *Function) Run(ctx context.Context) {
 	var parts sync.WaitGroup
 	parts.Go(func() { f.dispatcher.Run(ctx) })
 	parts.Go(func() { f.sink.Run(ctx) })
+	if f.logLevel != nil {
+		parts.Go(func() { f.watchLogLevel(ctx) })
+	}
 	if f.options.Watch {
 		parts.Go(func() {
 			// The built-in source makes no event that HintOf refuses.

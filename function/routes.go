@@ -76,11 +76,11 @@ func (f *Function) receive(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *Function) accept(e event.Event) error {
-	hint, relevant, err := eventing.HintOf(e)
+	request, relevant, err := eventing.HintOf(e)
 	switch {
 	case err != nil:
 		return err
-	case relevant && f.dispatcher.Look(hint):
+	case relevant && f.dispatcher.Look(request):
 		f.received.queued.Inc()
 	default:
 		f.received.ignored.Inc()

@@ -1,148 +1,165 @@
-// Package handlers turns "look here" into reconciles over a namespace. It drops requests
-// about namespaces that have not opted in, gives each other one a worker of its own,
-// and resyncs them all, because events get lost.
+// Package handlers turns events into reconciles, through a work queue of the namespaces
+// that have opted in. It also resyncs them all, because events get lost.
 package handlers
 
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
 	"teardown/config"
 	"teardown/internal/hook"
 	"teardown/internal/kube"
+	"teardown/internal/ownership"
 	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 	"teardown/internal/report"
 )
 
-// Hint says where to look. Nothing else of an event is kept, so a forged, repeated,
-// late or replayed one can cause no more than a look.
+// Hint is a request to reconcile. Nothing else of an event is kept, so a forged,
+// repeated, late or replayed one can cause no more than a reconcile.
 type Hint struct {
 	Namespace string
-	// Sweep asks for a look everywhere.
+	// Sweep asks for a resync of every namespace.
 	Sweep bool
 }
 
 // Dispatcher is safe for concurrent use. It takes requests before Run is called, and
 // drops them: Run begins with a resync.
 type Dispatcher struct {
-	shared     reconciler.Shared
-	namespaces cache.SharedIndexInformer
-	pings      chan struct{}
-	health     health
+	shared        reconciler.Shared
+	clock         clock.Clock
+	newController func(ctx context.Context, namespace *ownership.Object, changed func()) controller
+	namespaces    cache.SharedIndexInformer
+	queue         workqueue.TypedDelayingInterface[string]
+	backoff       workqueue.TypedRateLimiter[string]
+	pings         chan struct{}
+	health        health
 
-	mu      sync.RWMutex
-	workers map[string]*worker
-	running sync.WaitGroup
+	mu     sync.RWMutex
+	states map[string]*namespaceState
 }
 
 // NewDispatcher makes no request yet. It calls results, which must not block, at the
 // start and end of each teardown.
 func NewDispatcher(settings config.Settings, client *kube.Client, registry prometheus.Registerer, results func(report.Milestone)) *Dispatcher {
+	return newDispatcher(settings, client, report.New(client.Core, settings.SystemNamespace, registry, results), clock.RealClock{})
+}
+
+func newDispatcher(settings config.Settings, client *kube.Client, reporter *report.Reporter, clock clock.WithTicker) *Dispatcher {
+	shared := reconciler.Shared{
+		Environment: reconciler.Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock), Clock: clock},
+		Hooks:       hook.NewPool(client, settings.Limits),
+		Reporter:    reporter,
+	}
 	return &Dispatcher{
-		shared: reconciler.Shared{
-			Environment: reconciler.Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock.RealClock{}), Clock: clock.RealClock{}},
-			Hooks:       hook.NewPool(client, settings.Limits),
-			Reporter:    report.New(client.Core, settings.SystemNamespace, registry, results),
+		shared: shared,
+		clock:  clock,
+		newController: func(ctx context.Context, namespace *ownership.Object, changed func()) controller {
+			return reconciler.NewController(ctx, shared, namespace, changed)
 		},
-		namespaces: labelledNamespaces(client),
+		namespaces: informer(client, "namespaces", metav1.ListOptions{LabelSelector: config.ModeLabel}),
+		queue:      workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Clock: clock}),
+		backoff:    workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, lastBackoff),
 		pings:      make(chan struct{}, 1),
-		workers:    map[string]*worker{},
+		states:     map[string]*namespaceState{},
 	}
 }
 
-// Look queues a request, and reports whether it is of any use. It never blocks, and a
-// useless request costs no API request.
-func (d *Dispatcher) Look(hint Hint) bool {
-	if hint.Sweep {
-		signal(d.pings)
-		return true
+// Look is Enqueue, or asks for a resync.
+func (d *Dispatcher) Look(request Hint) bool {
+	if request.Sweep {
+		d.ping()
 	}
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	w := d.workers[hint.Namespace]
-	if w != nil {
-		w.request(deletion)
+	return request.Sweep || d.Enqueue(request.Namespace)
+}
+
+// Enqueue says that something is being deleted in a namespace, and reports whether
+// that has opted in. It never blocks, and costs no API request if it has not.
+func (d *Dispatcher) Enqueue(namespace string) bool {
+	s := d.state(namespace)
+	if s != nil {
+		s.pending.Or(uint32(deletion))
+		d.queue.Add(namespace)
 	}
-	return w != nil
+	return s != nil
 }
 
 // Run works until ctx ends, and returns when the last reconcile and Event are done.
 func (d *Dispatcher) Run(ctx context.Context) {
-	var loops sync.WaitGroup
-	loops.Go(func() { d.watchNamespaces(ctx) })
+	var running sync.WaitGroup
+	running.Go(func() { d.watchNamespaces(ctx) })
 	for _, selection := range policy.Selections {
-		loops.Go(func() { d.watchPolicies(ctx, selection) })
+		running.Go(func() { d.watchPolicies(ctx, selection) })
 	}
-	loops.Go(func() { d.checkAccess(ctx) })
-	loops.Go(func() { d.resync(ctx) })
-	loops.Wait()
-	d.running.Wait()
+	running.Go(func() { d.checkAccess(ctx) })
+	running.Go(func() { d.resync(ctx) })
+	context.AfterFunc(ctx, d.queue.ShutDown)
+	// A fixed pool of workers could fill up with slow namespaces, or with a resync.
+	// The client's rate limit bounds the work instead.
+	for name, stopped := d.queue.Get(); !stopped; name, stopped = d.queue.Get() {
+		running.Go(func() {
+			defer d.queue.Done(name)
+			d.process(ctx, name)
+		})
+	}
+	running.Wait()
+	for _, s := range d.states {
+		s.closeController()
+	}
 	d.shared.Reporter.Close()
 }
 
-// Busy reports whether any namespace has a teardown open, or has yet to be looked at.
+// Busy reports whether any namespace has a teardown open, or has yet to be reconciled.
 func (d *Dispatcher) Busy() bool {
-	return d.anyWorker(func(w *worker) bool { return w.busy.Load() })
+	return d.anyState(func(s *namespaceState) bool { return !s.idle.Load() })
 }
 
-func (d *Dispatcher) anyWorker(is func(*worker) bool) bool {
+func (d *Dispatcher) state(namespace string) *namespaceState {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	for _, w := range d.workers {
-		if is(w) {
+	return d.states[namespace]
+}
+
+func (d *Dispatcher) anyState(is func(*namespaceState) bool) bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for _, s := range d.states {
+		if is(s) {
 			return true
 		}
 	}
 	return false
 }
 
-// assign passes a request to a namespace's worker, and starts one if there is none.
-func (d *Dispatcher) assign(ctx context.Context, namespace string, why cause) {
+// track enqueues a namespace, and begins to keep state for it if it is new.
+func (d *Dispatcher) track(namespace string, why cause) {
 	// The gate spares the function's own namespace, which would otherwise hold itself.
-	if namespace == d.shared.Settings.SystemNamespace || ctx.Err() != nil {
+	if namespace == d.shared.Settings.SystemNamespace {
 		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	w := d.workers[namespace]
-	if w == nil {
-		w = newWorker(d, namespace)
-		d.workers[namespace] = w
-		d.running.Go(func() { w.run(ctx) })
+	if d.states[namespace] == nil {
+		d.states[namespace] = &namespaceState{name: namespace, planning: rate.NewLimiter(planningRate, planningBurst)}
 	}
-	w.request(why)
+	d.states[namespace].pending.Or(uint32(why))
+	d.queue.Add(namespace)
 }
 
-// retire removes a worker, unless something has been asked of it meanwhile.
-func (d *Dispatcher) retire(w *worker) bool {
+// untrack drops a namespace's state, unless the namespace has changed meanwhile.
+func (d *Dispatcher) untrack(s *namespaceState) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if cause(w.pending.Load())&reload != 0 {
+	if cause(s.pending.Load())&reload != 0 {
 		return false
 	}
-	delete(d.workers, w.namespace)
+	delete(d.states, s.name)
 	return true
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports whether it slept the whole time.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -19,7 +19,7 @@ const (
 	wedgedAfter = 5 * time.Minute
 )
 
-// The reasons for not being ready. They tell a caller nothing about the cluster.
+// The reasons for not being ready, as released. They tell a caller nothing about the cluster.
 var (
 	errStarting = errors.New("starting")
 	errNoAccess = errors.New("cannot use the API server")
@@ -40,11 +40,11 @@ func (d *Dispatcher) Ready() error {
 	accessProved, failingSince := d.health.accessProved, d.health.failingSince
 	d.health.mu.Unlock()
 	switch {
-	case time.Since(accessProved) > accessGoodFor:
+	case d.clock.Since(accessProved) > accessGoodFor:
 		return errNoAccess
 	case !d.namespaces.HasSynced():
 		return errStarting
-	case !failingSince.IsZero() && time.Since(failingSince) > failingFor:
+	case !failingSince.IsZero() && d.clock.Since(failingSince) > failingFor:
 		return errFailing
 	default:
 		return d.Alive()
@@ -53,9 +53,9 @@ func (d *Dispatcher) Ready() error {
 
 // Alive returns nil unless only a restart can help.
 func (d *Dispatcher) Alive() error {
-	wedged := d.anyWorker(func(w *worker) bool {
-		began := w.reconcileBegan.Load()
-		return began != 0 && time.Since(time.Unix(0, began)) > wedgedAfter
+	wedged := d.anyState(func(s *namespaceState) bool {
+		began := s.reconcileBegan.Load()
+		return began != nil && d.clock.Since(*began) > wedgedAfter
 	})
 	if wedged {
 		return errWedged
@@ -63,30 +63,27 @@ func (d *Dispatcher) Alive() error {
 	return nil
 }
 
-func (h *health) noteReconcile(err error) {
+func (h *health) noteReconcile(now time.Time, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err == nil {
 		h.failingSince = time.Time{}
 	} else if h.failingSince.IsZero() {
-		h.failingSince = time.Now()
+		h.failingSince = now
 	}
 }
 
 // checkAccess keeps proving that the API server answers and still grants what a teardown needs.
 func (d *Dispatcher) checkAccess(ctx context.Context) {
-	for {
-		next := checkAccessEvery
+	for next := time.Duration(0); d.sleep(ctx, next, nil); {
+		next = checkAccessEvery
 		if err := d.shared.Client.CheckAccess(ctx, d.shared.Settings.Kinds); err == nil {
 			d.health.mu.Lock()
-			d.health.accessProved = time.Now()
+			d.health.accessProved = d.clock.Now()
 			d.health.mu.Unlock()
 		} else if ctx.Err() == nil {
 			logging.FromContext(ctx).Errorw("Cannot use the API server; the function is not ready until it can", "error", err)
 			next = time.Second
-		}
-		if !sleep(ctx, next) {
-			return
 		}
 	}
 }

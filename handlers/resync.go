@@ -18,30 +18,42 @@ const (
 	minResyncGap = 5 * time.Second
 )
 
-// resync looks at every labelled namespace now and then, and at every one that has
+// resync enqueues every labelled namespace now and then, and every one that has
 // state left over from when it was labelled.
 func (d *Dispatcher) resync(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), d.namespaces.HasSynced) {
 		return
 	}
-	// The informer's first list has just brought a reconcile over each labelled namespace.
-	for d.resyncSystem(ctx); sleep(ctx, minResyncGap); d.resyncSystem(ctx) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-d.pings:
-		case <-time.After(resyncEvery - minResyncGap):
-		}
+	// The informer's first list has just enqueued each labelled namespace.
+	for d.resyncSystem(ctx); d.sleep(ctx, minResyncGap, nil) && d.sleep(ctx, resyncEvery-minResyncGap, d.pings); d.resyncSystem(ctx) {
 		for _, name := range d.namespaces.GetStore().ListKeys() {
-			d.assign(ctx, name, reload|resynced)
+			d.track(name, reload|resynced)
 		}
 	}
+}
+
+// ping brings the next resync forward.
+func (d *Dispatcher) ping() {
+	select {
+	case d.pings <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether ctx is still live.
+func (d *Dispatcher) sleep(ctx context.Context, duration time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-d.clock.After(duration):
+	}
+	return ctx.Err() == nil
 }
 
 // resyncSystem checks what is in the function's own namespace: the default policy and stored state.
 func (d *Dispatcher) resyncSystem(ctx context.Context) {
 	system, log := d.shared.Settings.SystemNamespace, logging.FromContext(ctx)
-	defaults, err := d.shared.Defaults.Load(ctx, time.Now().Add(-minResyncGap))
+	defaults, err := d.shared.Defaults.Load(ctx, d.clock.Now().Add(-minResyncGap))
 	if err != nil && ctx.Err() == nil {
 		log.Warnw("Could not read the default policy", "error", err)
 	}
@@ -49,11 +61,11 @@ func (d *Dispatcher) resyncSystem(ctx context.Context) {
 
 	stored, err := state.Namespaces(kube.LowPriority(ctx), d.shared.Client.Core.ConfigMaps(system))
 	if err != nil && ctx.Err() == nil {
-		log.Warnw("Could not look for state that is left over", "error", err)
+		log.Warnw("Could not list the state that is left over", "error", err)
 	}
 	for _, name := range stored {
 		if d.cached(name) == nil {
-			d.assign(ctx, name, reload|resynced)
+			d.track(name, reload|resynced)
 		}
 	}
 }

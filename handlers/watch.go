@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"knative.dev/pkg/logging"
@@ -16,30 +15,26 @@ import (
 	"teardown/internal/ownership"
 )
 
-func labelledNamespaces(client *kube.Client) cache.SharedIndexInformer {
-	return informer(client, corev1.SchemeGroupVersion.WithResource("namespaces"), metav1.ListOptions{LabelSelector: config.ModeLabel})
-}
-
 // watchNamespaces reacts to a namespace that opts in or out, changes mode or is deleted.
 func (d *Dispatcher) watchNamespaces(ctx context.Context) {
-	follow(ctx, d.namespaces, func(name cache.ObjectName) {
+	onChange(ctx, d.namespaces, func(name cache.ObjectName) {
 		if o := d.cached(name.Name); o != nil && config.ModeOf(o.Labels) == config.Off {
 			logging.FromContext(ctx).Warnw("The label "+config.ModeLabel+" must be exactly observe, enforce or strict; the namespace is left alone",
 				"namespace", name.Name, "value", o.Labels[config.ModeLabel])
 		}
-		d.assign(ctx, name.Name, reload)
+		d.track(name.Name, reload)
 	})
 }
 
 // watchPolicies has a policy read as soon as it is written. It has to be stored by
 // the time that it is deleted, if it is to govern the uninstall that deletes it.
 func (d *Dispatcher) watchPolicies(ctx context.Context, selection metav1.ListOptions) {
-	follow(ctx, informer(d.shared.Client, corev1.SchemeGroupVersion.WithResource("configmaps"), selection), func(name cache.ObjectName) {
+	onChange(ctx, informer(d.shared.Client, "configmaps", selection), func(name cache.ObjectName) {
 		if name.Namespace == d.shared.Settings.SystemNamespace {
 			d.shared.Defaults.Invalidate()
-			signal(d.pings)
+			d.ping()
 		} else if d.cached(name.Namespace) != nil {
-			d.assign(ctx, name.Namespace, reload)
+			d.track(name.Namespace, reload)
 		}
 	})
 }
@@ -55,8 +50,8 @@ func (d *Dispatcher) cached(name string) *ownership.Object {
 
 // informer caches the metadata of a selection. The metadatainformer package would
 // link the informers and clients of every built-in kind into the binary.
-func informer(client *kube.Client, resource schema.GroupVersionResource, selection metav1.ListOptions) cache.SharedIndexInformer {
-	objects := client.Metadata.Resource(resource)
+func informer(client *kube.Client, resource string, selection metav1.ListOptions) cache.SharedIndexInformer {
+	objects := client.Watches.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(resource))
 	selected := func(options metav1.ListOptions) metav1.ListOptions {
 		options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
 		return options
@@ -79,8 +74,8 @@ func informer(client *kube.Client, resource schema.GroupVersionResource, selecti
 	return informer
 }
 
-// follow runs an informer until ctx ends, and calls changed for every change.
-func follow(ctx context.Context, informer cache.SharedIndexInformer, changed func(cache.ObjectName)) {
+// onChange runs an informer until ctx ends, and calls changed for every change.
+func onChange(ctx context.Context, informer cache.SharedIndexInformer, changed func(cache.ObjectName)) {
 	handle := func(item any) {
 		if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
 			changed(name)

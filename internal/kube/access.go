@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,28 +46,23 @@ func (c *Client) CheckAccess(ctx context.Context, workloads config.Kinds) error 
 			continue
 		}
 		// An authorizer other than RBAC may not be able to list its rules.
-		if err := c.review(ctx, need); err != nil {
-			return err
+		allowed, err := c.Allowed(ctx, authorizationv1.ResourceAttributes{Verb: need.verb, Group: need.resource.Group, Resource: need.resource.Resource})
+		if !allowed {
+			return cmp.Or(err, fmt.Errorf("not allowed to %s %s across the cluster", need.verb, need.resource))
 		}
 	}
 	return nil
 }
 
-func (c *Client) review(ctx context.Context, need right) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+// Allowed asks the API server whether the client may do a thing.
+func (c *Client) Allowed(ctx context.Context, what authorizationv1.ResourceAttributes) (bool, error) {
 	review, err := c.authorization.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: need.verb, Group: need.resource.Group, Resource: need.resource.Resource,
-		}},
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what},
 	}, metav1.CreateOptions{})
 	if err != nil {
-		return fmt.Errorf("reviewing access: %w", err)
+		return false, fmt.Errorf("reviewing access: %w", err)
 	}
-	if !review.Status.Allowed {
-		return fmt.Errorf("not allowed to %s %s across the cluster", need.verb, need.resource)
-	}
-	return nil
+	return review.Status.Allowed, nil
 }
 
 // listableKinds are the kinds in which descendants are sought: all that the caller
@@ -76,21 +72,17 @@ func (c *Client) listableKinds(ctx context.Context, namespace string) ([]schema.
 	if err != nil {
 		return nil, err
 	}
-	if err := c.RESTMapper.renew(); err != nil {
-		return nil, err
-	}
+	resources, err := c.RESTMapper.listable()
 	kinds := []schema.GroupKind{ownership.Pod}
-	for _, r := range c.RESTMapper.known() {
-		if r.preferred && r.Namespaced && r.listable && r.Kind.Kind != "Event" && grants(rules, right{"list", r.Path.GroupResource()}) {
+	for _, r := range resources {
+		if r.Kind.Kind != "Event" && grants(rules, right{"list", r.Path.GroupResource()}) {
 			kinds = append(kinds, r.Kind.GroupKind())
 		}
 	}
-	return kinds, nil
+	return kinds, err
 }
 
 func (c *Client) rules(ctx context.Context, namespace string) ([]authorizationv1.ResourceRule, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	review, err := c.authorization.SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
 		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace},
 	}, metav1.CreateOptions{})

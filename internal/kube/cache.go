@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -35,8 +36,8 @@ type Cache struct {
 	notOrphaning map[types.UID]bool
 	// listable are the kinds in which descendants are sought, while an owner waits for them.
 	listable []schema.GroupKind
-	// unlistable and ungettable say when a kind was last found to be so.
-	unlistable, ungettable map[schema.GroupKind]time.Time
+	// unlistable and ungettable hold the kinds that were lately found to be so.
+	unlistable, ungettable *flowcontrol.Backoff
 	// size is the last snapshot's, so that the next need not grow into it.
 	size int
 
@@ -44,79 +45,79 @@ type Cache struct {
 	mu sync.Mutex
 }
 
-// NewCache returns a view that has read nothing. A snapshot fails rather than go
+// NewCache returns a cache that has read nothing. A snapshot fails rather than go
 // without one of the workload kinds, unless that is not served or not permitted.
 func (c *Client) NewCache(namespace string, workloads config.Kinds) *Cache {
-	v := &Cache{client: c, namespace: namespace, workloads: workloads}
-	v.Reset()
-	return v
+	cache := &Cache{client: c, namespace: namespace, workloads: workloads}
+	cache.Reset()
+	return cache
 }
 
 // Follow watches what has been listed, until ctx ends or Reset. It calls changed,
 // which must not block, when a new snapshot would differ.
-func (v *Cache) Follow(ctx context.Context, changed func()) {
-	for _, f := range v.byKind {
-		if f.stop == nil {
-			f.follow(ctx, v.client, v.namespace, changed)
+func (c *Cache) Follow(ctx context.Context, changed func()) {
+	for _, k := range c.byKind {
+		if k.stop == nil {
+			k.follow(ctx, c.client, c.namespace, changed)
 		}
 	}
 }
 
 // Reset ends the watches and forgets everything.
-func (v *Cache) Reset() {
-	for _, f := range v.byKind {
-		f.close()
+func (c *Cache) Reset() {
+	for _, k := range c.byKind {
+		k.close()
 	}
-	v.byKind, v.listable = map[schema.GroupKind]*kindCache{}, nil
-	v.gone, v.selectors = map[ownership.Ref]bool{}, map[types.UID]labels.Selector{}
-	v.notOrphaning = map[types.UID]bool{}
-	v.unlistable, v.ungettable = map[schema.GroupKind]time.Time{}, map[schema.GroupKind]time.Time{}
+	c.byKind, c.listable = map[schema.GroupKind]*kindCache{}, nil
+	c.gone, c.selectors = map[ownership.Ref]bool{}, map[types.UID]labels.Selector{}
+	c.notOrphaning = map[types.UID]bool{}
+	c.unlistable = flowcontrol.NewBackOff(retryUnreadableAfter, retryUnreadableAfter)
+	c.ungettable = flowcontrol.NewBackOff(retryUnreadableAfter, retryUnreadableAfter)
 }
 
 // Missed reports whether the last snapshot lacks a kind that the cluster may have.
-func (v *Cache) Missed(kind schema.GroupKind) bool {
-	_, missed := v.unlistable[kind]
-	return missed
+func (c *Cache) Missed(kind schema.GroupKind) bool {
+	return c.unlistable.Get(kind.String()) > 0
 }
 
-// load lists the kinds that have no current feed.
-func (v *Cache) load(ctx context.Context, kinds map[schema.GroupKind]bool) error {
+// load lists the kinds that are not cached, or stale.
+func (c *Cache) load(ctx context.Context, kinds map[schema.GroupKind]bool) error {
 	var due []schema.GroupKind
 	for kind := range kinds {
-		if f := v.byKind[kind]; f != nil && !f.isStale() {
+		if k := c.byKind[kind]; k != nil && !k.isStale() {
 			continue
 		}
-		v.drop(kind)
-		if time.Since(v.unlistable[kind]) >= retryUnreadableAfter {
+		c.drop(kind)
+		if !c.unlistable.IsInBackOffSinceUpdate(kind.String(), time.Now()) {
 			due = append(due, kind)
 		}
 	}
-	return each(due, func(kind schema.GroupKind) error { return v.loadKind(ctx, kind) })
+	return each(due, func(kind schema.GroupKind) error { return c.loadKind(ctx, kind) })
 }
 
-func (v *Cache) loadKind(ctx context.Context, kind schema.GroupKind) error {
-	resource, err := v.client.RESTMapper.Preferred(kind)
+func (c *Cache) loadKind(ctx context.Context, kind schema.GroupKind) error {
+	resource, err := c.client.RESTMapper.Preferred(kind)
 	if kind != ownership.Pod && (errors.Is(err, ErrNotServed) || (err == nil && !resource.Namespaced)) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	objects, version, err := v.client.list(ctx, resource, v.namespace)
+	objects, version, err := c.client.list(ctx, resource, c.namespace)
 	if kind != ownership.Pod && apierrors.IsNotFound(err) {
 		// The kind has been uninstalled.
-		return v.client.RESTMapper.renew()
+		return c.client.RESTMapper.renew()
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	switch {
 	case err == nil:
-		v.byKind[kind] = newKindCache(resource, objects, version)
-		delete(v.unlistable, kind)
-	case v.essential(kind, err):
+		c.byKind[kind] = newKindCache(resource, objects, version)
+		c.unlistable.Reset(kind.String())
+	case c.essential(kind, err):
 		return err
 	default:
-		v.unlistable[kind] = time.Now()
+		c.unlistable.Next(kind.String(), time.Now())
 	}
 	return nil
 }
@@ -124,14 +125,14 @@ func (v *Cache) loadKind(ctx context.Context, kind schema.GroupKind) error {
 // essential reports whether a failed read must fail the snapshot. Going on without a
 // workload would make its pods look alive, and end their teardown. Any other kind
 // may stay broken for good, and must not stop the namespace's teardowns.
-func (v *Cache) essential(kind schema.GroupKind, err error) bool {
-	return kind == ownership.Pod || (slices.Contains(v.workloads, kind) && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err))
+func (c *Cache) essential(kind schema.GroupKind, err error) bool {
+	return kind == ownership.Pod || (slices.Contains(c.workloads, kind) && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err))
 }
 
-func (v *Cache) drop(kind schema.GroupKind) {
-	if f := v.byKind[kind]; f != nil {
-		f.close()
-		delete(v.byKind, kind)
+func (c *Cache) drop(kind schema.GroupKind) {
+	if k := c.byKind[kind]; k != nil {
+		k.close()
+		delete(c.byKind, kind)
 	}
 }
 

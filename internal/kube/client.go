@@ -1,10 +1,12 @@
-// Package kube is the way to the cluster: it reads a namespace into a ownership.Graph,
+// Package kube is the way to the cluster: it reads a namespace into an ownership.Graph,
 // and holds the one function that deletes.
 package kube
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,7 +19,7 @@ import (
 )
 
 const (
-	// requestTimeout bounds every request but a watch, its wait for the rate limit included.
+	// requestTimeout bounds every request but a watch, and its wait for the rate limit before that.
 	requestTimeout = 30 * time.Second
 	// parallelRequests bounds the requests that one namespace has in flight.
 	parallelRequests = 16
@@ -30,6 +32,8 @@ type Client struct {
 	Core       corev1.CoreV1Interface
 	Metadata   metadata.Interface
 	RESTMapper *RESTMapper
+	// Watches is the same client without the timeout, which would cut a watch short.
+	Watches *Client
 
 	dynamic       dynamic.Interface
 	authorization authorizationv1.AuthorizationV1Interface
@@ -40,23 +44,27 @@ func NewClient(base *rest.Config, qps int) (*Client, error) {
 	config := rest.CopyConfig(base)
 	config.RateLimiter = newLimiter(qps)
 	config.WarningHandler = rest.NoWarnings{}
+	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
 	connection, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("configuring the API client: %w", err)
 	}
+	client, clientErr := newClient(config, connection)
+	watches, watchesErr := newClient(config, &http.Client{Transport: connection.Transport})
+	groups, groupsErr := discovery.NewDiscoveryClientForConfigAndClient(config, connection)
+	if err := errors.Join(clientErr, watchesErr, groupsErr); err != nil {
+		return nil, fmt.Errorf("configuring the API client: %w", err)
+	}
+	client.Watches, client.RESTMapper = watches, newRESTMapper(groups)
+	return client, nil
+}
+
+func newClient(config *rest.Config, connection *http.Client) (*Client, error) {
 	typed := rest.CopyConfig(config)
 	typed.ContentType = runtime.ContentTypeProtobuf
-	// Discovery takes no context, so its timeout has to be the connection's.
-	bounded := *connection
-	bounded.Timeout = requestTimeout
-
 	core, coreErr := corev1.NewForConfigAndClient(typed, connection)
 	authorization, authorizationErr := authorizationv1.NewForConfigAndClient(typed, connection)
 	meta, metaErr := metadata.NewForConfigAndClient(config, connection)
 	whole, wholeErr := dynamic.NewForConfigAndClient(config, connection)
-	groups, groupsErr := discovery.NewDiscoveryClientForConfigAndClient(config, &bounded)
-	if err := errors.Join(coreErr, authorizationErr, metaErr, wholeErr, groupsErr); err != nil {
-		return nil, fmt.Errorf("configuring the API client: %w", err)
-	}
-	return &Client{Host: config.Host, Core: core, Metadata: meta, RESTMapper: newRESTMapper(groups), dynamic: whole, authorization: authorization}, nil
+	return &Client{Host: config.Host, Core: core, Metadata: meta, dynamic: whole, authorization: authorization}, errors.Join(coreErr, authorizationErr, metaErr, wholeErr)
 }

@@ -18,7 +18,7 @@ import (
 	"teardown/internal/planner"
 )
 
-// promptDeletes is how many deletes of one call may skip the bulk lane. A teardown
+// promptDeletes is how many deletes of one call may go at normal priority. A teardown
 // with more gets none of them, or each of its reconciles would eat into the others' share.
 const promptDeletes = 2 * parallelRequests
 
@@ -29,8 +29,8 @@ var ErrStale = errors.New("the object changed since it was read")
 
 // Delete performs a plan's deletes, starting them in order for as long as proceed
 // says so. It returns an error or nil for each one that it started.
-func (v *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []planner.Delete, proceed func() bool) []error {
-	facts := v.client.liveReader(ctx, v.namespace, graph)
+func (c *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []planner.Delete, proceed func() bool) []error {
+	facts := c.client.liveReader(ctx, c.namespace, graph)
 	errs := make([]error, len(deletes))
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
@@ -50,8 +50,8 @@ func (v *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []pl
 		}
 		group.Go(func() error {
 			var removed bool
-			if removed, errs[i] = v.client.delete(priority, facts, d); errs[i] == nil {
-				v.noteDeleted(d, removed)
+			if removed, errs[i] = c.client.delete(priority, facts, d); errs[i] == nil {
+				c.noteDeleted(d, removed)
 			}
 			return nil
 		})
@@ -67,7 +67,7 @@ func (v *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []pl
 func (c *Client) delete(ctx context.Context, facts *liveReader, d planner.Delete) (removed bool, err error) {
 	o := d.Object
 	if !ownership.Eligible(facts, o) {
-		return false, fmt.Errorf("%s is no longer known to be doomed: %w", o, ErrStale)
+		return false, fmt.Errorf("%s is no longer known to be eligible for deletion: %w", o, ErrStale)
 	}
 	resource, err := c.RESTMapper.Exact(o.GroupVersionKind())
 	if err != nil {
@@ -84,8 +84,6 @@ func (c *Client) delete(ctx context.Context, facts *liveReader, d planner.Delete
 	if err != nil {
 		return false, fmt.Errorf("deleting %s: %w", o, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	// The generic clients drop the answer, which saves a read at each level of a tree.
 	result := c.Core.RESTClient().Delete().AbsPath(resource.apiPath()).Namespace(facts.namespace).Resource(resource.Path.Resource).Name(o.Name).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", acceptMetadata).Body(body).Do(ctx)
@@ -122,19 +120,19 @@ func IsRefusal(err error) bool {
 		code != http.StatusTooManyRequests && code != http.StatusUnauthorized && code != http.StatusRequestTimeout
 }
 
-// noteDeleted puts a delete's effect in the view ahead of the watch, so that the
+// noteDeleted puts a delete's effect in the cache ahead of the watch, so that the
 // next plan can go a level further down, and does not delete the object twice.
-func (v *Cache) noteDeleted(d planner.Delete, removed bool) {
+func (c *Cache) noteDeleted(d planner.Delete, removed bool) {
 	if removed {
-		v.mu.Lock()
-		v.gone[d.Object.Ref] = true
-		v.mu.Unlock()
+		c.mu.Lock()
+		c.gone[d.Object.Ref] = true
+		c.mu.Unlock()
 	}
-	v.noteWrite(d.Object, d.Object.AfterDelete(time.Now(), d.Grace, d.Propagation))
+	c.noteWrite(d.Object, d.Object.AfterDelete(time.Now(), d.Grace, d.Propagation))
 }
 
-func (v *Cache) noteWrite(before, after *ownership.Object) {
-	if f := v.byKind[before.GroupKind()]; f != nil {
+func (c *Cache) noteWrite(before, after *ownership.Object) {
+	if f := c.byKind[before.GroupKind()]; f != nil {
 		f.replace(before, after)
 	}
 }

@@ -28,7 +28,7 @@ type finalizerPatch struct {
 
 // Finalize adds or removes one of our finalizers, and touches no other.
 // config.KeepLabel comes and goes in the same write as config.KeepFinalizer.
-func (v *Cache) Finalize(ctx context.Context, change planner.FinalizerChange) error {
+func (c *Cache) Finalize(ctx context.Context, change planner.FinalizerChange) error {
 	o := change.Object
 	var patch finalizerPatch
 	patch.Metadata.ResourceVersion = o.ResourceVersion
@@ -42,25 +42,23 @@ func (v *Cache) Finalize(ctx context.Context, change planner.FinalizerChange) er
 		patch.Metadata.Labels = map[string]*types.UID{config.KeepLabel: label}
 	}
 	body, encodingErr := json.Marshal(patch)
-	resource, err := v.client.RESTMapper.Exact(o.GroupVersionKind())
+	resource, err := c.client.RESTMapper.Exact(o.GroupVersionKind())
 	if err := errors.Join(encodingErr, err); err != nil {
 		return fmt.Errorf("patching %s: %w", o, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	after, err := v.client.metadataOf(resource, v.namespace).Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	after, err := c.client.metadataOf(resource, c.namespace).Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	switch {
 	case err != nil:
 		return writeError(err)
 	case o.Terminating() && len(patch.Metadata.Finalizers) == 0:
-		v.noteWrite(o, nil)
+		c.noteWrite(o, nil)
 	default:
-		v.noteWrite(o, ownership.NewObject(resource.Kind, after))
+		c.noteWrite(o, ownership.NewObject(resource.Kind, after))
 	}
 	return nil
 }
 
 // Relabel makes a Service's config.KeepLabel agree with its finalizer.
-func (v *Cache) Relabel(ctx context.Context, service *ownership.Object) error {
-	return v.Finalize(ctx, planner.FinalizerChange{Object: service, Finalizer: config.KeepFinalizer, Add: service.HasFinalizer(config.KeepFinalizer)})
+func (c *Cache) Relabel(ctx context.Context, service *ownership.Object) error {
+	return c.Finalize(ctx, planner.FinalizerChange{Object: service, Finalizer: config.KeepFinalizer, Add: service.HasFinalizer(config.KeepFinalizer)})
 }

@@ -21,7 +21,7 @@ func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, 
 		return nil, err
 	}
 	if !ownership.Eligible(c.liveReader(ctx, namespace, nil), ownership.NewPod(pod)) {
-		return nil, fmt.Errorf("pod %s is not known to be doomed", name)
+		return nil, fmt.Errorf("pod %s is not known to be eligible for deletion", name)
 	}
 	return pod, nil
 }

@@ -18,7 +18,8 @@ import (
 const minWatchLife = time.Second
 
 // kindCache is one kind of one namespace: a list, and then perhaps a watch. An informer
-// would not do, as its first list may be stale and it takes no note of our own writes.
+// would not do: its first list may be stale, it takes no note of our own writes, and it
+// cannot list without watching, which is all that an idle namespace needs.
 type kindCache struct {
 	resource Resource
 	version  string
@@ -32,22 +33,22 @@ type kindCache struct {
 }
 
 func newKindCache(resource Resource, objects []*ownership.Object, version string) *kindCache {
-	f := &kindCache{resource: resource, version: version, objects: make(map[types.UID]*ownership.Object, len(objects))}
+	k := &kindCache{resource: resource, version: version, objects: make(map[types.UID]*ownership.Object, len(objects))}
 	for _, o := range objects {
-		f.objects[o.UID] = o
+		k.objects[o.UID] = o
 	}
-	return f
+	return k
 }
 
-// follow applies a watch until it ends, for whatever reason, and then marks the feed stale.
-func (f *kindCache) follow(ctx context.Context, c *Client, namespace string, changed func()) {
-	ctx, f.stop = context.WithCancel(ctx)
+// follow applies a watch until it ends, for whatever reason, and then marks the cache stale.
+func (k *kindCache) follow(ctx context.Context, c *Client, namespace string, changed func()) {
+	ctx, k.stop = context.WithCancel(ctx)
 	go func() {
 		soonest := time.After(wait.Jitter(minWatchLife, 1))
-		if events, err := c.watch(ctx, f.resource, namespace, f.version); err == nil {
-			f.consume(events, changed)
+		if events, err := c.watch(ctx, k.resource, namespace, k.version); err == nil {
+			k.consume(events, changed)
 		}
-		f.invalidate()
+		k.invalidate()
 		select {
 		case <-ctx.Done():
 		case <-soonest:
@@ -58,29 +59,29 @@ func (f *kindCache) follow(ctx context.Context, c *Client, namespace string, cha
 	}()
 }
 
-func (f *kindCache) consume(events watch.Interface, changed func()) {
+func (k *kindCache) consume(events watch.Interface, changed func()) {
 	defer events.Stop()
 	for event := range events.ResultChan() {
-		o := compact(f.resource, event.Object)
+		o := compact(k.resource, event.Object)
 		if o == nil {
 			return
 		}
-		if f.apply(event.Type, o) {
+		if k.apply(event.Type, o) {
 			changed()
 		}
 	}
 }
 
 // apply reports whether the change could matter to a plan. Most are only of status.
-func (f *kindCache) apply(change watch.EventType, o *ownership.Object) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	old := f.objects[o.UID]
+func (k *kindCache) apply(change watch.EventType, o *ownership.Object) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	old := k.objects[o.UID]
 	if change == watch.Deleted {
-		delete(f.objects, o.UID)
+		delete(k.objects, o.UID)
 		return true
 	}
-	f.objects[o.UID] = o
+	k.objects[o.UID] = o
 	return old == nil || !old.Deletion.Equal(o.Deletion) || old.MayRun != o.MayRun || old.BlocksOwner != o.BlocksOwner ||
 		!slices.Equal(old.Owners, o.Owners) || !slices.Equal(old.Finalizers, o.Finalizers) || !maps.Equal(old.Labels, o.Labels) ||
 		old.GraceOverride != nil || o.GraceOverride != nil
@@ -88,38 +89,38 @@ func (f *kindCache) apply(change watch.EventType, o *ownership.Object) bool {
 
 // replace takes note of our own write, unless the watch has been quicker. A nil
 // replacement means that the object has gone.
-func (f *kindCache) replace(old, replacement *ownership.Object) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	switch current := f.objects[old.UID]; {
+func (k *kindCache) replace(old, replacement *ownership.Object) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch current := k.objects[old.UID]; {
 	case current == nil || current.ResourceVersion != old.ResourceVersion:
 	case replacement == nil:
-		delete(f.objects, old.UID)
+		delete(k.objects, old.UID)
 	default:
-		f.objects[old.UID] = replacement
+		k.objects[old.UID] = replacement
 	}
 }
 
-func (f *kindCache) copyInto(objects map[types.UID]*ownership.Object) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	maps.Copy(objects, f.objects)
+func (k *kindCache) copyInto(objects map[types.UID]*ownership.Object) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	maps.Copy(objects, k.objects)
 }
 
-func (f *kindCache) invalidate() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.stale = true
+func (k *kindCache) invalidate() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.stale = true
 }
 
-func (f *kindCache) isStale() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.stale
+func (k *kindCache) isStale() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.stale
 }
 
-func (f *kindCache) close() {
-	if f.stop != nil {
-		f.stop()
+func (k *kindCache) close() {
+	if k.stop != nil {
+		k.stop()
 	}
 }

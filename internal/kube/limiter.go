@@ -6,7 +6,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 )
 
-// lowPriorityShare is the part of the request rate that bulk work may use. The rest, and
+// lowPriorityShare is the part of the request rate that low-priority work may use. The rest, and
 // the whole burst, stay free for a small teardown that has just begun.
 const lowPriorityShare = 0.8
 
@@ -18,7 +18,7 @@ func LowPriority(ctx context.Context) context.Context {
 	return context.WithValue(ctx, lowPriorityKey{}, true)
 }
 
-// limiter is one request rate with a slower lane inside it.
+// limiter is one request rate with a slower one inside it.
 type limiter struct {
 	flowcontrol.RateLimiter
 	low flowcontrol.RateLimiter
@@ -32,6 +32,9 @@ func newLimiter(qps int) limiter {
 }
 
 func (l limiter) Wait(ctx context.Context) error {
+	// The client's own timeout begins only after this wait.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	if ctx.Value(lowPriorityKey{}) != nil {
 		if err := l.low.Wait(ctx); err != nil {
 			return err

@@ -16,14 +16,14 @@ import (
 	"teardown/internal/planner"
 )
 
-// laneCounter counts the deletes outside the bulk lane, by the stem of the pod's name.
-type laneCounter struct {
+// priorityCounter counts the deletes at normal priority, by the stem of the pod's name.
+type priorityCounter struct {
 	next   http.RoundTripper
 	mu     sync.Mutex
 	prompt map[string]int
 }
 
-func (c *laneCounter) RoundTrip(r *http.Request) (*http.Response, error) {
+func (c *priorityCounter) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Method == http.MethodDelete && r.Context().Value(lowPriorityKey{}) == nil {
 		stem, _, _ := strings.Cut(path.Base(r.URL.Path), "-")
 		c.mu.Lock()
@@ -48,10 +48,10 @@ func TestOnlySmallTeardownsSkipTheLowPriority(t *testing.T) {
 		"too many small ones":       {[]teardown{{"a", promptDeletes - 1}, {"b", 3}}, map[string]int{"a": promptDeletes - 1, "b": 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			lanes := &laneCounter{prompt: map[string]int{}}
+			counter := &priorityCounter{prompt: map[string]int{}}
 			client := stubClient(t, reply{}, func(string) {}, func(next http.RoundTripper) http.RoundTripper {
-				lanes.next = next
-				return lanes
+				counter.next = next
+				return counter
 			})
 			owner := ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "db"}
 			var deletes []planner.Delete
@@ -69,8 +69,8 @@ func TestOnlySmallTeardownsSkipTheLowPriority(t *testing.T) {
 			if err := errors.Join(errs...); err != nil || len(errs) != len(deletes) {
 				t.Fatalf("%d of %d deletes were sent: %v", len(errs), len(deletes), err)
 			}
-			if !maps.Equal(lanes.prompt, tt.wantPrompt) {
-				t.Errorf("outside the bulk lane: %v, want %v", lanes.prompt, tt.wantPrompt)
+			if !maps.Equal(counter.prompt, tt.wantPrompt) {
+				t.Errorf("at normal priority: %v, want %v", counter.prompt, tt.wantPrompt)
 			}
 		})
 	}

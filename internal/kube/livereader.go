@@ -15,7 +15,7 @@ type liveReader struct {
 	// it found alive forbids the delete anyway.
 	graph       *ownership.Graph
 	terminating func() bool
-	lookUp      func(ownership.Ref) (*ownership.Object, error)
+	getByRef    func(ownership.Ref) (*ownership.Object, error)
 
 	mu     sync.Mutex
 	owners map[ownership.Ref]func() (*ownership.Object, error)
@@ -26,7 +26,7 @@ func (c *Client) liveReader(ctx context.Context, namespace string, graph *owners
 		namespace: namespace,
 		graph:     graph,
 		owners:    map[ownership.Ref]func() (*ownership.Object, error){},
-		lookUp:    func(ref ownership.Ref) (*ownership.Object, error) { return c.lookUp(ctx, namespace, ref) },
+		getByRef:  func(ref ownership.Ref) (*ownership.Object, error) { return c.getByRef(ctx, namespace, ref) },
 		terminating: sync.OnceValue(func() bool {
 			now, _ := c.Namespace(ctx, namespace)
 			return now != nil && now.Terminating()
@@ -34,22 +34,22 @@ func (c *Client) liveReader(ctx context.Context, namespace string, graph *owners
 	}
 }
 
-func (w *liveReader) NamespaceTerminating() bool {
-	return (w.graph == nil || w.graph.NamespaceTerminating()) && w.terminating()
+func (r *liveReader) NamespaceTerminating() bool {
+	return (r.graph == nil || r.graph.NamespaceTerminating()) && r.terminating()
 }
 
-func (w *liveReader) Owner(ref ownership.Ref) (*ownership.Object, ownership.Absence) {
-	if w.graph != nil {
-		if owner, absence := w.graph.Owner(ref); owner == nil || !owner.Terminating() {
+func (r *liveReader) Owner(ref ownership.Ref) (*ownership.Object, ownership.Absence) {
+	if r.graph != nil {
+		if owner, absence := r.graph.Owner(ref); owner == nil || !owner.Terminating() {
 			return owner, absence
 		}
 	}
-	w.mu.Lock()
-	if w.owners[ref] == nil {
-		w.owners[ref] = sync.OnceValues(func() (*ownership.Object, error) { return w.lookUp(ref) })
+	r.mu.Lock()
+	if r.owners[ref] == nil {
+		r.owners[ref] = sync.OnceValues(func() (*ownership.Object, error) { return r.getByRef(ref) })
 	}
-	read := w.owners[ref]
-	w.mu.Unlock()
+	read := r.owners[ref]
+	r.mu.Unlock()
 	switch owner, err := read(); {
 	case err != nil:
 		return nil, ownership.Unreadable

@@ -26,9 +26,9 @@ func (c *Client) Namespace(ctx context.Context, name string) (*ownership.Object,
 	return c.get(ctx, namespaces, "", name)
 }
 
-// lookUp reads a reference's object, uncached, at the version that the reference
+// getByRef reads a reference's object, uncached, at the version that the reference
 // gives and in the scope that discovery gives. Nil with no error means gone.
-func (c *Client) lookUp(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
+func (c *Client) getByRef(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
 	resource, err := c.RESTMapper.Exact(ref.GroupVersionKind())
 	if err != nil {
 		return nil, err
@@ -41,8 +41,6 @@ func (c *Client) lookUp(ctx context.Context, namespace string, ref ownership.Ref
 }
 
 func (c *Client) get(ctx context.Context, resource Resource, namespace, name string) (o *ownership.Object, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	meta, err := c.metadataOf(resource, namespace).Get(ctx, name, metav1.GetOptions{})
 	if err == nil {
 		o = ownership.NewObject(resource.Kind, meta)
@@ -88,8 +86,6 @@ func (c *Client) list(ctx context.Context, resource Resource, namespace string) 
 }
 
 func (c *Client) listPage(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (page []*ownership.Object, _ metav1.ListMeta, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	if resource.Kind.GroupKind() == ownership.Pod {
 		pods, err := c.Core.Pods(namespace).List(ctx, options)
 		if err != nil {
@@ -113,9 +109,9 @@ func (c *Client) listPage(ctx context.Context, resource Resource, namespace stri
 func (c *Client) watch(ctx context.Context, resource Resource, namespace, version string) (watch.Interface, error) {
 	options := metav1.ListOptions{ResourceVersion: version}
 	if resource.Kind.GroupKind() == ownership.Pod {
-		return c.Core.Pods(namespace).Watch(ctx, options)
+		return c.Watches.Core.Pods(namespace).Watch(ctx, options)
 	}
-	return c.metadataOf(resource, namespace).Watch(ctx, options)
+	return c.Watches.metadataOf(resource, namespace).Watch(ctx, options)
 }
 
 // compact converts what a watch delivers. It returns nil for an error's Status.

@@ -11,8 +11,11 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/restmapper"
 )
 
 const (
@@ -33,11 +36,7 @@ type Resource struct {
 	Kind       schema.GroupVersionKind
 	Path       schema.GroupVersionResource
 	Namespaced bool
-
-	preferred bool
-	listable  bool
-	// names are what kubectl accepts for it, in lower case.
-	names []string
+	listable   bool
 }
 
 func (r Resource) apiPath() string {
@@ -47,11 +46,11 @@ func (r Resource) apiPath() string {
 	return "/apis/" + r.Path.GroupVersion().String()
 }
 
-// RESTMapper remembers what discovery said.
+// RESTMapper decides when to renew client-go's mapper. Its deferred mapper would not
+// see a kind that is installed later, and makes every reader wait for a renewal.
 type RESTMapper struct {
 	discovery discovery.DiscoveryInterface
-	// resources are in the server's order of priority. Readers never wait for a renewal.
-	resources atomic.Pointer[[]Resource]
+	latest    atomic.Pointer[discovered]
 
 	renewals  singleflight.Group
 	newMisses *rate.Limiter
@@ -67,50 +66,62 @@ func newRESTMapper(discovery discovery.DiscoveryInterface) *RESTMapper {
 
 // Exact finds a kind at the version that an owner reference gives.
 func (c *RESTMapper) Exact(kind schema.GroupVersionKind) (Resource, error) {
-	return c.find(kind.String(), func(r *Resource) bool { return r.Kind == kind })
+	return c.find(kind.String(), func(d *discovered) (Resource, bool) {
+		r := d.mapping(kind.GroupKind(), kind.Version)
+		return r, r.Kind == kind && kind.Kind != ""
+	})
 }
 
 // Preferred finds a kind at its best version.
 func (c *RESTMapper) Preferred(kind schema.GroupKind) (Resource, error) {
-	return c.find(kind.String(), func(r *Resource) bool { return r.preferred && r.Kind.GroupKind() == kind })
-}
-
-// Named finds a kind as kubectl's TYPE[.GROUP] does: by kind, plural or short name.
-func (c *RESTMapper) Named(typed schema.GroupKind) (Resource, error) {
-	name, group := strings.ToLower(typed.Kind), strings.ToLower(typed.Group)
-	return c.find(typed.String(), func(r *Resource) bool {
-		return r.preferred && (group == "" || group == r.Kind.Group) && slices.Contains(r.names, name)
+	return c.find(kind.String(), func(d *discovered) (Resource, bool) {
+		r := d.mapping(kind)
+		return r, r.Kind.GroupKind() == kind && kind.Kind != ""
 	})
 }
 
-func (c *RESTMapper) find(what string, match func(*Resource) bool) (Resource, error) {
-	if r, ok := c.search(match); ok {
-		return r, nil
+// Named finds a kind as kubectl's TYPE[.GROUP] does: by kind, plural or short name.
+// The start of a group's name will not do, since it could come to mean another group.
+func (c *RESTMapper) Named(typed schema.GroupKind) (Resource, error) {
+	name, group := strings.ToLower(typed.Kind), strings.ToLower(typed.Group)
+	return c.find(typed.String(), func(d *discovered) (Resource, bool) {
+		kinds, _ := d.mapper.KindsFor(schema.GroupVersionResource{Group: group, Resource: name})
+		for _, kind := range append(kinds, schema.GroupVersionKind{Group: group, Kind: name}) {
+			if r := d.mapping(kind.GroupKind()); !r.Kind.Empty() && (group == "" || group == kind.Group) {
+				return r, true
+			}
+		}
+		return Resource{}, false
+	})
+}
+
+// listable renews the mapper, and returns the kinds that can be listed in a namespace.
+func (c *RESTMapper) listable() (resources []Resource, err error) {
+	if err := c.renew(); err != nil {
+		return nil, err
+	}
+	d := c.latest.Load()
+	for _, r := range d.resources {
+		if r.Namespaced && r.listable && r == d.mapping(r.Kind.GroupKind()) {
+			resources = append(resources, r)
+		}
+	}
+	return resources, nil
+}
+
+func (c *RESTMapper) find(what string, search func(*discovered) (Resource, bool)) (Resource, error) {
+	if d := c.latest.Load(); d != nil {
+		if r, ok := search(d); ok {
+			return r, nil
+		}
 	}
 	if err := c.renewAfterMiss(what); err != nil {
 		return Resource{}, err
 	}
-	if r, ok := c.search(match); ok {
+	if r, ok := search(c.latest.Load()); ok {
 		return r, nil
 	}
 	return Resource{}, fmt.Errorf("%s is %w", what, ErrNotServed)
-}
-
-func (c *RESTMapper) search(match func(*Resource) bool) (Resource, bool) {
-	resources := c.known()
-	for i := range resources {
-		if match(&resources[i]) {
-			return resources[i], true
-		}
-	}
-	return Resource{}, false
-}
-
-func (c *RESTMapper) known() []Resource {
-	if resources := c.resources.Load(); resources != nil {
-		return *resources
-	}
-	return nil
 }
 
 // renewAfterMiss waits for discovery only the first time that something is missing.
@@ -118,7 +129,7 @@ func (c *RESTMapper) known() []Resource {
 func (c *RESTMapper) renewAfterMiss(what string) error {
 	c.mu.Lock()
 	old, age := c.missed[what], time.Since(c.asked)
-	ask := age >= renewForOldMiss || (!old && c.newMisses.Allow()) || c.known() == nil
+	ask := age >= renewForOldMiss || (!old && c.newMisses.Allow()) || c.latest.Load() == nil
 	if ask {
 		c.asked = time.Now()
 	}
@@ -149,34 +160,44 @@ func (c *RESTMapper) renew() error {
 	return err
 }
 
-func (c *RESTMapper) discover() error {
+func (c *RESTMapper) discover() (err error) {
+	d := &discovered{resources: map[schema.GroupVersionResource]Resource{}}
 	// A group that fails, such as a broken aggregated API, is left out and so unreadable.
-	_, lists, err := c.discovery.ServerGroupsAndResources()
-	if err != nil && (!discovery.IsGroupDiscoveryFailedError(err) || len(lists) == 0) {
+	d.groups, d.lists, err = c.discovery.ServerGroupsAndResources()
+	if err != nil && (!discovery.IsGroupDiscoveryFailedError(err) || len(d.lists) == 0) {
 		return fmt.Errorf("discovering the cluster's kinds: %w", err)
 	}
-	var resources []Resource
-	seen := map[schema.GroupKind]bool{}
-	for _, list := range lists {
-		version, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil {
-			continue
-		}
+	groups, _ := restmapper.GetAPIGroupResources(d) // d returns no error.
+	d.mapper = restmapper.NewShortcutExpander(restmapper.NewDiscoveryRESTMapper(groups), d, nil)
+	for _, list := range d.lists {
+		version, _ := schema.ParseGroupVersion(list.GroupVersion)
 		for _, r := range list.APIResources {
-			if strings.Contains(r.Name, "/") {
-				continue
-			}
-			kind := version.WithKind(r.Kind)
-			resources = append(resources, Resource{
-				Kind: kind, Path: version.WithResource(r.Name), Namespaced: r.Namespaced,
-				// A group's versions come best first.
-				preferred: !seen[kind.GroupKind()],
-				listable:  slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch"),
-				names:     append([]string{strings.ToLower(r.Kind), r.Name, r.SingularName}, r.ShortNames...),
-			})
-			seen[kind.GroupKind()] = true
+			path := version.WithResource(r.Name)
+			d.resources[path] = Resource{version.WithKind(r.Kind), path, r.Namespaced, slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch")}
 		}
 	}
-	c.resources.Store(&resources)
+	c.latest.Store(d)
 	return nil
+}
+
+// discovered is one answer of discovery. It stands in for the server, which
+// client-go's mapper would ask again for every short name.
+type discovered struct {
+	discovery.DiscoveryInterface
+	groups    []*metav1.APIGroup
+	lists     []*metav1.APIResourceList
+	mapper    meta.RESTMapper
+	resources map[schema.GroupVersionResource]Resource
+}
+
+func (d *discovered) ServerGroupsAndResources() ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
+	return d.groups, d.lists, nil
+}
+
+// mapping is empty for a kind that is not served, or that the mapper only guesses, such as PodList.
+func (d *discovered) mapping(kind schema.GroupKind, version ...string) Resource {
+	if mapping, err := d.mapper.RESTMapping(kind, version...); err == nil {
+		return d.resources[mapping.Resource]
+	}
+	return Resource{}
 }

@@ -25,18 +25,17 @@ var neverFinalized = []string{"Pod", "Event", "Secret"}
 // caller may list, in one namespace or, given "", in all. What it found is good even
 // when it also returns an error.
 func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizers []string) (map[string][]schema.GroupKind, error) {
-	if err := c.RESTMapper.renew(); err != nil {
+	resources, err := c.RESTMapper.listable()
+	if err != nil {
 		return nil, err
 	}
 	var mu sync.Mutex
 	found := map[string][]schema.GroupKind{}
-	err := each(c.RESTMapper.known(), func(r Resource) error {
-		if !r.preferred || !r.Namespaced || !r.listable || slices.Contains(neverFinalized, r.Kind.Kind) {
+	err = each(resources, func(r Resource) error {
+		if slices.Contains(neverFinalized, r.Kind.Kind) {
 			return nil
 		}
 		err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
 			return c.metadataOf(r, namespace).List(ctx, options)
 		}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 			o, ok := item.(*metav1.PartialObjectMetadata)

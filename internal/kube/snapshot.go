@@ -28,7 +28,7 @@ type snapshot struct {
 	*Cache
 	kinds   map[schema.GroupKind]bool
 	objects map[types.UID]*ownership.Object
-	// found are owners that no feed has: of a kind that cannot be listed, or too new.
+	// found are owners that no list has: of a kind that cannot be listed, or too new.
 	found  map[types.UID]*ownership.Object
 	absent map[ownership.Ref]ownership.Absence
 	// unsettled is set when a round has learnt something that calls for another.
@@ -36,10 +36,13 @@ type snapshot struct {
 }
 
 // Snapshot reads the namespace's pods, all else that the gate can hold, the extra
-// kinds, and the owners of them all. While following it costs a request only for an
+// kinds, and the owners of them all. While watching it costs a request only for an
 // owner that has newly gone.
-func (v *Cache) Snapshot(ctx context.Context, namespace *ownership.Object, extra []schema.GroupKind) (*ownership.Graph, error) {
-	s := &snapshot{Cache: v, kinds: map[schema.GroupKind]bool{}, found: map[types.UID]*ownership.Object{}, absent: map[ownership.Ref]ownership.Absence{}}
+func (c *Cache) Snapshot(ctx context.Context, namespace *ownership.Object, extra []schema.GroupKind) (*ownership.Graph, error) {
+	s := &snapshot{Cache: c, kinds: map[schema.GroupKind]bool{}, found: map[types.UID]*ownership.Object{}, absent: map[ownership.Ref]ownership.Absence{}}
+	// Not afterwards, when a slow snapshot would forget what it has missed.
+	c.unlistable.GC()
+	c.ungettable.GC()
 	s.want(ownership.Pod, ownership.Route, ownership.Configuration)
 	s.want(extra...)
 	for range maxRounds {
@@ -53,8 +56,8 @@ func (v *Cache) Snapshot(ctx context.Context, namespace *ownership.Object, extra
 	}
 	s.readSelectors(ctx)
 	s.prune()
-	v.size = len(s.objects)
-	return ownership.NewGraph(namespace, slices.AppendSeq(make([]*ownership.Object, 0, v.size), maps.Values(s.objects)), s.absent), nil
+	c.size = len(s.objects)
+	return ownership.NewGraph(namespace, slices.AppendSeq(make([]*ownership.Object, 0, c.size), maps.Values(s.objects)), s.absent), nil
 }
 
 func (s *snapshot) want(kinds ...schema.GroupKind) {
@@ -70,8 +73,8 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 	}
 	s.objects = make(map[types.UID]*ownership.Object, s.size)
 	maps.Copy(s.objects, s.found)
-	for _, f := range s.byKind {
-		f.copyInto(s.objects)
+	for _, k := range s.byKind {
+		k.copyInto(s.objects)
 	}
 	before := len(s.kinds)
 	references, awaited := s.survey()
@@ -85,7 +88,7 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 	s.want(s.listable...)
 	for kind := range s.kinds {
 		// A kind that is current already is among the objects, and needs no new round.
-		if f := s.byKind[kind]; len(s.kinds) > before && (f == nil || f.isStale()) {
+		if k := s.byKind[kind]; len(s.kinds) > before && (k == nil || k.isStale()) {
 			return false, nil
 		}
 	}
@@ -161,7 +164,7 @@ func (s *snapshot) unresolved(references map[ownership.Ref]*ownership.Object) []
 		case !addressable(ref):
 			s.absent[ref] = ownership.Unreadable
 		case o != nil && o.SameName(ref):
-		case time.Since(s.ungettable[kind.GroupKind()]) < retryUnreadableAfter:
+		case s.ungettable.IsInBackOffSinceUpdate(kind.GroupKind().String(), time.Now()):
 			s.absent[ref] = ownership.Unreadable
 		default:
 			open = append(open, ref)
@@ -178,7 +181,7 @@ func addressable(ref ownership.Ref) bool {
 
 // resolve asks the API server about an owner that the lists lack. Only this proves it gone.
 func (s *snapshot) resolve(ctx context.Context, ref ownership.Ref, dependent *ownership.Object) error {
-	owner, err := s.client.lookUp(ctx, s.namespace, ref)
+	owner, err := s.client.getByRef(ctx, s.namespace, ref)
 	// Serving's webhook lets no Knative Service be orphaned.
 	if err == nil && owner == nil && dependent != nil && ref.GroupKind() != ownership.KnativeService {
 		if err := s.checkNotOrphaned(ctx, ref, dependent); err != nil {
@@ -196,7 +199,8 @@ func (s *snapshot) resolve(ctx context.Context, ref ownership.Ref, dependent *ow
 	case s.essential(ref.GroupKind(), err):
 		return err
 	default:
-		s.absent[ref], s.ungettable[ref.GroupKind()] = ownership.Unreadable, time.Now()
+		s.absent[ref] = ownership.Unreadable
+		s.ungettable.Next(ref.GroupKind().String(), time.Now())
 	}
 	return nil
 }
@@ -205,13 +209,13 @@ func (s *snapshot) resolve(ctx context.Context, ref ownership.Ref, dependent *ow
 // strips every dependent before the owner goes, so reading one of them now tells.
 // The deletes would be safe without this, by their preconditions.
 func (s *snapshot) checkNotOrphaned(ctx context.Context, owner ownership.Ref, dependent *ownership.Object) error {
-	now, err := s.client.lookUp(ctx, s.namespace, dependent.Ref)
+	now, err := s.client.getByRef(ctx, s.namespace, dependent.Ref)
 	if err != nil && s.essential(dependent.GroupKind(), err) {
 		return err
 	}
 	if now != nil && !slices.Contains(now.Owners, owner) {
-		for _, f := range s.byKind {
-			f.invalidate()
+		for _, k := range s.byKind {
+			k.invalidate()
 		}
 		s.unsettled.Store(true)
 	}
@@ -239,8 +243,6 @@ func (c *Client) selector(ctx context.Context, namespace string, ref ownership.R
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	whole, err := c.dynamic.Resource(resource.Path).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", ref, err)
@@ -252,7 +254,7 @@ func (c *Client) selector(ctx context.Context, namespace string, ref ownership.R
 	return o.Selector, nil
 }
 
-// prune forgets what this snapshot had no use for, so that a view can live long.
+// prune forgets what this snapshot had no use for, so that a cache can live long.
 func (s *snapshot) prune() {
 	for kind := range s.byKind {
 		if !s.kinds[kind] {
@@ -262,6 +264,4 @@ func (s *snapshot) prune() {
 	maps.DeleteFunc(s.gone, func(ref ownership.Ref, _ bool) bool { return s.absent[ref] != ownership.Gone })
 	maps.DeleteFunc(s.selectors, func(uid types.UID, _ labels.Selector) bool { return s.objects[uid] == nil })
 	maps.DeleteFunc(s.notOrphaning, func(uid types.UID, _ bool) bool { return s.objects[uid] == nil })
-	maps.DeleteFunc(s.unlistable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
-	maps.DeleteFunc(s.ungettable, func(kind schema.GroupKind, _ time.Time) bool { return !s.kinds[kind] })
 }

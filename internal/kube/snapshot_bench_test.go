@@ -12,8 +12,8 @@ import (
 	"teardown/internal/planner"
 )
 
-// BenchmarkPass is the work of one reconcile that is no request, in a namespace of live pods.
-func BenchmarkPass(b *testing.B) {
+// BenchmarkReconcile is the work of one reconcile that is no request, in a namespace of live pods.
+func BenchmarkReconcile(b *testing.B) {
 	for _, size := range []int{10, 5000} {
 		b.Run(fmt.Sprint(size, " pods"), func(b *testing.B) {
 			cache := stubClient(b, reply{}, nil).NewCache("shop", nil)

@@ -26,19 +26,16 @@ type Stream struct {
 // Stream calls handle for each change, and keeps no object, so its memory does not
 // grow with the cluster. It returns when ctx ends or changes may have been missed.
 func (c *Client) Stream(ctx context.Context, s Stream, handle func(watch.EventType, runtime.Object)) error {
-	objects := c.metadataOf(s.Resource, s.Namespace)
 	if s.From == "" {
-		listing, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		list, err := objects.List(listing, metav1.ListOptions{Limit: 1})
+		list, err := c.metadataOf(s.Resource, s.Namespace).List(ctx, metav1.ListOptions{Limit: 1})
 		if err != nil {
 			return fmt.Errorf("listing %s: %w", s.Resource.Path.GroupResource(), err)
 		}
 		s.From = list.ResourceVersion
 	}
-	source := &cache.ListWatch{WatchFuncWithContext: objects.Watch}
+	source := &cache.ListWatch{WatchFuncWithContext: c.Watches.metadataOf(s.Resource, s.Namespace).Watch}
 	if s.Whole {
-		source.WatchFuncWithContext = c.dynamic.Resource(s.Resource.Path).Namespace(s.Namespace).Watch
+		source.WatchFuncWithContext = c.Watches.dynamic.Resource(s.Resource.Path).Namespace(s.Namespace).Watch
 	}
 	changes, err := watchtools.NewRetryWatcherWithContext(ctx, s.From, source)
 	if err != nil {

@@ -72,7 +72,7 @@ func (f *InForce) add(policy state.KeptPolicy, limits config.Limits) error {
 func (f *InForce) refuse(cm *corev1.ConfigMap, cause error, hasLastGood bool) {
 	consequence := "its last good content stays in force"
 	if !hasLastGood {
-		consequence = "until it is mended no grace is shortened"
+		consequence = "until it is fixed no grace is shortened"
 		f.Unsure = true
 	}
 	f.Refusals = append(f.Refusals, planner.Event{

@@ -26,7 +26,7 @@ func TestWhatIsInForceOverTime(t *testing.T) {
 	}{
 		{name: "no policy", grace: "0s"},
 		{name: "bad from the start", configMaps: configMap("service-grace-periods", "7s"), grace: "pod", refusal: "no grace is shortened"},
-		{name: "mended", configMaps: configMap("service-grace-period", "7s"), grace: "7s"},
+		{name: "fixed", configMaps: configMap("service-grace-period", "7s"), grace: "7s"},
 		{name: "broken", after: time.Hour, configMaps: configMap("service-grace-period", "soon"), grace: "7s", refusal: "last good content stays"},
 		{name: "deleted", after: time.Hour, grace: "7s"},
 		{name: "deleted a while ago", after: deletedGovernsFor - time.Second, grace: "7s"},

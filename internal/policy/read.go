@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -20,8 +19,6 @@ import (
 	"teardown/internal/planner"
 )
 
-const requestTimeout = 30 * time.Second
-
 // Selections are the two lists that between them find a policy's ConfigMaps.
 var Selections = [...]metav1.ListOptions{
 	{FieldSelector: "metadata.name=" + config.PolicyName},
@@ -30,8 +27,6 @@ var Selections = [...]metav1.ListOptions{
 
 // Read returns a namespace's policy ConfigMaps, uncached, config.PolicyName first.
 func Read(ctx context.Context, client *kube.Client, namespace string) ([]corev1.ConfigMap, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	var found [len(Selections)][]corev1.ConfigMap
 	var group errgroup.Group
 	for i, options := range Selections {

@@ -20,7 +20,7 @@ import (
 	"teardown/config"
 )
 
-// API is one node's read-only view of the cluster.
+// API is one node's read-only access to the cluster.
 type API struct {
 	node     string
 	server   *url.URL
@@ -28,7 +28,7 @@ type API struct {
 	metadata metadata.Interface
 }
 
-// NewAPI returns the view of the named node.
+// NewAPI returns the API of the named node.
 func NewAPI(cluster *rest.Config, node string) (*API, error) {
 	server, _, err := rest.DefaultServerUrlFor(cluster)
 	if err != nil {

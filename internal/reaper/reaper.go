@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	// poll is the wait between two looks at the API server's clock in the last
+	// poll is the wait between two reads of the API server's clock in the last
 	// second before a deadline. That clock is told in whole seconds.
 	poll = 50 * time.Millisecond
-	// resync is how soon a terminating pod is looked at again with no event,
+	// resync is how soon a terminating pod is checked again with no event,
 	// which catches a namespace that opted in meanwhile.
 	resync = 30 * time.Second
-	// passTimeout keeps a hung API server or runtime from taking a worker for good.
-	passTimeout = 10 * time.Second
-	workers     = 4
+	// reconcileTimeout keeps a hung API server or runtime from taking a worker for good.
+	reconcileTimeout = 10 * time.Second
+	workers          = 4
 )
 
 type reaper struct {
@@ -93,7 +93,7 @@ func (r *reaper) work(ctx context.Context) {
 // reaper that is cut off kills nothing, and this node's clock is never read.
 // The pods may come from a stale cache: a UID's deadline only ever comes closer.
 func (r *reaper) reconcile(ctx context.Context, namespace string) error {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
 
 	pods, err := r.terminating(namespace)

@@ -85,13 +85,13 @@ func (w *world) await(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// mustHaveKilled lets the reaper look at enforce three more times first, so a
+// mustHaveKilled lets the reaper read enforce three more times first, so a
 // pod that is not among those wanted was spared, and not just yet to be killed.
 func (w *world) mustHaveKilled(t *testing.T, want ...string) {
 	t.Helper()
 	var before int
 	w.with(func() { before = w.reads["enforce"] })
-	w.await(t, "three more passes", func() bool { return w.reads["enforce"] >= before+3 && len(w.killed) >= len(want) })
+	w.await(t, "three more reconciles", func() bool { return w.reads["enforce"] >= before+3 && len(w.killed) >= len(want) })
 	w.with(func() {
 		if diff := cmp.Diff(want, w.killed); diff != "" {
 			t.Errorf("killed containers (-want +got):\n%s", diff)
@@ -118,7 +118,7 @@ func TestKillsOnlyOverduePodsOfItsNodeWhereOptedIn(t *testing.T) {
 		w.add(p)
 	}
 	w.containers["due-now-sidecar"] = "uid-due-now"
-	w.containers["successor-of-due-now"] = "another-uid"
+	w.containers["replacement-of-due-now"] = "another-uid"
 	w.start(t)
 
 	w.await(t, "the namespaces that did not opt in to be read", func() bool { return w.reads["observe"] > 0 && w.reads["default"] > 0 })

@@ -58,7 +58,7 @@ func (r *Runtime) Monitor(ctx context.Context, interval time.Duration) error {
 }
 
 func (r *Runtime) version(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
 	version, err := r.client.Version(ctx, &cri.VersionRequest{})
 	if err != nil {

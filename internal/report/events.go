@@ -51,7 +51,8 @@ type pendingEvent struct {
 }
 
 // eventWriter stands in for client-go's recorder, which drops an object's Events
-// after 25, merges those of one reason, and cannot write about a terminating namespace.
+// after 25, merges those of one reason, cannot write about a terminating namespace,
+// and has one queue, in which a tenant's hanging webhook would delay everyone's Events.
 type eventWriter struct {
 	client          typedcorev1.EventsGetter
 	systemNamespace string

@@ -42,8 +42,8 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		}),
 		lostRaces:       counter("teardown_lost_races_total", "Teardowns in which someone else deleted a pod first."),
 		hookFailures:    counter("teardown_hook_failures_total", "Drain hook requests that failed."),
-		policiesRefused: counter("teardown_policies_refused_total", "Refusals of a policy ConfigMap, repeated every 20 minutes until it is mended."),
-		reconcileErrors: counter("teardown_pass_errors_total", "Passes over a namespace that failed and will be tried again."),
+		policiesRefused: counter("teardown_policies_refused_total", "Refusals of a policy ConfigMap, repeated every 20 minutes until it is fixed."),
+		reconcileErrors: counter("teardown_pass_errors_total", "Reconciles of a namespace that failed and will be tried again."),
 		holds:           map[string]hold{},
 	}
 	for _, outcome := range []planner.Outcome{planner.CompletedOutcome, planner.TimedOutOutcome, planner.ReleasedOutcome, planner.IncompleteOutcome} {

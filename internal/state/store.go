@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,8 +18,6 @@ import (
 
 	"teardown/internal/planner"
 )
-
-const requestTimeout = 30 * time.Second
 
 // ErrTaken means that another replica stored the teardown first. Load gives its record.
 var ErrTaken = errors.New("the teardown has been stored by another replica")
@@ -106,8 +103,6 @@ func (b *Store) Load(ctx context.Context) (State, error) { return b.Reload(ctx, 
 // Reload is Load for a caller that has state of its own, and returns the two merged.
 // The caller must go on from the result, since the next save takes it as known.
 func (b *Store) Reload(ctx context.Context, own State) (State, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	list, err := b.configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + namespaceLabel + "=" + b.namespace})
 	if err != nil {
 		return State{}, fmt.Errorf("loading stored state: %w", err)
@@ -209,8 +204,6 @@ func (b *Store) save(ctx context.Context, of kind, entries []entry) error {
 
 // Namespaces lists the namespaces that have anything stored.
 func Namespaces(ctx context.Context, configMaps typedcorev1.ConfigMapInterface) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	list, err := configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + namespaceLabel})
 	if err != nil {
 		return nil, fmt.Errorf("listing stored state: %w", err)

@@ -19,8 +19,6 @@ func overtaken(err error) bool {
 }
 
 func (b *Store) write(ctx context.Context, name string, ours entry) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	version, err := b.put(ctx, ours, b.pages[name].resourceVersion)
 	if err == nil {
 		b.pages[name] = pageOf(ours, version)
@@ -97,8 +95,6 @@ func (b *Store) get(ctx context.Context, name string) (page, error) {
 
 // remove leaves a ConfigMap to which another writer has added what the caller has not seen.
 func (b *Store) remove(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	known := b.pages[name]
 	version := known.resourceVersion
 	err := retry.RetryOnConflict(onConflict, func() error {

@@ -34,8 +34,8 @@ func TwoWriters(t *testing.T, configMaps corev1.ConfigMapInterface) {
 		"finished-and-then-reloaded": finishedAndThenReloaded,
 		"late-progress-is-removed":   lateProgressIsRemoved,
 		"unseen-pod-keeps-record":    unseenPodKeepsTheRecord,
-		"successor-is-left-alone":    successorIsLeftAlone,
-		"successor-replaces":         successorReplaces,
+		"replacement-is-kept":        replacementIsKept,
+		"replacement-is-stored":      replacementIsStored,
 		"kinds-are-a-union":          kindsAreAUnion,
 		"policies-agree":             policiesAgree,
 		"clear-follows-changes":      clearFollowsChanges,
@@ -119,7 +119,7 @@ func unseenPodKeepsTheRecord(a, b *writer) {
 	a.equal("behind", true, a.store.Behind())
 }
 
-func successorIsLeftAlone(a, b *writer) {
+func replacementIsKept(a, b *writer) {
 	c := newWriter(a.t, a.configMaps, a.namespace)
 	c.reload()
 	a.Teardowns = []planner.Record{record(1)}
@@ -131,7 +131,7 @@ func successorIsLeftAlone(a, b *writer) {
 	b.equal("stored", []planner.Record{record(1)}, b.stored().Teardowns)
 }
 
-func successorReplaces(a, b *writer) {
+func replacementIsStored(a, b *writer) {
 	b.drain("0").save()
 	a.Teardowns = []planner.Record{record(1)}
 	a.save()
