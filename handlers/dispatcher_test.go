@@ -54,19 +54,21 @@ func TestAResyncComesByItselfAndAFloodOfPingsBringsFew(t *testing.T) {
 
 func TestTheResultSaysWhenToReconcileAgain(t *testing.T) {
 	for name, tt := range map[string]struct {
-		result func() reconciler.Result
-		want   time.Duration
+		again         bool
+		recheck, want time.Duration
 	}{
-		"again":   {func() reconciler.Result { return reconciler.Result{Again: true} }, 0},
-		"busy":    {func() reconciler.Result { return reconciler.Result{Busy: true, Recheck: time.Now().Add(time.Hour)} }, pollEvery},
-		"recheck": {func() reconciler.Result { return reconciler.Result{Busy: true, Recheck: time.Now().Add(time.Second)} }, time.Second},
+		"again":   {again: true, recheck: time.Hour},
+		"busy":    {recheck: time.Hour, want: pollEvery},
+		"recheck": {recheck: time.Second, want: time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, []string{"a"}, func(t *testing.T, c *cluster) {
 				var at []time.Time
 				c.script("a", func(context.Context, reconciler.Trigger) (reconciler.Result, error) {
 					if at = append(at, time.Now()); len(at) == 1 {
-						return tt.result(), nil
+						result := reconciler.Result{Again: tt.again, Busy: !tt.again}
+						result.Recheck = time.Now().Add(tt.recheck)
+						return result, nil
 					}
 					return reconciler.Result{}, nil
 				})
@@ -116,7 +118,7 @@ func TestFailuresBackOffWhateverTheEvents(t *testing.T) {
 
 func TestPlanningTimeIsLimited(t *testing.T) {
 	run(t, []string{"a"}, func(t *testing.T, c *cluster) {
-		c.script("a", returning(reconciler.Result{Again: true, Cost: 99 * time.Millisecond}))
+		c.script("a", returning(reconciler.Result{Again: true, Decision: reconciler.Decision{Cost: 99 * time.Millisecond}}))
 		c.Enqueue("a")
 		elapse(10*time.Second + time.Millisecond)
 		// The reconcile that overdraws the limit is paid for afterwards.

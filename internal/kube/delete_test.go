@@ -53,11 +53,16 @@ func stubClient(t testing.TB, read reply, deleted func(string), wrappers ...tran
 	if err != nil {
 		t.Fatal(err)
 	}
-	pods, sets := ownership.Pod.WithVersion("v1"), ownership.StatefulSet.WithVersion("v1")
-	c.RESTMapper.resources.Store(&[]Resource{
-		{Kind: pods, Path: pods.GroupVersion().WithResource("pods"), Namespaced: true},
-		{Kind: sets, Path: sets.GroupVersion().WithResource("statefulsets"), Namespaced: true},
-	})
+	c.RESTMapper.discovery = &discovered{
+		groups: []*metav1.APIGroup{
+			{Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "v1", Version: "v1"}}},
+			{Name: "apps", Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "apps/v1", Version: "v1"}}},
+		},
+		lists: []*metav1.APIResourceList{
+			{GroupVersion: "v1", APIResources: []metav1.APIResource{{Kind: "Pod", Name: "pods", Namespaced: true}}},
+			{GroupVersion: "apps/v1", APIResources: []metav1.APIResource{{Kind: "StatefulSet", Name: "statefulsets", Namespaced: true}}},
+		},
+	}
 	return c
 }
 
