@@ -49,14 +49,11 @@ type Dispatcher struct {
 // NewDispatcher makes no request yet. It calls results, which must not block, at the
 // start and end of each teardown.
 func NewDispatcher(settings config.Settings, client *kube.Client, registry prometheus.Registerer, results func(report.Milestone)) *Dispatcher {
-	return newDispatcher(settings, client, report.New(client.Core, settings.SystemNamespace, registry, results), clock.RealClock{})
-}
-
-func newDispatcher(settings config.Settings, client *kube.Client, reporter *report.Reporter, clock clock.WithTicker) *Dispatcher {
+	clock := clock.RealClock{}
 	shared := reconciler.Shared{
 		Environment: reconciler.Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock), Clock: clock},
 		Hooks:       hook.NewPool(client, settings.Limits),
-		Reporter:    reporter,
+		Reporter:    report.New(client.Core, settings.SystemNamespace, registry, results),
 	}
 	return &Dispatcher{
 		shared: shared,

@@ -65,8 +65,8 @@ func (c *Cache) Follow(ctx context.Context, changed func()) {
 
 // Reset ends the watches and forgets everything.
 func (c *Cache) Reset() {
-	for _, k := range c.byKind {
-		k.close()
+	for kind := range c.byKind {
+		c.drop(kind)
 	}
 	c.byKind, c.listable = map[schema.GroupKind]*kindCache{}, nil
 	c.gone, c.selectors = map[ownership.Ref]bool{}, map[types.UID]labels.Selector{}
@@ -84,7 +84,7 @@ func (c *Cache) Missed(kind schema.GroupKind) bool {
 func (c *Cache) load(ctx context.Context, kinds map[schema.GroupKind]bool) error {
 	var due []schema.GroupKind
 	for kind := range kinds {
-		if k := c.byKind[kind]; k != nil && !k.isStale() {
+		if k := c.byKind[kind]; k != nil && !k.stale.Load() {
 			continue
 		}
 		c.drop(kind)
@@ -103,7 +103,8 @@ func (c *Cache) loadKind(ctx context.Context, kind schema.GroupKind) error {
 	if err != nil {
 		return err
 	}
-	objects, version, err := c.client.list(ctx, resource, c.namespace)
+	k := &kindCache{resource: resource, objects: map[types.UID]*ownership.Object{}}
+	k.version, err = c.client.list(ctx, resource, c.namespace, func(_ string, o *ownership.Object) { k.objects[o.UID] = o })
 	if kind != ownership.Pod && apierrors.IsNotFound(err) {
 		// The kind has been uninstalled.
 		return c.client.RESTMapper.renew()
@@ -112,7 +113,7 @@ func (c *Cache) loadKind(ctx context.Context, kind schema.GroupKind) error {
 	defer c.mu.Unlock()
 	switch {
 	case err == nil:
-		c.byKind[kind] = newKindCache(resource, objects, version)
+		c.byKind[kind] = k
 		c.unlistable.Reset(kind.String())
 	case c.essential(kind, err):
 		return err
@@ -130,10 +131,10 @@ func (c *Cache) essential(kind schema.GroupKind, err error) bool {
 }
 
 func (c *Cache) drop(kind schema.GroupKind) {
-	if k := c.byKind[kind]; k != nil {
-		k.close()
-		delete(c.byKind, kind)
+	if k := c.byKind[kind]; k != nil && k.stop != nil {
+		k.stop()
 	}
+	delete(c.byKind, kind)
 }
 
 // each calls do for all items, side by side, and returns the first error.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -25,19 +26,11 @@ type kindCache struct {
 	version  string
 	// stop is nil until the watch begins.
 	stop context.CancelFunc
+	// stale is set once the objects have to be listed again.
+	stale atomic.Bool
 
 	mu      sync.Mutex
 	objects map[types.UID]*ownership.Object
-	// stale is set once the objects have to be listed again.
-	stale bool
-}
-
-func newKindCache(resource Resource, objects []*ownership.Object, version string) *kindCache {
-	k := &kindCache{resource: resource, version: version, objects: make(map[types.UID]*ownership.Object, len(objects))}
-	for _, o := range objects {
-		k.objects[o.UID] = o
-	}
-	return k
 }
 
 // follow applies a watch until it ends, for whatever reason, and then marks the cache stale.
@@ -48,7 +41,7 @@ func (k *kindCache) follow(ctx context.Context, c *Client, namespace string, cha
 		if events, err := c.watch(ctx, k.resource, namespace, k.version); err == nil {
 			k.consume(events, changed)
 		}
-		k.invalidate()
+		k.stale.Store(true)
 		select {
 		case <-ctx.Done():
 		case <-soonest:
@@ -105,22 +98,4 @@ func (k *kindCache) copyInto(objects map[types.UID]*ownership.Object) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	maps.Copy(objects, k.objects)
-}
-
-func (k *kindCache) invalidate() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.stale = true
-}
-
-func (k *kindCache) isStale() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.stale
-}
-
-func (k *kindCache) close() {
-	if k.stop != nil {
-		k.stop()
-	}
 }

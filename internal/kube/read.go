@@ -12,12 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/pager"
 
 	"teardown/internal/ownership"
 )
-
-// pageSize bounds the memory that one page of whole pods takes.
-const pageSize = 500
 
 var namespaces = Resource{Kind: ownership.Namespace.WithVersion("v1"), Path: corev1.SchemeGroupVersion.WithResource("namespaces")}
 
@@ -26,14 +24,19 @@ func (c *Client) Namespace(ctx context.Context, name string) (*ownership.Object,
 	return c.get(ctx, namespaces, "", name)
 }
 
-// getByRef reads a reference's object, uncached, at the version that the reference
-// gives and in the scope that discovery gives. Nil with no error means gone.
-func (c *Client) getByRef(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
+// Find reads the object of a name, uncached, at the version that the reference gives
+// and in the scope that discovery gives. It returns nil if there is none.
+func (c *Client) Find(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
 	resource, err := c.RESTMapper.Exact(ref.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
-	o, err := c.get(ctx, resource, namespace, ref.Name)
+	return c.get(ctx, resource, namespace, ref.Name)
+}
+
+// getByRef is Find for the reference's own UID. Nil with no error means gone.
+func (c *Client) getByRef(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
+	o, err := c.Find(ctx, namespace, ref)
 	if o != nil && o.UID != ref.UID {
 		o = nil
 	}
@@ -70,40 +73,29 @@ func (c *Client) metadataOf(resource Resource, namespace string) metadata.Resour
 	return c.Metadata.Resource(resource.Path)
 }
 
-// list reads all objects of a kind, consistently, and says where a watch should begin.
-func (c *Client) list(ctx context.Context, resource Resource, namespace string) (objects []*ownership.Object, version string, err error) {
-	options := metav1.ListOptions{Limit: pageSize}
-	for {
-		page, meta, err := c.listPage(ctx, resource, namespace, options)
-		if err != nil {
-			return nil, "", fmt.Errorf("listing %s: %w", resource.Path.GroupResource(), err)
+// list passes on all objects of a kind, read consistently, and says where a watch should begin.
+func (c *Client) list(ctx context.Context, resource Resource, namespace string, found func(namespace string, o *ownership.Object)) (version string, err error) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (page runtime.Object, err error) {
+		if resource.Kind.GroupKind() == ownership.Pod {
+			page, err = c.Core.Pods(namespace).List(ctx, options)
+		} else {
+			page, err = c.metadataOf(resource, namespace).List(ctx, options)
 		}
-		objects = append(objects, page...)
-		if options.Continue = meta.Continue; options.Continue == "" {
-			return objects, meta.ResourceVersion, nil
+		if err == nil {
+			version = page.(metav1.ListInterface).GetResourceVersion()
 		}
-	}
-}
-
-func (c *Client) listPage(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (page []*ownership.Object, _ metav1.ListMeta, _ error) {
-	if resource.Kind.GroupKind() == ownership.Pod {
-		pods, err := c.Core.Pods(namespace).List(ctx, options)
-		if err != nil {
-			return nil, metav1.ListMeta{}, err
-		}
-		for i := range pods.Items {
-			page = append(page, ownership.NewPod(&pods.Items[i]))
-		}
-		return page, pods.ListMeta, nil
-	}
-	list, err := c.metadataOf(resource, namespace).List(ctx, options)
+		return page, err
+	})
+	// A page of whole pods takes megabytes, so none is read ahead.
+	pages.PageBufferSize = 0
+	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		found(item.(metav1.Object).GetNamespace(), compact(resource, item))
+		return nil
+	})
 	if err != nil {
-		return nil, metav1.ListMeta{}, err
+		return "", fmt.Errorf("listing %s: %w", resource.Path.GroupResource(), err)
 	}
-	for i := range list.Items {
-		page = append(page, ownership.NewObject(resource.Kind, &list.Items[i]))
-	}
-	return page, list.ListMeta, nil
+	return version, nil
 }
 
 func (c *Client) watch(ctx context.Context, resource Resource, namespace, version string) (watch.Interface, error) {
@@ -114,7 +106,7 @@ func (c *Client) watch(ctx context.Context, resource Resource, namespace, versio
 	return c.Watches.metadataOf(resource, namespace).Watch(ctx, options)
 }
 
-// compact converts what a watch delivers. It returns nil for an error's Status.
+// compact converts what a list or a watch delivers. It returns nil for an error's Status.
 func compact(resource Resource, delivered runtime.Object) *ownership.Object {
 	switch o := delivered.(type) {
 	case *corev1.Pod:

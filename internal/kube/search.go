@@ -8,10 +8,7 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/pager"
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -35,39 +32,19 @@ func (c *Client) FindFinalizers(ctx context.Context, namespace string, finalizer
 		if slices.Contains(neverFinalized, r.Kind.Kind) {
 			return nil
 		}
-		err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return c.metadataOf(r, namespace).List(ctx, options)
-		}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			o, ok := item.(*metav1.PartialObjectMetadata)
-			if !ok {
-				return nil
-			}
-			finalized := slices.ContainsFunc(o.Finalizers, func(name string) bool { return slices.Contains(finalizers, name) })
-			if !finalized && !planner.KeptEndpointSlice(ownership.NewObject(r.Kind, o)) {
-				return nil
-			}
+		_, err := c.list(ctx, r, namespace, func(namespace string, o *ownership.Object) {
 			mu.Lock()
 			defer mu.Unlock()
-			if !slices.Contains(found[o.Namespace], r.Kind.GroupKind()) {
-				found[o.Namespace] = append(found[o.Namespace], r.Kind.GroupKind())
+			if (slices.ContainsFunc(finalizers, o.HasFinalizer) || planner.KeptEndpointSlice(o)) && !slices.Contains(found[namespace], o.GroupKind()) {
+				found[namespace] = append(found[namespace], o.GroupKind())
 			}
-			return nil
 		})
 		if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("searching %s for finalizers: %w", r.Path.GroupResource(), err)
+			return fmt.Errorf("searching for finalizers: %w", err)
 		}
 		return nil
 	})
 	return found, err
-}
-
-// Find reads the object that a user has named, uncached. It returns nil if there is none.
-func (c *Client) Find(ctx context.Context, namespace string, ref ownership.Ref) (*ownership.Object, error) {
-	resource, err := c.RESTMapper.Exact(ref.GroupVersionKind())
-	if err != nil {
-		return nil, err
-	}
-	return c.get(ctx, resource, namespace, ref.Name)
 }
 
 // Served keeps the kinds that the cluster has and that live in a namespace.

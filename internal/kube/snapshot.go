@@ -88,7 +88,7 @@ func (s *snapshot) round(ctx context.Context) (done bool, err error) {
 	s.want(s.listable...)
 	for kind := range s.kinds {
 		// A kind that is current already is among the objects, and needs no new round.
-		if k := s.byKind[kind]; len(s.kinds) > before && (k == nil || k.isStale()) {
+		if k := s.byKind[kind]; len(s.kinds) > before && (k == nil || k.stale.Load()) {
 			return false, nil
 		}
 	}
@@ -215,7 +215,7 @@ func (s *snapshot) checkNotOrphaned(ctx context.Context, owner ownership.Ref, de
 	}
 	if now != nil && !slices.Contains(now.Owners, owner) {
 		for _, k := range s.byKind {
-			k.invalidate()
+			k.stale.Store(true)
 		}
 		s.unsettled.Store(true)
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"teardown/config"
@@ -18,14 +19,14 @@ func BenchmarkReconcile(b *testing.B) {
 		b.Run(fmt.Sprint(size, " pods"), func(b *testing.B) {
 			cache := stubClient(b, reply{}, nil).NewCache("shop", nil)
 			owner := &ownership.Object{Ref: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: uuid.NewUUID()}}
-			pods := make([]*ownership.Object, size)
-			for i := range pods {
+			pods := map[types.UID]*ownership.Object{}
+			for i := range size {
 				ref := ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: fmt.Sprint("db-", i), UID: uuid.NewUUID()}
-				pods[i] = &ownership.Object{Ref: ref, Owners: []ownership.Ref{owner.Ref}, Labels: map[string]string{"app": "db"}, MayRun: true}
+				pods[ref.UID] = &ownership.Object{Ref: ref, Owners: []ownership.Ref{owner.Ref}, Labels: map[string]string{"app": "db"}, MayRun: true}
 			}
-			cache.byKind[ownership.Pod] = newKindCache(Resource{}, pods, "")
-			cache.byKind[ownership.StatefulSet] = newKindCache(Resource{}, []*ownership.Object{owner}, "")
-			cache.byKind[ownership.Route], cache.byKind[ownership.Configuration] = newKindCache(Resource{}, nil, ""), newKindCache(Resource{}, nil, "")
+			cache.byKind[ownership.Pod] = &kindCache{objects: pods}
+			cache.byKind[ownership.StatefulSet] = &kindCache{objects: map[types.UID]*ownership.Object{owner.UID: owner}}
+			cache.byKind[ownership.Route], cache.byKind[ownership.Configuration] = &kindCache{}, &kindCache{}
 			b.ReportAllocs()
 			for b.Loop() {
 				graph, err := cache.Snapshot(b.Context(), &ownership.Object{}, nil)

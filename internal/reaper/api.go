@@ -1,6 +1,7 @@
 package reaper
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,17 +31,11 @@ type API struct {
 
 // NewAPI returns the API of the named node.
 func NewAPI(cluster *rest.Config, node string) (*API, error) {
-	server, _, err := rest.DefaultServerUrlFor(cluster)
-	if err != nil {
-		return nil, fmt.Errorf("reading the API server's address: %w", err)
-	}
-	client, err := rest.HTTPClientFor(cluster)
-	if err != nil {
-		return nil, fmt.Errorf("making the HTTP client: %w", err)
-	}
-	meta, err := metadata.NewForConfigAndClient(cluster, client)
-	if err != nil {
-		return nil, fmt.Errorf("making the metadata client: %w", err)
+	server, _, serverErr := rest.DefaultServerUrlFor(cluster)
+	client, clientErr := rest.HTTPClientFor(cluster)
+	meta, metaErr := metadata.NewForConfig(cluster)
+	if err := cmp.Or(serverErr, clientErr, metaErr); err != nil {
+		return nil, fmt.Errorf("configuring the API client: %w", err)
 	}
 	return &API{node: node, server: server, http: client, metadata: meta}, nil
 }

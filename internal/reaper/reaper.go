@@ -5,7 +5,6 @@ package reaper
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
@@ -116,22 +116,13 @@ func (r *reaper) reconcile(ctx context.Context, namespace string) error {
 	return kills.Wait()
 }
 
-func (r *reaper) terminating(namespace string) ([]*metav1.PartialObjectMetadata, error) {
-	objects, err := r.pods.ByIndex(cache.NamespaceIndex, namespace)
-	if err != nil {
-		return nil, fmt.Errorf("listing cached pods: %w", err)
-	}
-	var pods []*metav1.PartialObjectMetadata
-	for _, object := range objects {
-		pod, ok := object.(*metav1.PartialObjectMetadata)
-		if !ok {
-			return nil, errors.New("the pod cache holds something else")
-		}
-		if pod.DeletionTimestamp != nil && !config.Skipped(pod.Labels) {
+func (r *reaper) terminating(namespace string) (pods []*metav1.PartialObjectMetadata, err error) {
+	err = cache.ListAllByNamespace(r.pods, namespace, labels.Everything(), func(object any) {
+		if pod := object.(*metav1.PartialObjectMetadata); pod.DeletionTimestamp != nil && !config.Skipped(pod.Labels) {
 			pods = append(pods, pod)
 		}
-	}
-	return pods, nil
+	})
+	return pods, err
 }
 
 // deadline is when a terminating pod may be killed. The API rounds the moment

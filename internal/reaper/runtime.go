@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -45,16 +46,14 @@ func (r *Runtime) Close() { _ = r.connection.Close() }
 // it does not answer, or nil when ctx ends. A runtime that restarts makes a new
 // socket, which only a new container gets to mount, so the caller should exit.
 func (r *Runtime) Monitor(ctx context.Context, interval time.Duration) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(interval):
-		}
-		if _, err := r.version(ctx); err != nil && ctx.Err() == nil {
-			return fmt.Errorf("the container runtime no longer answers: %w", err)
-		}
+	err := wait.PollUntilContextCancel(ctx, interval, false, func(ctx context.Context) (bool, error) {
+		_, err := r.version(ctx)
+		return false, err
+	})
+	if ctx.Err() != nil {
+		return nil
 	}
+	return fmt.Errorf("the container runtime no longer answers: %w", err)
 }
 
 func (r *Runtime) version(ctx context.Context) (string, error) {

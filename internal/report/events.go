@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -68,11 +69,8 @@ type eventWriter struct {
 }
 
 func newEventWriter(client typedcorev1.EventsGetter, systemNamespace string, failed func(pendingEvent)) *eventWriter {
-	instance, err := os.Hostname()
-	if err != nil {
-		instance = Component
-	}
-	w := &eventWriter{client: client, systemNamespace: systemNamespace, instance: instance, failed: failed, lines: map[string][]pendingEvent{}}
+	host, _ := os.Hostname()
+	w := &eventWriter{client: client, systemNamespace: systemNamespace, instance: cmp.Or(host, Component), failed: failed, lines: map[string][]pendingEvent{}}
 	w.lifetime, w.stop = context.WithCancel(context.Background())
 	return w
 }
