@@ -16,11 +16,11 @@ import (
 
 	"teardown/config"
 	"teardown/internal/kube"
-	"teardown/internal/kube/kubetest"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/policy"
 	"teardown/internal/state"
+	"teardown/test/kubetest"
 )
 
 // emptyCluster serves pods and Services, but has no object other than the policy of "shop".

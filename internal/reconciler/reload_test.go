@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
-	"teardown/internal/kube/kubetest"
 	"teardown/internal/ownership"
 	"teardown/internal/report"
 	"teardown/internal/state"
+	"teardown/test/kubetest"
 )
 
 func TestTheReconcileAfterAConflictTakesInTheOtherWritersWork(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"teardown/internal/kube/kubetest"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/test/kubetest"
 )
 
 func TestEventsBecomeEventsMetricsAndResultsOnce(t *testing.T) {

@@ -18,9 +18,9 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"teardown/config"
-	"teardown/internal/kube/kubetest"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/test/kubetest"
 )
 
 func newConfigMaps() typedcorev1.ConfigMapInterface {

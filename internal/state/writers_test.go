@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"teardown/config"
-	"teardown/internal/kube/kubetest"
-	"teardown/internal/state/storetest"
+	"teardown/test/kubetest"
+	"teardown/test/storetest"
 )
 
 func TestTwoWriters(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"teardown/config"
-	"teardown/internal/state/storetest"
 	"teardown/test/harness"
+	"teardown/test/storetest"
 )
 
 func TestStoreLosesNoWritersProgress(t *testing.T) {
