@@ -33,16 +33,14 @@ func (p *planning) undeletable(o *ownership.Object) bool {
 
 // obstacle says why an owner has to go before the descendants that are left, or is empty.
 func (p *planning) obstacle(owner *ownership.Object, left []*ownership.Object) string {
+	if shared := p.sharedDependent(owner); shared != "" {
+		return shared
+	}
 	var stuck []*ownership.Object
 	leadsFurther := false
 	for _, o := range p.Graph.Dependents(owner.UID) {
 		if o.Terminating() {
 			continue
-		}
-		// The collector would drop the reference to our owner now. Left in place, it would
-		// have the object deleted if the other owner orphaned it later.
-		if i := slices.IndexFunc(o.Owners, func(ref ownership.Ref) bool { return !p.cascade.LetsGo(ref) }); i >= 0 {
-			return fmt.Sprintf("%s also belongs to %s, and only the garbage collector may part it from one owner", o, o.Owners[i])
 		}
 		if p.undeletable(o) {
 			stuck = append(stuck, o)
@@ -57,6 +55,18 @@ func (p *planning) obstacle(owner *ownership.Object, left []*ownership.Object) s
 	default:
 		return ""
 	}
+}
+
+// sharedDependent tells of a dependent that another owner keeps alive. The collector would drop its
+// reference to this owner now. Left in place, that would have it deleted if the other orphaned it later.
+func (p *planning) sharedDependent(owner *ownership.Object) string {
+	for _, o := range p.Graph.Dependents(owner.UID) {
+		i := slices.IndexFunc(o.Owners, func(ref ownership.Ref) bool { return ref.UID != owner.UID && !p.cascade.LetsGo(ref) })
+		if i >= 0 && !o.Terminating() {
+			return fmt.Sprintf("%s also belongs to %s, and only the garbage collector may part it from one owner", o, o.Owners[i])
+		}
+	}
+	return ""
 }
 
 // hiddenKind tells of a kind that may stand between a custom owner and its pods.

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,6 +28,12 @@ func (p *planning) keepService(o *ownership.Object, teardowns []*teardown) {
 	for i := range p.Policy.Rules {
 		rule := &p.Policy.Rules[i]
 		want = want || (rule.KeepServices.Matches(o.Labels) && (!o.Terminating() || p.awaitsDeletion(rule, o)))
+	}
+	if want && o.Terminating() && slices.Equal(o.Finalizers, []string{config.KeepFinalizer}) {
+		if shared := p.sharedDependent(o); shared != "" {
+			p.emit(nil, NotHeld, o.Ref, fmt.Sprintf("%s cannot be kept, and is left to Kubernetes: %s.", o, shared))
+			want = false
+		}
 	}
 	planned := len(p.Finalizers)
 	p.setFinalizer(o, config.KeepFinalizer, want)
