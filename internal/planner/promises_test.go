@@ -70,6 +70,9 @@ func randomSimulation(t *testing.T, seed uint64) (*simulation, *ownergraph.Polic
 	t.Helper()
 	policy := ownergraph.RandomPolicy(seed, simulatedMaxHold, shortTimeout, longTimeout, ownergraph.Ample, ownergraph.Ample)
 	s := newSimulation(t, seed, ownergraph.Random(seed, policy))
+	if seed%4 == 2 {
+		s.crowd()
+	}
 	s.graph.Create(&s.state, s.graph.Start)
 	limits := config.DefaultLimits()
 	limits.MaxHold = policy.MaxHold
@@ -81,12 +84,28 @@ func randomSimulation(t *testing.T, seed uint64) (*simulation, *ownergraph.Polic
 	return s, policy
 }
 
+// crowd puts all the pods under one rule, and gives many a hook that never ends. What
+// one workload's wait costs another hardly shows otherwise.
+func (s *simulation) crowd() {
+	for i := range s.graph.Nodes {
+		if node := &s.graph.Nodes[i]; node.Kind == ownergraph.Pod {
+			node.Labels[ownergraph.Narrow] = "true"
+			if s.oneIn(2) {
+				node.Health = ownergraph.Endless
+			}
+		}
+	}
+}
+
 // takeSettledSteps lets the namespace come to rest after each step, or so far that only
 // the function's finalizers are left to wait for.
 func (s *simulation) takeSettledSteps(trouble func()) {
 	troubled := s.random.IntN(len(s.graph.Steps))
 	for n, step := range s.graph.Steps {
 		s.take(step)
+		if s.oneIn(2) {
+			s.after(s.someDelay(), s.restart)
+		}
 		if n == troubled {
 			s.after(s.someDelay(), trouble)
 		}
@@ -152,7 +171,7 @@ func (s *simulation) mustSettleAt(want ownergraph.State) {
 
 // pickTrouble returns what goes wrong around the function at some time, if anything does.
 func (s *simulation) pickTrouble() func() {
-	switch s.random.IntN(10) {
+	switch s.random.IntN(8) {
 	case 0:
 		for i, node := range s.graph.Nodes {
 			if node.Kind == ownergraph.ReplicaSet {

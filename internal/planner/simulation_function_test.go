@@ -99,11 +99,7 @@ func (s *simulation) mustBeSafe(next planner.Plan) {
 		if kind := s.graph.Nodes[i].Kind; kind == ownergraph.ConfigMap || kind == ownergraph.Service {
 			s.fail("the plan deletes #%d, a %s", i, kind.Kind)
 		}
-		seen := slices.ContainsFunc(slices.Collect(stock.Dependents(i).All()), func(dependent int) bool {
-			_, absent := s.absence(dependent)
-			return !absent
-		})
-		if want := stock.Propagation(i); d.Propagation != want && seen {
+		if want := stock.Propagation(i); d.Propagation != want && s.seesDependentOf(stock, i) {
 			s.fail("%s: the plan deletes #%d with %s, and the collector with %s", ownergraph.Survivors, i, d.Propagation, want)
 		}
 	}

@@ -170,7 +170,11 @@ func (s *simulation) settle() { s.runUntil(func() bool { return false }) }
 func (s *simulation) runUntil(enough func() bool) {
 	for range maxTurns {
 		s.awake = s.awake || (!s.recheck.IsZero() && !s.now.Before(s.recheck))
-		switch turns := s.turns(); {
+		turns := s.turns()
+		if len(turns) == 0 {
+			s.mustDelayOnlyPods()
+		}
+		switch {
 		case len(s.agenda) > 0 && !s.now.Before(s.agenda[0].at):
 			next := s.agenda[0]
 			s.agenda = s.agenda[1:]
@@ -192,6 +196,35 @@ func (s *simulation) runUntil(enough func() bool) {
 		}
 	}
 	s.fail("%s: no end after %d turns", ownergraph.HoldsEnd, maxTurns)
+}
+
+// mustDelayOnlyPods requires of a namespace at rest that no owner under our finalizer keeps the
+// collector from work that a later step could undo, or from the way to other dependents.
+func (s *simulation) mustDelayOnlyPods() {
+	stock := s.state.Stock()
+	for _, move := range stock.Moves() {
+		i := move.Object
+		if _, unseen := s.absence(i); unseen || stock[i].Phase != ownergraph.Live || !s.history.BlindFrom.IsZero() {
+			continue
+		}
+		switch {
+		case move.After[i].Phase == ownergraph.Live && move.After[i].Owners != stock[i].Owners:
+			s.fail("%s: #%d keeps an owner that the collector would have taken from it", ownergraph.Survivors, i)
+		case move.Deletes && s.graph.Nodes[i].Kind != ownergraph.Pod && s.seesDependentOf(stock, i) && !s.ownedByKeptService(i):
+			s.fail("%s: #%d stands between a waiting owner and its descendants", ownergraph.HoldsEnd, i)
+		}
+	}
+}
+
+func (s *simulation) ownedByKeptService(i int) bool {
+	return slices.ContainsFunc(slices.Collect(s.state[i].Owners.All()), func(owner int) bool { return s.state[owner].Kept })
+}
+
+func (s *simulation) seesDependentOf(state *ownergraph.State, i int) bool {
+	return slices.ContainsFunc(slices.Collect(state.Dependents(i).All()), func(dependent int) bool {
+		_, absent := s.absence(dependent)
+		return !absent
+	})
 }
 
 func (s *simulation) turns() (turns []func()) {

@@ -40,6 +40,7 @@ func Judge(g *Graph, p *Policy, h *History) Verdict {
 		switch {
 		case node.Kind != Pod:
 			j.checkFreed(i)
+			j.checkWaited(i)
 		case !j.deletedByUser(i):
 			j.checkNotEarly(i)
 			j.checkLetGo(i)
@@ -121,6 +122,25 @@ func (j *judge) checkFreed(i int) {
 	}
 	if late := life.Freed.Sub(end); late > j.Slack {
 		j.fault(HoldsEnd, "the finalizer came off #%d %v late", i, late)
+	}
+}
+
+// checkWaited requires that a kept Service, or an owner under foreground, outlasts the pods that it waits for.
+func (j *judge) checkWaited(i int) {
+	life := j.Lives[i]
+	if life.Freed.IsZero() || !j.Independent || j.Refused != 0 || by(j.Released, life.Freed) || by(j.BlindFrom, life.Freed) {
+		return
+	}
+	for pod, node := range j.Nodes {
+		if node.Kind != Pod || by(j.Lives[pod].Gone, life.Freed) {
+			continue
+		}
+		rules := j.policy.matching(node)
+		kept := j.Nodes[i].Kind == Service && len(rules) > 0 && rules[0].Keep && by(j.Lives[pod].Eligible, life.Deleted)
+		awaited := j.Ancestors(pod).Has(i) && j.eligible(pod).Equal(life.Deleted) && life.Freed.Sub(life.Deleted) < j.policy.Timeout
+		if kept || awaited {
+			j.fault(AsAsked, "the finalizer came off #%d before #%d was gone", i, pod)
+		}
 	}
 }
 

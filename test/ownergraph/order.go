@@ -119,6 +119,9 @@ func (j *judge) checkAsAsked(i int) {
 	for other := range j.Nodes {
 		if j.precedes(other, i) && j.placeOf(other).stage < place.stage && j.goesOnlyAfter(other, i) && !j.blindBetween(j.eligible(i), life.Deleted) {
 			j.excuse(i, fmt.Sprintf("went before #%d, which descends from it", other))
+			if last := j.Lives[other].Deleted; j.Independent && by(last, j.History.Steps[0].Add(place.timeout)) && j.BlindFrom.IsZero() && !j.released(other) {
+				j.excuse(other, fmt.Sprintf("went after #%d, from which it descends", i))
+			}
 		}
 	}
 }
@@ -148,13 +151,22 @@ func (j *judge) checkTurn(i int, at time.Time) bool {
 	switch {
 	case len(overtaken) == 0:
 		return len(all) > 0
-	case j.blindBetween(j.eligible(i), at), slices.ContainsFunc(overtaken, j.released):
+	case slices.ContainsFunc(overtaken, j.released):
+	case j.blindBetween(j.eligible(i), at) && !j.mustPause(i, overtaken, at):
 	case j.timedOut(i, at, holds):
 		j.excuse(i, fmt.Sprint("did not wait for ", overtaken))
 	default:
 		j.fault(AsAsked, "#%d did not wait for %v", i, overtaken)
 	}
 	return false
+}
+
+// mustPause reports whether a pod has to wait, for half the timeout, behind one that
+// was being drained when its owner could no longer be read.
+func (j *judge) mustPause(i int, overtaken []int, at time.Time) bool {
+	return at.Before(j.History.Steps[0].Add(j.placeOf(i).timeout/2)) && slices.ContainsFunc(overtaken, func(other int) bool {
+		return by(j.Lives[other].Called, j.BlindFrom) && j.placeOf(other).stage < j.placeOf(i).stage
+	})
 }
 
 // timedOut reports whether a pod's own time was up, and with good cause.
