@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
@@ -44,7 +45,7 @@ func Decode(r *http.Request) (event.Event, error) {
 	} else if err != nil {
 		return event.Event{}, fmt.Errorf("reading the body: %w", err)
 	}
-	message := cehttp.NewMessage(r.Header, bufferedBody{body})
+	message := cehttp.NewMessage(r.Header, io.NopCloser(body))
 	switch message.ReadEncoding() {
 	case binding.EncodingBinary, binding.EncodingStructured:
 	case binding.EncodingBatch:
@@ -65,10 +66,6 @@ func Decode(r *http.Request) (event.Event, error) {
 func tooLarge(cause error) error {
 	return fmt.Errorf("an event may have %d bytes: %w", MaxEventBytes, cause)
 }
-
-type bufferedBody struct{ *bytes.Buffer }
-
-func (bufferedBody) Close() error { return nil }
 
 // subject is what a request needs of an event's body, in Resource or in Reference mode.
 type subject struct {

@@ -83,6 +83,17 @@ func (c *connection) connect(ctx context.Context) (*live.Connection, error) {
 	return live.Connect(ctx, server, settings, c.clock)
 }
 
+// scoped makes a command's RunE of a function that takes the scope.
+func (c *connection) scoped(run func(*cobra.Command, *live.Connection, live.Scope) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		cluster, scope, err := c.scope(command.Context(), args)
+		if err != nil {
+			return err
+		}
+		return run(command, cluster, scope)
+	}
+}
+
 // scope connects, and reads -n, -A and the optional KIND/NAME.
 func (c *connection) scope(ctx context.Context, args []string) (*live.Connection, live.Scope, error) {
 	names, err := parseNames(args)

@@ -30,11 +30,7 @@ says, and needs neither the function nor the gate.`,
   teardown delete ksvc/runaway --now`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: c.completeObjects,
-		RunE: func(command *cobra.Command, args []string) error {
-			cluster, scope, err := c.scope(command.Context(), args)
-			if err != nil {
-				return err
-			}
+		RunE: c.scoped(func(command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
 			withGrace := command.Flags().Changed("grace")
 			grace, err := config.ParseGrace(graceText, cluster.Settings.Limits)
 			if withGrace && err != nil {
@@ -44,7 +40,7 @@ says, and needs neither the function nor the gate.`,
 			defer cancel()
 			out := term.New(command.OutOrStdout())
 			d, err := deletion.New(ctx, cluster.In(scope.Namespace), scope.Owner,
-				func(change live.Write) { printChange(out, change, false) }, newWarner(command).warn)
+				func(change live.Write) { out.Linef("%s", change) }, newWarner(command).warn)
 			if err != nil {
 				return err
 			}
@@ -60,7 +56,7 @@ says, and needs neither the function nor the gate.`,
 				return err
 			}
 			return follow(ctx, command, cluster, d.Scope())
-		},
+		}),
 	}
 	flags := command.Flags()
 	flags.StringVar(&graceText, "grace", "", "the pods' grace for this one stop: a `duration`, or \"pod\" for their own")

@@ -62,17 +62,16 @@ func write[T any](out io.Writer, f format, value T, text func(*term.Printer)) er
 // warner writes each warning once, to standard error.
 type warner struct {
 	printer *term.Printer
-	told    map[string]bool
+	told    term.Notes
 }
 
 func newWarner(command *cobra.Command) *warner {
-	return &warner{printer: term.New(command.ErrOrStderr()), told: map[string]bool{}}
+	return &warner{printer: term.New(command.ErrOrStderr())}
 }
 
 func (w *warner) warn(warnings ...string) {
 	for _, warning := range warnings {
-		if !w.told[warning] {
-			w.told[warning] = true
+		if w.told.Addf("%s", warning) {
 			w.printer.Labelled(term.Yellow, "Warning:", warning)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/internal/cli/plan"
 	"teardown/internal/cli/term"
@@ -72,9 +71,7 @@ func planFiles(command *cobra.Command, c *connection, f *files, names []objectNa
 			return plan.Output{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
 		}
 	}
-	result := plan.Of(state.Input, targets)
-	result.Notes = append(result.Notes, state.Notes...)
-	return result, nil
+	return plan.Of(state.Input, targets, state.Notes), nil
 }
 
 func planCluster(command *cobra.Command, c *connection, names []objectName) (plan.Output, error) {
@@ -88,19 +85,16 @@ func planCluster(command *cobra.Command, c *connection, names []objectName) (pla
 		return plan.Output{}, err
 	}
 	namespace := cluster.In(name)
-	targets, kinds := make([]*ownership.Object, len(refs)), make([]schema.GroupKind, len(refs))
+	targets := make([]*ownership.Object, len(refs))
 	for i, ref := range refs {
 		if targets[i], err = namespace.Get(ctx, ref); err != nil {
 			return plan.Output{}, err
 		}
-		kinds[i] = ref.GroupKind()
+		namespace.Kinds = append(namespace.Kinds, ref.GroupKind())
 	}
-	namespace.Kinds = kinds
 	in, err := namespace.Read(ctx)
 	if err != nil {
 		return plan.Output{}, err
 	}
-	result := plan.Of(in, targets)
-	result.Notes = append(result.Notes, namespace.Notes...)
-	return result, nil
+	return plan.Of(in, targets, namespace.Notes), nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"teardown/eventing"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/record"
 	"teardown/internal/cli/term"
 )
@@ -33,11 +34,7 @@ A recording has names, labels, owners and the policy. It has no container, and s
 no environment value, and no annotation but teardown's own.`,
 		Example: `  teardown record -n shop --state state.json > events.jsonl`,
 		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			cluster, scope, err := c.scope(command.Context(), nil)
-			if err != nil {
-				return err
-			}
+		RunE: c.scoped(func(command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
 			recorder, err := record.Start(command.Context(), cluster.In(scope.Namespace))
 			if err != nil {
 				return err
@@ -50,7 +47,7 @@ no environment value, and no annotation but teardown's own.`,
 				return err
 			}
 			warner := newWarner(command)
-			warner.warn(recorder.Warnings...)
+			warner.warn(recorder.Notes...)
 			warner.printer.Linef("Wrote the state to %s. Recording namespace %s; Ctrl-C ends it.", statePath, scope.Namespace)
 			ctx, cancel := within(command.Context(), duration)
 			defer cancel()
@@ -65,7 +62,7 @@ no environment value, and no annotation but teardown's own.`,
 			})
 			warner.printer.Linef("Recorded %s.", term.Count(count, "event"))
 			return errors.Join(err, warner.printer.Err())
-		},
+		}),
 	}
 	command.Flags().StringVar(&statePath, "state", "", "the `file` to write the state to")
 	command.Flags().DurationVar(&duration, "duration", 0, "end after this long (default: when interrupted)")

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -34,11 +33,7 @@ garbage collector decides. It needs no function, and asks first.`,
   teardown release --all-namespaces --yes`,
 		Args:              cobra.MaximumNArgs(2),
 		ValidArgsFunction: c.completeObjects,
-		RunE: func(command *cobra.Command, args []string) error {
-			cluster, scope, err := c.scope(command.Context(), args)
-			if err != nil {
-				return err
-			}
+		RunE: c.scoped(func(command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
 			operation, err := release.New(command.Context(), cluster, scope)
 			if err != nil {
 				return err
@@ -54,7 +49,11 @@ garbage collector decides. It needs no function, and asks first.`,
 			if yes {
 				err = operation.Run(ctx, func(change live.Write) {
 					changed = true
-					printChange(out, change, c.allNamespaces)
+					if c.allNamespaces {
+						out.Linef("%s: %s", change.Namespace, change)
+					} else {
+						out.Linef("%s", change)
+					}
 				})
 			}
 			newWarner(command).warn(operation.Notes...)
@@ -62,7 +61,7 @@ garbage collector decides. It needs no function, and asks first.`,
 				out.Linef("Nothing is held.")
 			}
 			return errors.Join(err, operation.Unsearched, out.Err())
-		},
+		}),
 	}
 	c.offerAllNamespaces(command)
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
@@ -111,20 +110,4 @@ func confirmRelease(command *cobra.Command, operation *release.Operation) (bool,
 		}
 		return true, nil
 	}
-}
-
-func printChange(out *term.Printer, change live.Write, withNamespace bool) {
-	text := fmt.Sprintf("%s deleted", change.Object)
-	if seconds, set := change.Grace.Seconds(); set {
-		text += fmt.Sprintf(", with a grace of %ds", seconds)
-	} else if change.Finalizer != "" {
-		text = fmt.Sprintf("%s freed of the finalizer %s", change.Object, change.Finalizer)
-	}
-	if change.HandedBack {
-		text = fmt.Sprintf("%s handed back to the garbage collector, which decides at its next try", change.Object)
-	}
-	if withNamespace {
-		text = change.Namespace + ": " + text
-	}
-	out.Linef("%s", text)
 }

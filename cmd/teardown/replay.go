@@ -4,14 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/spf13/cobra"
 
 	"teardown/eventing"
-	"teardown/internal/cli/live"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/replay"
 	"teardown/internal/cli/term"
@@ -111,7 +109,7 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 		_, err = command.OutOrStdout().Write(result.Timeline.JSONLines())
 		return err
 	}
-	return write(command.OutOrStdout(), o.output, result.Timeline, func(p *term.Printer) { p.Lines(lines(result.Timeline.Text())) })
+	return write(command.OutOrStdout(), o.output, result.Timeline, func(p *term.Printer) { p.Lines(result.Timeline.Text()) })
 }
 
 func (o *replayOptions) compare(command *cobra.Command, timeline replay.Timeline) error {
@@ -124,7 +122,7 @@ func (o *replayOptions) compare(command *cobra.Command, timeline replay.Timeline
 		return err
 	}
 	out := term.New(command.OutOrStdout())
-	if out.Lines(lines(diff)); len(diff) > 0 {
+	if out.Lines(term.Split(string(diff))); len(diff) > 0 {
 		return errors.New("the timeline differs from " + o.expect)
 	}
 	out.Linef("The timeline matches %s.", o.expect)
@@ -140,7 +138,7 @@ func (o *replayOptions) send(command *cobra.Command, path string) error {
 	if err := readRecording(command, path, func(e event.Event) error { events = append(events, e); return nil }); err != nil {
 		return err
 	}
-	client := delivery.NewClient(live.RequestTimeout)
+	client := delivery.NewClient(30 * time.Second)
 	for i, e := range events {
 		if err := eventing.Send(command.Context(), client, o.to, e); err != nil {
 			return fmt.Errorf("event %d of %d: %w", i+1, len(events), err)
@@ -149,8 +147,4 @@ func (o *replayOptions) send(command *cobra.Command, path string) error {
 	out := term.New(command.OutOrStdout())
 	out.Linef("Sent %s.", term.Count(len(events), "event"))
 	return out.Err()
-}
-
-func lines(text []byte) []string {
-	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/status"
 	"teardown/internal/cli/term"
 )
@@ -27,15 +28,11 @@ func newStatusCommand(c *connection) *cobra.Command {
   teardown status -A --watch`,
 		Args:              cobra.MaximumNArgs(2),
 		ValidArgsFunction: c.completeObjects,
-		RunE: func(command *cobra.Command, args []string) error {
-			cluster, scope, err := c.scope(command.Context(), args)
-			if err != nil {
-				return err
-			}
+		RunE: c.scoped(func(command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
 			out, warner := command.OutOrStdout(), newWarner(command)
 			screen := term.New(out)
 			var last status.Report
-			err = status.Watch(command.Context(), cluster, scope, func(report status.Report) (bool, error) {
+			err := status.Watch(command.Context(), cluster, scope, func(report status.Report) (bool, error) {
 				lines := statusLines(report, c.allNamespaces, c.clock.Now())
 				if watch && output == forPeople && screen.Interactive() {
 					screen.Live(append(append(lines, warnings(report)...), report.Notes...))
@@ -60,7 +57,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 				return nil
 			}
 			return err
-		},
+		}),
 	}
 	c.offerAllNamespaces(command)
 	output.offer(command)
@@ -88,7 +85,7 @@ func statusLines(report status.Report, withNamespace bool, now time.Time) []stri
 			rows[i] = rows[i][1:]
 		}
 	}
-	return term.Table(rows)
+	return term.Table("", rows)
 }
 
 func warnings(report status.Report) (all []string) {

@@ -13,10 +13,10 @@ import (
 
 // verdict is what validate says of one policy.
 type verdict struct {
-	File     string            `json:"file"`
-	Object   string            `json:"object"`
-	Valid    bool              `json:"valid"`
-	Mistakes manifest.Mistakes `json:"mistakes,omitempty"`
+	File     string             `json:"file"`
+	Object   string             `json:"object"`
+	Valid    bool               `json:"valid"`
+	Mistakes []manifest.Mistake `json:"mistakes,omitempty"`
 }
 
 func newValidateCommand(c *connection) *cobra.Command {

@@ -27,15 +27,11 @@ namespace or of the cluster. It fails if a pod has outstayed its grace.`,
   teardown wait statefulset/db`,
 		Args:              cobra.MaximumNArgs(2),
 		ValidArgsFunction: c.completeObjects,
-		RunE: func(command *cobra.Command, args []string) error {
-			cluster, scope, err := c.scope(command.Context(), args)
-			if err != nil {
-				return err
-			}
+		RunE: c.scoped(func(command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
 			return follow(ctx, command, cluster, scope)
-		},
+		}),
 	}
 	c.offerAllNamespaces(command)
 	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default: never)")

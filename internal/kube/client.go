@@ -31,11 +31,11 @@ type Client struct {
 	Host       string
 	Core       corev1.CoreV1Interface
 	Metadata   metadata.Interface
+	Dynamic    dynamic.Interface
 	RESTMapper *RESTMapper
 	// Watches is the same client without the timeout, which would cut a watch short.
 	Watches *Client
 
-	dynamic       dynamic.Interface
 	authorization authorizationv1.AuthorizationV1Interface
 }
 
@@ -66,5 +66,5 @@ func newClient(config *rest.Config, connection *http.Client) (*Client, error) {
 	authorization, authorizationErr := authorizationv1.NewForConfigAndClient(typed, connection)
 	meta, metaErr := metadata.NewForConfigAndClient(config, connection)
 	whole, wholeErr := dynamic.NewForConfigAndClient(config, connection)
-	return &Client{Host: config.Host, Core: core, Metadata: meta, dynamic: whole, authorization: authorization}, errors.Join(coreErr, authorizationErr, metaErr, wholeErr)
+	return &Client{Host: config.Host, Core: core, Metadata: meta, Dynamic: whole, authorization: authorization}, errors.Join(coreErr, authorizationErr, metaErr, wholeErr)
 }

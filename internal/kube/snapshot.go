@@ -243,7 +243,7 @@ func (c *Client) selector(ctx context.Context, namespace string, ref ownership.R
 	if err != nil {
 		return nil, err
 	}
-	whole, err := c.dynamic.Resource(resource.Path).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	whole, err := c.Dynamic.Resource(resource.Path).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", ref, err)
 	}

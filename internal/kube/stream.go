@@ -35,7 +35,7 @@ func (c *Client) Stream(ctx context.Context, s Stream, handle func(watch.EventTy
 	}
 	source := &cache.ListWatch{WatchFuncWithContext: c.Watches.metadataOf(s.Resource, s.Namespace).Watch}
 	if s.Whole {
-		source.WatchFuncWithContext = c.Watches.dynamic.Resource(s.Resource.Path).Namespace(s.Namespace).Watch
+		source.WatchFuncWithContext = c.Watches.Dynamic.Resource(s.Resource.Path).Namespace(s.Namespace).Watch
 	}
 	changes, err := watchtools.NewRetryWatcherWithContext(ctx, s.From, source)
 	if err != nil {

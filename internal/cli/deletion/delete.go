@@ -77,8 +77,6 @@ func (d *Deletion) deleteTarget(ctx context.Context, dryRun ...string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
-	defer cancel()
 	return objects.Delete(ctx, d.target.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &d.target.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground), DryRun: dryRun,
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -72,23 +73,10 @@ func (d *Deletion) owners() []*ownership.Object {
 		return nil
 	}
 	owners := []*ownership.Object{d.target}
-	abovePods := map[types.UID]bool{}
-	var climb func(*ownership.Object)
-	climb = func(o *ownership.Object) {
-		for _, ref := range o.Owners {
-			if owner, _ := d.before.Graph.Owner(ref); owner != nil && !abovePods[owner.UID] {
-				abovePods[owner.UID] = true
-				climb(owner)
-			}
-		}
-	}
+	pods := d.Scope().Pods
 	for _, o := range d.going {
-		if o.IsPod() {
-			climb(o)
-		}
-	}
-	for _, o := range d.going {
-		if abovePods[o.UID] && !o.IsPod() {
+		below := slices.Collect(maps.Keys(d.before.Graph.Descendants(o.UID)))
+		if !o.IsPod() && slices.ContainsFunc(below, func(uid types.UID) bool { return pods[uid] }) {
 			owners = append(owners, o)
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"teardown/internal/cli/live"
 	"teardown/internal/cli/term"
 )
 
@@ -39,7 +38,7 @@ var (
 )
 
 func (d *doctor) checkEvents(ctx context.Context) error {
-	ready := d.function.Ready()
+	ready := d.function.Ready
 	watches := slices.ContainsFunc(d.function.Pods, func(pod corev1.Pod) bool { return slices.Contains(pod.Spec.Containers[0].Args, "--watch") })
 	if len(d.function.Pods) == 0 && !d.scalesToZero(ctx) {
 		d.add(Unknown, "See the function's check.", "there is no pod to ask")
@@ -50,7 +49,7 @@ func (d *doctor) checkEvents(ctx context.Context) error {
 	if !watches {
 		source = "Knative Eventing"
 		var err error
-		if missed, err = d.checkEventing(ctx, lastReady(ready)); err != nil {
+		if missed, err = d.checkEventing(ctx, d.function.ReadySince); err != nil {
 			return err
 		}
 	}
@@ -80,23 +79,9 @@ func (d *doctor) checkEvents(ctx context.Context) error {
 	return nil
 }
 
-// lastReady is since when all these pods have been counting events.
-func lastReady(pods []corev1.Pod) (since time.Time) {
-	for i := range pods {
-		for _, condition := range pods[i].Status.Conditions {
-			if condition.Type == corev1.PodReady && condition.LastTransitionTime.After(since) {
-				since = condition.LastTransitionTime.Time
-			}
-		}
-	}
-	return since
-}
-
 // checkEventing looks at the objects that bring events. It returns the time of a ping
 // that should have arrived since the given time, or zero if none was due.
 func (d *doctor) checkEventing(ctx context.Context, since time.Time) (due time.Time, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
-	defer cancel()
 	system := d.Settings.SystemNamespace
 	for _, resource := range []schema.GroupVersionResource{brokers, triggers, apiServerSources, pingSources} {
 		list, err := d.Dynamic.Resource(resource).Namespace(system).List(ctx, metav1.ListOptions{})

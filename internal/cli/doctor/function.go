@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
-	"teardown/internal/cli/live"
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 )
@@ -26,7 +25,7 @@ func (d *doctor) checkFunction(ctx context.Context) (err error) {
 		return err
 	}
 	system := d.Settings.SystemNamespace
-	switch ready := d.function.Ready(); {
+	switch ready := d.function.Ready; {
 	case !d.function.Visible:
 		d.add(Unknown, "Run doctor as a cluster administrator.", "you may not list the pods of %s", system)
 	case len(ready) > 0:
@@ -52,8 +51,6 @@ func (d *doctor) scalesToZero(ctx context.Context) bool {
 
 // get returns nil if there is no such object, or no such kind.
 func (d *doctor) get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*unstructured.Unstructured, error) {
-	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
-	defer cancel()
 	o, err := d.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil

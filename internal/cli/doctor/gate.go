@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"teardown/config"
-	"teardown/internal/cli/live"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
@@ -110,8 +109,6 @@ func (d *doctor) checkHold(ctx context.Context) error {
 }
 
 func (d *doctor) holdablePod(ctx context.Context, namespace string) (*ownership.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
-	defer cancel()
 	const sample = 100
 	pods, err := d.Core.Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Running", Limit: sample})
 	if err != nil {
@@ -131,8 +128,6 @@ func (d *doctor) tryDelete(ctx context.Context, namespace, pod *ownership.Object
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
-	defer cancel()
 	err = client.Core.Pods(namespace.Name).Delete(ctx, pod.Name, metav1.DeleteOptions{
 		DryRun: []string{metav1.DryRunAll}, Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion},
 	})

@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
@@ -25,17 +24,12 @@ import (
 	"teardown/internal/reconciler"
 )
 
-const (
-	functionSelector = "app.kubernetes.io/name=teardown"
-	// RequestTimeout bounds one request of a command.
-	RequestTimeout = 30 * time.Second
-)
+const functionSelector = "app.kubernetes.io/name=teardown"
 
 // Connection is a client, and what the caller can learn of the install.
 type Connection struct {
 	*kube.Client
-	Config  *rest.Config
-	Dynamic dynamic.Interface
+	Config *rest.Config
 	// Settings are the function's own, where the caller may read its pod.
 	Settings config.Settings
 	Clock    clock.Clock
@@ -45,14 +39,11 @@ type Connection struct {
 
 // Connect reads the function's settings over the given ones.
 func Connect(ctx context.Context, connection *rest.Config, settings config.Settings, clock clock.Clock) (*Connection, error) {
-	connection = rest.CopyConfig(connection)
-	connection.QPS, connection.Burst, connection.WarningHandler = float32(settings.QPS), settings.QPS, rest.NoWarnings{}
-	client, clientErr := kube.NewClient(connection, settings.QPS)
-	whole, wholeErr := dynamic.NewForConfig(connection)
-	if err := errors.Join(clientErr, wholeErr); err != nil {
+	client, err := kube.NewClient(connection, settings.QPS)
+	if err != nil {
 		return nil, err
 	}
-	c := &Connection{Client: client, Config: connection, Dynamic: whole, Settings: settings, Clock: clock}
+	c := &Connection{Client: client, Config: connection, Settings: settings, Clock: clock}
 	function, err := c.Function(ctx)
 	if err != nil {
 		return nil, err
@@ -74,38 +65,38 @@ func (c *Connection) Environment() reconciler.Environment {
 // FunctionPods is the function's pods that are not terminating.
 type FunctionPods struct {
 	// Visible is false for a caller who may not list them.
-	Visible bool
-	Pods    []corev1.Pod
+	Visible     bool
+	Pods, Ready []corev1.Pod
+	// ReadySince is when the last of Ready became so.
+	ReadySince time.Time
 }
 
 // Function reads the function's pods.
 func (c *Connection) Function(ctx context.Context) (FunctionPods, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	list, err := c.Core.Pods(c.Settings.SystemNamespace).List(ctx, metav1.ListOptions{LabelSelector: functionSelector})
 	if apierrors.IsForbidden(err) {
 		return FunctionPods{}, nil
 	} else if err != nil {
 		return FunctionPods{}, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	return FunctionPods{Visible: true, Pods: slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })}, nil
-}
-
-// Ready returns the pods that are Ready.
-func (f FunctionPods) Ready() []corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(f.Pods), func(pod corev1.Pod) bool {
-		return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
-	})
+	f := FunctionPods{Visible: true, Pods: slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })}
+	for _, pod := range f.Pods {
+		for _, condition := range pod.Status.Conditions {
+			if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
+				f.Ready = append(f.Ready, pod)
+				f.ReadySince = slices.MaxFunc([]time.Time{f.ReadySince, condition.LastTransitionTime.Time}, time.Time.Compare)
+			}
+		}
+	}
+	return f, nil
 }
 
 // Down reports whether the function is known to have no Ready pod.
-func (f FunctionPods) Down() bool { return f.Visible && len(f.Ready()) == 0 }
+func (f FunctionPods) Down() bool { return f.Visible && len(f.Ready) == 0 }
 
 // Variable returns a literal value of the function's environment, or "".
 func (f FunctionPods) Variable(name string) string {
-	for _, pod := range append(f.Ready(), f.Pods...) {
+	for _, pod := range slices.Concat(f.Ready, f.Pods) {
 		for _, variable := range pod.Spec.Containers[0].Env {
 			if variable.Name == name {
 				return variable.Value
@@ -117,8 +108,6 @@ func (f FunctionPods) Variable(name string) string {
 
 // Labelled lists the namespaces that carry the mode label, by name.
 func (c *Connection) Labelled(ctx context.Context) ([]*ownership.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	list, err := c.Core.Namespaces().List(ctx, metav1.ListOptions{LabelSelector: config.ModeLabel})
 	if err != nil {
 		return nil, fmt.Errorf("listing the namespaces that have opted in: %w", err)

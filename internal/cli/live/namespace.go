@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"teardown/config"
+	"teardown/internal/cli/term"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -42,9 +42,9 @@ type Namespace struct {
 	// Unstarted marks the teardowns that the function is not known to have taken up.
 	Unstarted map[planner.TeardownKey]bool
 	// Notes say what the readings had to go without.
-	Notes []string
+	Notes term.Notes
 	// Unreadable are those of the notes that are about a kind whose pods the gate holds.
-	Unreadable []string
+	Unreadable term.Notes
 
 	loader *reconciler.Loader
 }
@@ -67,13 +67,13 @@ func (n *Namespace) Read(ctx context.Context) (planner.Input, error) {
 		return planner.Input{}, err
 	}
 	if n.loader.Forbidden.Defaults {
-		n.note("You may not read the cluster's default policy in %s, so the built-in defaults stand in for it.", n.Settings.SystemNamespace)
+		n.Notes.Addf("You may not read the cluster's default policy in %s, so the built-in defaults stand in for it.", n.Settings.SystemNamespace)
 	}
 	if n.loader.Forbidden.Policy {
-		n.note("You may not list the ConfigMaps of %s, so its own policy is left out.", n.Name)
+		n.Notes.Addf("You may not list the ConfigMaps of %s, so its own policy is left out.", n.Name)
 	}
 	for _, warning := range n.loader.Warnings {
-		n.note("%s", warning.Message)
+		n.Notes.Addf("%s", warning.Message)
 	}
 	n.noteUnreadableOwners(in.Graph)
 	return in, nil
@@ -126,9 +126,9 @@ func (n *Namespace) noteUnreadableOwners(graph *ownership.Graph) {
 				continue
 			}
 			text := fmt.Sprintf("Owners of the kind %s cannot be read in %s, so they count as alive, and any teardown of theirs is missed.", ref.GroupKind(), n.Name)
-			n.note("%s", text)
-			if absence == ownership.Unreadable && planner.GateHolds(o, n.Settings.Kinds) && !slices.Contains(n.Unreadable, text) {
-				n.Unreadable = append(n.Unreadable, text)
+			n.Notes.Addf("%s", text)
+			if absence == ownership.Unreadable && planner.GateHolds(o, n.Settings.Kinds) {
+				n.Unreadable.Addf("%s", text)
 			}
 		}
 	}
@@ -159,7 +159,7 @@ func (n *Namespace) readSelf(ctx context.Context) (*ownership.Object, error) {
 	self, err := n.Namespace(ctx, n.Name)
 	switch {
 	case apierrors.IsForbidden(err):
-		n.note("You may not read the namespace %s itself, so its mode is taken to be enforce.", n.Name)
+		n.Notes.Addf("You may not read the namespace %s itself, so its mode is taken to be enforce.", n.Name)
 		return &ownership.Object{
 			Ref:    ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: n.Name},
 			Labels: map[string]string{config.ModeLabel: string(config.Enforce)},
@@ -171,20 +171,12 @@ func (n *Namespace) readSelf(ctx context.Context) (*ownership.Object, error) {
 	}
 }
 
-func (n *Namespace) note(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(n.Notes, text) {
-		n.Notes = append(n.Notes, text)
-	}
-}
-
 // Get reads the whole of an object that a user has named, and fails if there is none.
 func (n *Namespace) Get(ctx context.Context, ref ownership.Ref) (*ownership.Object, error) {
 	objects, err := n.Objects(ref)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	u, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) && ref.GroupKind() != ownership.Namespace {
 		return nil, fmt.Errorf("%s not found in namespace %s", ref, n.Name)

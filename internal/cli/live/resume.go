@@ -63,8 +63,6 @@ func (n *Namespace) resume(ctx context.Context, in planner.Input) (planner.Input
 }
 
 func (n *Namespace) events(ctx context.Context, terminating bool) ([]corev1.Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	places := []string{n.Name}
 	if terminating {
 		places = append(places, n.Settings.SystemNamespace)
@@ -80,7 +78,7 @@ func (n *Namespace) events(ctx context.Context, terminating bool) ([]corev1.Even
 		case !apierrors.IsForbidden(err):
 			return nil, fmt.Errorf("listing Events: %w", err)
 		case n.loader.Forbidden.Records:
-			n.note("You may not list the Events of %s, so deadlines may be unknown.", place)
+			n.Notes.Addf("You may not list the Events of %s, so deadlines may be unknown.", place)
 		}
 	}
 	slices.SortStableFunc(events, func(a, b corev1.Event) int { return a.EventTime.Compare(b.EventTime.Time) })

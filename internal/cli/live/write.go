@@ -30,6 +30,19 @@ type Write struct {
 	HandedBack bool
 }
 
+func (w Write) String() string {
+	switch seconds, set := w.Grace.Seconds(); {
+	case w.HandedBack:
+		return fmt.Sprintf("%s handed back to the garbage collector, which decides at its next try", w.Object)
+	case set:
+		return fmt.Sprintf("%s deleted, with a grace of %ds", w.Object, seconds)
+	case w.Finalizer != "":
+		return fmt.Sprintf("%s freed of the finalizer %s", w.Object, w.Finalizer)
+	default:
+		return fmt.Sprintf("%s deleted", w.Object)
+	}
+}
+
 // Actor reconciles a namespace on a user's behalf, so the one rule holds for commands
 // too. Unlike the function, it tries nothing twice that it has been refused.
 type Actor struct {
@@ -113,8 +126,6 @@ func (n *Namespace) PatchPod(ctx context.Context, pod *ownership.Object, set Pod
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	if _, err = n.Core.Pods(n.Name).Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 
 // EachJSON calls do with each JSON value of a text, be they one to a line, spread
 // over many or in an array. An error starts with the line on which its value does.
-func EachJSON(text []byte, do func(value json.RawMessage, line int) error) error {
+func EachJSON(text []byte, do func(json.RawMessage) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	inArray := bytes.HasPrefix(bytes.TrimSpace(text), []byte("["))
 	if inArray {
@@ -33,7 +33,7 @@ func EachJSON(text []byte, do func(value json.RawMessage, line int) error) error
 		case err != nil:
 			return fmt.Errorf("line %d: not JSON: %w", line, err)
 		}
-		if err := do(value, line); err != nil {
+		if err := do(value); err != nil {
 			return fmt.Errorf("line %d: %w", line, err)
 		}
 	}

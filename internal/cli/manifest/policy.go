@@ -15,7 +15,7 @@ import (
 )
 
 // Mistake is one thing wrong with an object of a file.
-type Mistake struct {
+type Mistake struct { //nolint:errname // It is the word that validate prints.
 	File string `json:"file"`
 	// Line is 0 in a JSON file.
 	Line    int    `json:"line,omitempty"`
@@ -23,22 +23,11 @@ type Mistake struct {
 	Message string `json:"message"`
 }
 
-func (m Mistake) String() string {
+func (m Mistake) Error() string {
 	if m.Line == 0 {
 		return fmt.Sprintf("%s: %s: %s", m.File, m.Object, m.Message)
 	}
 	return fmt.Sprintf("%s:%d: %s: %s", m.File, m.Line, m.Object, m.Message)
-}
-
-// Mistakes is the error of a policy that would be refused.
-type Mistakes []Mistake //nolint:errname // It is a list first.
-
-func (all Mistakes) Error() string {
-	lines := make([]string, len(all))
-	for i, mistake := range all {
-		lines[i] = mistake.String()
-	}
-	return strings.Join(lines, "\n")
 }
 
 // ErrNoPolicy says what a file has to hold to be a policy.
@@ -66,7 +55,7 @@ func (o Manifest) Title() string {
 }
 
 // Policy runs the function's own check, after those that the API server would make first.
-func (o Manifest) Policy(limits config.Limits) (*config.Document, Mistakes) {
+func (o Manifest) Policy(limits config.Limits) (*config.Document, []Mistake) {
 	source, mistakes := o.source()
 	document, err := config.Parse(source, limits)
 	causes := []error{err}
@@ -82,7 +71,7 @@ func (o Manifest) Policy(limits config.Limits) (*config.Document, Mistakes) {
 	return document, mistakes
 }
 
-func (o Manifest) source() (source config.Source, mistakes Mistakes) {
+func (o Manifest) source() (source config.Source, mistakes []Mistake) {
 	source = config.Source{Namespace: o.GetNamespace(), Name: o.GetName(), Data: map[string]string{}}
 	label, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "labels", config.RulesLabel)
 	if _, text := label.(string); label != nil && (!text || (label != "true" && source.Name != config.PolicyName)) {

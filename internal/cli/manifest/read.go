@@ -74,7 +74,7 @@ func readFile(path string, stdin io.Reader) ([]Manifest, error) {
 	}
 	f := &file{name: path}
 	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
-		err = EachJSON(text, func(value json.RawMessage, _ int) error { return f.addJSON(value, nil) })
+		err = EachJSON(text, func(value json.RawMessage) error { return f.addJSON(value, nil) })
 		// YAML can start with a brace too.
 		if asYAML := (&file{name: path}); errors.As(err, new(*json.SyntaxError)) {
 			if yamlErr := asYAML.addYAML(text); !errors.Is(yamlErr, errNotYAML) {

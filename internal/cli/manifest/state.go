@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -137,21 +138,21 @@ func replacePolicy(recordedDefaults []Manifest, options Selection) (own, default
 }
 
 func resolve(defaults, own []Manifest, limits config.Limits) (config.Policy, error) {
-	var mistakes Mistakes
+	var mistakes []error
 	parse := func(objects []Manifest) []*config.Document {
 		// The last of a name stands, as it would after kubectl apply.
 		byName := map[string]*config.Document{}
 		for _, o := range objects {
 			document, wrong := o.Policy(limits)
-			byName[o.GetName()], mistakes = document, append(mistakes, wrong...)
+			byName[o.GetName()] = document
+			for _, mistake := range wrong {
+				mistakes = append(mistakes, mistake)
+			}
 		}
 		return slices.Collect(maps.Values(byName))
 	}
 	policy := config.Resolve(parse(defaults), parse(own), limits)
-	if len(mistakes) > 0 {
-		return policy, mistakes
-	}
-	return policy, nil
+	return policy, errors.Join(mistakes...)
 }
 
 // isOfKind matches kubectl's TYPE[.GROUP].

@@ -3,7 +3,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
+	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
@@ -22,7 +22,7 @@ type Output struct {
 	Targets   []ownership.Ref   `json:"targets"`
 	Teardowns []PlannedTeardown `json:"teardowns"`
 	Spared    []Survivor        `json:"spared"`
-	Notes     []string          `json:"notes,omitempty"`
+	Notes     term.Notes        `json:"notes,omitempty"`
 }
 
 // PlannedTeardown is one teardown that the delete would begin or join.
@@ -79,7 +79,8 @@ type builder struct {
 }
 
 // Of plans the delete of the targets, which are in the input's graph or are its namespace.
-func Of(in planner.Input, targets []*ownership.Object) Output {
+// The notes are about how that input was read.
+func Of(in planner.Input, targets []*ownership.Object, notes []string) Output {
 	p := &builder{in: in, targets: targets, owned: family(in.Graph, targets)}
 	p.Output = Output{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []PlannedTeardown{}, Spared: []Survivor{}}
 	if in.Now.IsZero() {
@@ -87,7 +88,7 @@ func Of(in planner.Input, targets []*ownership.Object) Output {
 		p.in.Now = longAgo
 	}
 	if !in.Mode.Acts() {
-		p.note("The namespace is not labelled %s=enforce or strict, so Kubernetes would stop these pods all at once. This is what enforce would do.", config.ModeLabel)
+		p.Notes.Addf("The namespace is not labelled %s=enforce or strict, so Kubernetes would stop these pods all at once. This is what enforce would do.", config.ModeLabel)
 		p.in.Mode = config.Enforce
 	}
 	for _, target := range targets {
@@ -106,12 +107,13 @@ func Of(in planner.Input, targets []*ownership.Object) Output {
 	p.spare(next.Spared, open)
 	for _, event := range next.Events {
 		if event.Reason == planner.InvalidOverride && (p.owned[event.Object.UID] || slices.ContainsFunc(p.Targets, event.Object.SameName)) {
-			p.note("%s: %s", event.Object, event.Message)
+			p.Notes.Addf("%s: %s", event.Object, event.Message)
 		}
 		if event.Reason == planner.OrderNotKept && slices.ContainsFunc(open, func(s planner.Status) bool { return s.Key == event.Teardown.Key }) {
-			p.note("%s", event.Message)
+			p.Notes.Addf("%s", event.Message)
 		}
 	}
+	p.Notes = append(p.Notes, notes...)
 	return p.Output
 }
 
@@ -120,28 +122,24 @@ func (p *builder) concerns(s *planner.Status) bool {
 		slices.ContainsFunc(s.Remaining, func(pod planner.PodStatus) bool { return p.owned[pod.Pod.UID] })
 }
 
-func (p *builder) note(format string, args ...any) {
-	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
-}
-
 func (p *builder) noteTarget(target *ownership.Object) {
 	if target.IsPod() {
-		p.note("A pod's own delete is no teardown: %s would stop at once, with its own grace of %ds.", target.Name, target.Grace)
+		p.Notes.Addf("A pod's own delete is no teardown: %s would stop at once, with its own grace of %ds.", target.Name, target.Grace)
 	}
 	if len(target.Owners) > 0 && !ownership.Eligible(p.in.Graph, target) && !p.owned[target.UID] {
-		p.note("%s is owned by %s, which may create it again.", target, target.Owners[0])
+		p.Notes.Addf("%s is owned by %s, which may create it again.", target, target.Owners[0])
 	}
 	for _, finalizer := range target.Finalizers {
 		switch finalizer {
 		case config.ForegroundFinalizer, config.KeepFinalizer, metav1.FinalizerDeleteDependents:
 		case metav1.FinalizerOrphanDependents:
-			p.note("%s has the orphan finalizer. kubectl delete overrides it; a delete that names no cascade would leave the pods running.", target)
+			p.Notes.Addf("%s has the orphan finalizer. kubectl delete overrides it; a delete that names no cascade would leave the pods running.", target)
 		default:
-			p.note("Nothing would start until the finalizer %s has come off %s.", finalizer, target)
+			p.Notes.Addf("Nothing would start until the finalizer %s has come off %s.", finalizer, target)
 		}
 	}
 	if slices.Contains(p.in.Foreground, target.GroupKind()) {
-		p.note("%s would stay until its descendants are gone, since the policy lists its kind under %s.", target, config.KeyForeground)
+		p.Notes.Addf("%s would stay until its descendants are gone, since the policy lists its kind under %s.", target, config.KeyForeground)
 	}
 }
 
@@ -149,7 +147,7 @@ func (p *builder) noteTarget(target *ownership.Object) {
 func (p *builder) noteUnheld(s *planner.Status) {
 	for _, pod := range s.Remaining {
 		if o := pod.Pod; o.MayRun && !o.Terminating() && len(o.Owners) > 0 && !config.Skipped(o.Labels) && !planner.GateHolds(o, p.in.Kinds) {
-			p.note("The gate does not hold pod %s, which has an owner that is not of a workload kind. It may be deleted before its turn.", o.Name)
+			p.Notes.Addf("The gate does not hold pod %s, which has an owner that is not of a workload kind. It may be deleted before its turn.", o.Name)
 			return
 		}
 	}

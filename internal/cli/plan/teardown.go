@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -60,31 +61,20 @@ func (p *builder) settings(s *planner.Status) []Setting {
 }
 
 func (p *builder) setting(key config.Key) Setting {
-	setting := Setting{Name: string(key), From: "default"}
 	policy := p.in.Policy
-	if origin, written := policy.Origins[key]; written {
-		setting.From = origin.Source
+	if key == config.KeyStatefulSetBatch && policy.StatefulSetBatch == 0 {
+		return Setting{string(key), "all", "the order"}
 	}
-	switch key {
-	case config.KeyServiceGrace:
-		setting.Value = policy.ServiceGrace.String()
-	case config.KeyStatefulSetOrder:
-		setting.Value = string(policy.StatefulSetOrder)
-	case config.KeyStatefulSetBatch:
-		if setting.Value = strconv.Itoa(policy.StatefulSetBatch); policy.StatefulSetBatch == 0 {
-			setting.Value, setting.From = "all", "the order"
-		}
-	case config.KeyStatefulSetGrace:
-		setting.Value = policy.StatefulSetGrace.String()
-	case config.KeyTimeout:
-		setting.Value = short(policy.Timeout)
-	case config.KeyOnTimeout:
-		setting.Value = string(policy.OnTimeout)
-	case config.KeyForeground:
-		setting.Value = fmt.Sprint(policy.Foreground)
-	default:
+	values := map[config.Key]string{
+		config.KeyServiceGrace:     policy.ServiceGrace.String(),
+		config.KeyStatefulSetOrder: string(policy.StatefulSetOrder),
+		config.KeyStatefulSetBatch: strconv.Itoa(policy.StatefulSetBatch),
+		config.KeyStatefulSetGrace: policy.StatefulSetGrace.String(),
+		config.KeyTimeout:          short(policy.Timeout),
+		config.KeyOnTimeout:        string(policy.OnTimeout),
+		config.KeyForeground:       fmt.Sprint(policy.Foreground),
 	}
-	return setting
+	return Setting{string(key), values[key], cmp.Or(policy.Origins[key].Source, "default")}
 }
 
 func place(origin config.Origin) string {

@@ -26,7 +26,7 @@ func (p Output) Text() []string {
 		for _, setting := range t.Settings {
 			rows = append(rows, []string{setting.Name + ": " + setting.Value, "(" + setting.From + ")"})
 		}
-		lines = append(append(lines, "", "Teardown of "+t.Name), indent("  ", rows)...)
+		lines = append(append(lines, "", "Teardown of "+t.Name), term.Table("  ", rows)...)
 		if len(t.Stages) == 0 {
 			lines = append(lines, "  It has no pods.")
 		}
@@ -39,7 +39,7 @@ func (p Output) Text() []string {
 		for _, pod := range p.Spared {
 			rows = append(rows, []string{pod.Name, pod.Reason})
 		}
-		lines = append(append(lines, "", "Spared"), indent("  ", rows)...)
+		lines = append(append(lines, "", "Spared"), term.Table("  ", rows)...)
 	}
 	for _, note := range p.Notes {
 		lines = append(lines, "", "Note: "+note)
@@ -60,7 +60,7 @@ func (s PlannedStage) text(number int) []string {
 	for _, pod := range s.Pods {
 		rows = append(rows, []string{strconv.Itoa(pod.Batch), pod.Name, fmt.Sprintf("%ds (%s)", pod.GraceSeconds, pod.GraceFrom)})
 	}
-	return append(lines, indent("    ", rows)...)
+	return append(lines, term.Table("    ", rows)...)
 }
 
 // DescribeHook says in one line what a hook calls.
@@ -73,12 +73,4 @@ func DescribeHook(hook config.Hook) string {
 		}
 	}
 	return fmt.Sprintf("%s; on failure, %s", text, hook.OnFailure)
-}
-
-func indent(prefix string, rows [][]string) []string {
-	lines := term.Table(rows)
-	for i := range lines {
-		lines[i] = prefix + lines[i]
-	}
-	return lines
 }

@@ -30,8 +30,6 @@ type Recorder struct {
 	*live.Namespace
 	// State is a List, as kubectl get prints one.
 	State *unstructured.UnstructuredList
-	// Warnings say what the caller's rights left out.
-	Warnings []string
 
 	streams []kube.Stream
 	// gone are the owners that had been deleted before the recording began.
@@ -61,8 +59,8 @@ func Start(ctx context.Context, namespace *live.Namespace) (*Recorder, error) {
 			return nil, fmt.Errorf("listing %s: %w", resource.Path.GroupResource(), err)
 		}
 	}
-	if r.Warnings = slices.Clone(r.Notes); len(forbidden) > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("You may not list %s, so their changes are not recorded.", strings.Join(forbidden, ", ")))
+	if len(forbidden) > 0 {
+		r.Notes.Addf("You may not list %s, so their changes are not recorded.", strings.Join(forbidden, ", "))
 	}
 	r.addSelf(in.Graph.Namespace)
 	return r, r.addPolicies(ctx)
@@ -90,8 +88,6 @@ func (r *Recorder) list(ctx context.Context, resource kube.Resource) error {
 		stream.Namespace = r.Name
 	}
 	return pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, live.RequestTimeout)
-		defer cancel()
 		page, err := r.Dynamic.Resource(resource.Path).Namespace(stream.Namespace).List(ctx, options)
 		if err == nil && page.GetContinue() == "" {
 			stream.From = page.GetResourceVersion()

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -45,7 +44,7 @@ type Change struct {
 func (c *cluster) prepare(all []Change) []Change {
 	events := slices.DeleteFunc(slices.Clone(all), func(e Change) bool { return e.Object != nil && e.Namespace != c.namespace.Name })
 	if other := len(all) - len(events); other > 0 {
-		c.note(fmt.Sprintf("%d of the %d events are not about namespace %s, and are left out.", other, len(all), c.namespace.Name))
+		c.Notes.Addf("%d of the %d events are not about namespace %s, and are left out.", other, len(all), c.namespace.Name)
 	}
 	if len(events) == 0 {
 		return []Change{{At: epoch}}
@@ -116,7 +115,7 @@ func (c *cluster) hear(e Change) (news bool) {
 	case !e.NameOnly:
 		c.hearOfUpdate(known, e.Object)
 	default:
-		c.note("An update in Reference mode does not say what changed, so a foreground or an orphaning delete replays as a background one.")
+		c.Notes.Addf("An update in Reference mode does not say what changed, so a foreground or an orphaning delete replays as a background one.")
 	}
 	if c.in.Graph != before && !c.awake && c.due.IsZero() {
 		c.due = c.in.Now.Add(resyncEvery)

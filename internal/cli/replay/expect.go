@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
 	"sigs.k8s.io/yaml"
 
 	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/term"
 )
 
 // Diff compares the timeline with one that was saved as text, JSON or YAML. It is
@@ -18,14 +20,14 @@ func (t Timeline) Diff(name string, saved []byte) ([]byte, error) {
 	var err error
 	switch saved = bytes.TrimSpace(saved); {
 	case bytes.HasPrefix(saved, []byte("{")), bytes.HasPrefix(saved, []byte("[")):
-		err = manifest.EachJSON(saved, func(value json.RawMessage, _ int) error {
+		err = manifest.EachJSON(saved, func(value json.RawMessage) error {
 			want = append(want, Action{})
 			return yaml.UnmarshalStrict(value, &want[len(want)-1])
 		})
 	case bytes.HasPrefix(saved, []byte("-")):
 		err = yaml.UnmarshalStrict(saved, &want)
 	default:
-		return diff.Diff(name, squeezed(saved), "replay", squeezed(t.Text())), nil
+		return diff.Diff(name, squeezed(term.Split(string(saved))), "replay", squeezed(t.Text())), nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a timeline: %w", name, err)
@@ -34,10 +36,10 @@ func (t Timeline) Diff(name string, saved []byte) ([]byte, error) {
 }
 
 // squeezed drops blank lines and comments, and leaves one space between words.
-func squeezed(text []byte) (result []byte) {
-	for line := range bytes.Lines(text) {
-		if words := bytes.Fields(line); len(words) > 0 && words[0][0] != '#' {
-			result = append(append(result, bytes.Join(words, []byte(" "))...), '\n')
+func squeezed(lines []string) (result []byte) {
+	for _, line := range lines {
+		if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' {
+			result = fmt.Appendln(result, strings.Join(words, " "))
 		}
 	}
 	return result

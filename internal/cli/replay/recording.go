@@ -38,7 +38,7 @@ func (h *headerValues) UnmarshalJSON(text []byte) error {
 
 // ReadRecording makes an HTTP request of each entry, and calls do with what the function's decoder makes of it.
 func ReadRecording(ctx context.Context, text []byte, decode func(*http.Request) (event.Event, error), do func(event.Event) error) error {
-	return manifest.EachJSON(text, func(entry json.RawMessage, _ int) error {
+	return manifest.EachJSON(text, func(entry json.RawMessage) error {
 		var recorded recordedRequest
 		if !bytes.HasPrefix(entry, []byte("{")) || json.Unmarshal(entry, &recorded) != nil {
 			return errors.New(`neither a CloudEvent nor a request of the form {"headers": {...}, "body": ...}`)

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/reconciler"
@@ -36,7 +37,7 @@ type Timing struct {
 // Playback is a replay's timeline, and what it had to assume.
 type Playback struct {
 	Timeline Timeline
-	Notes    []string
+	Notes    term.Notes
 }
 
 // cluster is one namespace, and the function's memory of it.
@@ -177,10 +178,4 @@ func (c *cluster) log(action Action, about ownership.Ref) {
 	action.At = float64(c.in.Now.Sub(c.start).Round(time.Millisecond).Milliseconds()) / 1000
 	action.APIVersion, action.Kind, action.Name = about.APIVersion, about.Kind, about.Name
 	c.Timeline = append(c.Timeline, action)
-}
-
-func (c *cluster) note(text string) {
-	if !slices.Contains(c.Notes, text) {
-		c.Notes = append(c.Notes, text)
-	}
 }

@@ -55,13 +55,11 @@ type Timeline []Action
 
 // Text has one line for each action. Its columns are fixed, so that one change in a
 // timeline is one line of a diff.
-func (t Timeline) Text() []byte {
-	var text bytes.Buffer
+func (t Timeline) Text() (lines []string) {
 	for _, a := range t {
-		line := fmt.Sprintf("%-10v %-8s %s", time.Duration(a.At*float64(time.Second)).Round(time.Millisecond), a.Action, a.detail())
-		text.WriteString(term.Clean(line) + "\n")
+		lines = append(lines, fmt.Sprintf("%-10v %-8s %s", time.Duration(a.At*float64(time.Second)).Round(time.Millisecond), a.Action, term.Clean(a.detail())))
 	}
-	return text.Bytes()
+	return lines
 }
 
 func (a Action) detail() string {

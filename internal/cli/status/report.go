@@ -13,6 +13,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/cli/live"
+	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/reconciler"
@@ -23,7 +24,7 @@ type Report struct {
 	Teardowns []OpenTeardown `json:"teardowns"`
 	// Spared are the pods that are going, and that no teardown touches or waits for.
 	Spared []SparedPod `json:"spared,omitempty"`
-	Notes  []string    `json:"notes,omitempty"`
+	Notes  term.Notes  `json:"notes,omitempty"`
 
 	// Owner is the object that has the name of the scope's owner now, if any has.
 	Owner *ownership.Object `json:"-"`

@@ -119,9 +119,7 @@ func (w *watcher) join(parts []Report) Report {
 		all.Teardowns, all.Spared = append(all.Teardowns, part.Teardowns...), append(all.Spared, part.Spared...)
 		all.Owner, all.NotYetEligible = part.Owner, all.NotYetEligible+part.NotYetEligible
 		for _, note := range part.Notes {
-			if !slices.Contains(all.Notes, note) {
-				all.Notes = append(all.Notes, note)
-			}
+			all.Notes.Addf("%s", note)
 		}
 	}
 	if !w.scope.Whole() {

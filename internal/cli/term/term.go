@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -106,7 +107,7 @@ func (p *Printer) write(text string) {
 }
 
 // Table aligns rows as kubectl does.
-func Table(rows [][]string) []string {
+func Table(indent string, rows [][]string) []string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
@@ -117,11 +118,16 @@ func Table(rows [][]string) []string {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	_ = table.Flush() // a strings.Builder never fails
-	var lines []string
-	for line := range strings.Lines(text.String()) {
-		lines = append(lines, strings.TrimRight(line, " \n"))
+	lines := Split(text.String())
+	for i := range lines {
+		lines[i] = indent + strings.TrimRight(lines[i], " ")
 	}
 	return lines
+}
+
+// Split returns the lines of a text that are not empty.
+func Split(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
 }
 
 // Clean keeps a line from controlling the terminal: a file or an owner reference can hold any text.
@@ -140,4 +146,17 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Notes are sentences for the user, each of which is said once.
+type Notes []string
+
+// Addf adds a sentence, and reports whether it is new.
+func (n *Notes) Addf(format string, args ...any) bool {
+	text := fmt.Sprintf(format, args...)
+	if slices.Contains(*n, text) {
+		return false
+	}
+	*n = append(*n, text)
+	return true
 }
