@@ -24,6 +24,11 @@ const (
 	ForegroundFinalizer = "teardown.dev/foreground"
 	// HookSecret is the only Secret that the function may read in a namespace.
 	HookSecret = "teardown-hooks"
+	// GateName names the gate's admission policy and webhook configuration, and the
+	// webhook's Service and Secret.
+	GateName = "teardown-gate"
+	// WaitWhenDownLabel, set to "true" on a pod, makes its scale-in or rollout wait while the function is down.
+	WaitWhenDownLabel = "teardown.dev/wait-when-down"
 )
 
 // Mode is how far a namespace has opted in.

@@ -28,12 +28,28 @@ type Settings struct {
 	// KeepAwakeURL is the function's own address, set when it may scale to zero.
 	KeepAwakeURL string `envconfig:"KEEP_AWAKE_URL"`
 	Reaper       bool   `envconfig:"REAPER"`
+	Gate         Gate   `envconfig:"GATE"`
+	WebhookPort  uint16 `envconfig:"WEBHOOK_PORT"`
+	// WebhookTLSSecret names a Secret in which another issuer keeps the webhook's certificate.
+	WebhookTLSSecret string `envconfig:"WEBHOOK_TLS_SECRET"`
 	Limits
 }
 
+// Gate is what holds pods in enforce namespaces.
+type Gate string
+
+// The gates. GatePolicy is the default because it asks nothing of the install; the chart chooses GateWebhook.
+const (
+	GatePolicy  Gate = "policy"
+	GateWebhook Gate = "webhook"
+)
+
 // DefaultSettings are the settings of an empty environment.
 func DefaultSettings() Settings {
-	return Settings{SystemNamespace: DefaultSystemNamespace, Port: 8080, QPS: 200, Kinds: DefaultKinds(), Limits: DefaultLimits()}
+	return Settings{
+		SystemNamespace: DefaultSystemNamespace, Port: 8080, QPS: 200, Kinds: DefaultKinds(),
+		Gate: GatePolicy, WebhookPort: 10250, Limits: DefaultLimits(),
+	}
 }
 
 // ReadSettings reads the environment over the defaults.
@@ -52,6 +68,12 @@ func ReadSettings() (Settings, error) {
 	}
 	if s.QPS < 1 || s.QPS > maxQPS {
 		errs = append(errs, fmt.Errorf("KUBE_API_QPS=%d: must be from 1 to %d", s.QPS, maxQPS))
+	}
+	if s.Gate != GateWebhook && s.Gate != GatePolicy {
+		errs = append(errs, fmt.Errorf("GATE=%q: must be %s or %s", s.Gate, GateWebhook, GatePolicy))
+	}
+	if s.Gate == GateWebhook && (s.WebhookPort == 0 || s.WebhookPort == s.Port) {
+		errs = append(errs, fmt.Errorf("WEBHOOK_PORT=%d: must be a port, and another than PORT", s.WebhookPort))
 	}
 	return s, errors.Join(errs...)
 }

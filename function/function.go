@@ -20,6 +20,7 @@ import (
 	"teardown/internal/kube"
 	"teardown/internal/report"
 	"teardown/internal/version"
+	"teardown/internal/webhook"
 )
 
 // Options are the choices that the environment does not make.
@@ -39,6 +40,8 @@ type Function struct {
 	received   receivedCounters
 	// logLevel is nil if the logger is the caller's.
 	logLevel *zap.AtomicLevel
+	// webhook is nil unless it is the gate.
+	webhook *webhook.Server
 	// largeEvents holds a token for each large event that is being read.
 	largeEvents chan struct{}
 }
@@ -62,6 +65,11 @@ func New(ctx context.Context, settings config.Settings, cluster *rest.Config, op
 			logging.FromContext(ctx).Warnw("Dropped a result: K_SINK is not keeping up", "namespace", result.Namespace, "teardown", result.Key)
 		}
 	})
+	if settings.Gate == config.GateWebhook {
+		if f.webhook, err = webhook.New(settings, cluster, f.dispatcher, registry); err != nil {
+			return nil, fmt.Errorf("starting the function: %w", err)
+		}
+	}
 	f.Handler = f.routes(registry)
 	return f, nil
 }
@@ -69,6 +77,9 @@ func New(ctx context.Context, settings config.Settings, cluster *rest.Config, op
 // Run works until ctx ends. What it leaves open, the next process takes up from the records.
 func (f *Function) Run(ctx context.Context) {
 	logging.FromContext(ctx).Infow("Starting", "version", version.Get().Version, "watch", f.options.Watch, "reaper", f.settings.Reaper)
+	if f.webhook != nil {
+		ctx = f.startWebhook(ctx)
+	}
 	var parts sync.WaitGroup
 	parts.Go(func() { f.dispatcher.Run(ctx) })
 	parts.Go(func() { f.sink.Run(ctx) })
@@ -87,8 +98,29 @@ func (f *Function) Run(ctx context.Context) {
 	parts.Wait()
 }
 
+// startWebhook returns a context that ends when the webhook has, a few seconds after ctx.
+// As long as it holds pods, the rest of the function has to work.
+func (f *Function) startWebhook(ctx context.Context) context.Context {
+	answering, stop := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer stop()
+		f.webhook.Run(ctx)
+	}()
+	return answering
+}
+
 // Ready returns nil while the function reaches the API and its reconciles are completing.
-func (f *Function) Ready() error { return f.dispatcher.Ready() }
+func (f *Function) Ready() error {
+	if err := f.dispatcher.Ready(); err != nil || f.webhook == nil {
+		return err
+	}
+	return f.webhook.Ready()
+}
 
 // Alive returns nil unless only a restart can help.
-func (f *Function) Alive() error { return f.dispatcher.Alive() }
+func (f *Function) Alive() error {
+	if err := f.dispatcher.Alive(); err != nil || f.webhook == nil {
+		return err
+	}
+	return f.webhook.Alive()
+}

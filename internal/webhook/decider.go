@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"teardown/internal/doom"
+	"teardown/internal/ownership"
 )
 
 // Attempt is a delete or an eviction that the API server is about to carry out.
@@ -16,7 +16,7 @@ type Attempt struct {
 	// Eviction is false for a delete.
 	Eviction bool
 	// Object is what is being deleted. It is nil for an eviction, whose request names the pod only.
-	Object *doom.Object
+	Object *ownership.Object
 	// Options are the delete's options, or the eviction's deleteOptions.
 	Options metav1.DeleteOptions
 	// DryRun is set whether it was asked for in the query or in the body.

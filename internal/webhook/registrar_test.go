@@ -1,0 +1,178 @@
+package webhook
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"knative.dev/pkg/webhook/certificates/resources"
+
+	"teardown/config"
+)
+
+func reconcile(t *testing.T, replicas ...*registrar) {
+	t.Helper()
+	for _, r := range replicas {
+		_, err := r.reconcile(t.Context())
+		must(t, err)
+	}
+}
+
+func serial(r *registrar) string { return r.serving.Load().certificate.Leaf.SerialNumber.String() }
+
+func TestReplicasShareOneIdentityAndThenWriteNothing(t *testing.T) {
+	c := newCluster()
+	a, b := c.replica(), c.replica()
+	// Its clock is behind the certificate's start.
+	b.now = func() time.Time { return c.now().Add(-time.Hour) }
+	reconcile(t, a)
+	writes := c.writes
+	reconcile(t, b, a, b)
+	c.mustReach(t, a, b)
+	if c.writes != writes {
+		t.Errorf("%d more writes", c.writes-writes)
+	}
+}
+
+func TestRotationNeverLosesTheAPIServersTrust(t *testing.T) {
+	c := newCluster()
+	a, b := c.replica(), c.replica()
+	reconcile(t, a, b)
+	for range 3 {
+		old := serial(a)
+		c.elapsed += certificateLifetime - renewBefore + time.Hour
+		reconcile(t, a, a, b)
+		c.mustReach(t, a, b)
+		if serial(a) != old {
+			t.Fatal("the new certificate is served before every API server can know its authority")
+		}
+		c.elapsed += trustDelay
+		reconcile(t, a)
+		if serial(a) == old || serial(b) != old {
+			t.Fatal("want the first replica on the new certificate, and the second on the old")
+		}
+		c.mustReach(t, a, b)
+		reconcile(t, b)
+	}
+	if n := strings.Count(string(c.configuration.Webhooks[0].ClientConfig.CABundle), "BEGIN"); n != 2 {
+		t.Errorf("%d authorities are trusted, want the last two", n)
+	}
+}
+
+func TestRotationWaitsForARegistrationThatFails(t *testing.T) {
+	c := newCluster()
+	r := c.replica()
+	reconcile(t, r)
+	c.elapsed = certificateLifetime - time.Hour
+	for range 3 {
+		c.beforePatch = func() error { return errors.New("refused " + r.serving.Load().path) }
+		if _, err := r.reconcile(t.Context()); err == nil || !strings.HasSuffix(r.redact(err), "refused /REDACTED") {
+			t.Fatalf("error = %v", err)
+		}
+		c.mustReach(t, r)
+		c.elapsed += trustDelay
+	}
+}
+
+func TestASlowReplicaUndoesNothing(t *testing.T) {
+	c := newCluster()
+	slow, fast := c.replica(), c.replica()
+	c.beforePatch = func() error {
+		c.secrets[config.GateName].Data = nil
+		reconcile(t, fast)
+		return nil
+	}
+	if _, err := slow.reconcile(t.Context()); !apierrors.IsConflict(err) || slow.registered.Load() {
+		t.Errorf("error = %v, want a conflict", err)
+	}
+	c.mustReach(t, fast)
+}
+
+func TestDamageIsRepaired(t *testing.T) {
+	set := func(key, value string) func(*cluster) {
+		return func(c *cluster) { c.secrets[config.GateName].Data[key] = []byte(value) }
+	}
+	for name, damage := range map[string]func(*cluster){
+		"configuration replaced": (*cluster).reapply,
+		"Secret emptied":         func(c *cluster) { c.secrets[config.GateName].Data = nil },
+		"expired while down":     func(c *cluster) { c.elapsed = 2 * certificateLifetime },
+		"key":                    set(corev1.TLSPrivateKeyKey, "junk"),
+		"authority":              set(caKey, ""),
+		"next certificate":       set(nextPrefix+corev1.TLSCertKey, "junk"),
+		"short path":             set(pathKey, "/a"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster()
+			r := c.replica()
+			reconcile(t, r)
+			damage(c)
+			if due, err := r.reconcile(t.Context()); err != nil || due != resyncEvery {
+				t.Errorf("due again in %v, error %v", due, err)
+			}
+			c.mustReach(t, r)
+			if _, path := c.client(0); len(path) < 26 {
+				t.Errorf("the path is %q", path)
+			}
+		})
+	}
+}
+
+func TestAWebhookThatFailsClosedNeverHasTheSecret(t *testing.T) {
+	c := newCluster()
+	r := c.replica()
+	reconcile(t, r)
+	c.configuration.Webhooks[0].FailurePolicy = new(admissionv1.Fail)
+	reconcile(t, r)
+	for i := range c.configuration.Webhooks {
+		if _, path := c.client(i); path != publicPath {
+			t.Errorf("webhook %d has the path %s", i, path)
+		}
+	}
+}
+
+func TestAnotherInstallsConfigurationIsLeftAlone(t *testing.T) {
+	c := newCluster()
+	c.configuration.Webhooks[1].ClientConfig.Service.Namespace = "other"
+	if _, err := c.replica().reconcile(t.Context()); err == nil || c.configuration.Webhooks[0].ClientConfig.CABundle != nil {
+		t.Errorf("error = %v, configuration = %v", err, c.configuration)
+	}
+}
+
+func TestCertificatesOfAnotherIssuer(t *testing.T) {
+	c := newCluster()
+	r := c.replica()
+	r.issuedSecret = "issued"
+	issue := func(service string) {
+		key, cert, ca, err := resources.CreateCerts(t.Context(), service, config.DefaultSystemNamespace, time.Now().Add(time.Hour))
+		must(t, err)
+		c.secrets["issued"] = &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: cert, corev1.TLSPrivateKeyKey: key, caKey: ca}}
+	}
+	if _, err := r.reconcile(t.Context()); !apierrors.IsNotFound(err) || r.registered.Load() {
+		t.Fatalf("with nothing issued, error = %v", err)
+	}
+	issue(config.GateName)
+	reconcile(t, r, r)
+	first := serial(r)
+
+	issue("other")
+	if _, err := r.reconcile(t.Context()); err == nil || !strings.Contains(err.Error(), testHost) {
+		t.Errorf("with a certificate for another name, error = %v", err)
+	}
+	issue(config.GateName)
+	reconcile(t, r, r)
+	c.mustReach(t, r)
+	if serial(r) != first {
+		t.Error("the renewal is served before its authority is trusted")
+	}
+
+	c.elapsed += trustDelay
+	reconcile(t, r)
+	c.mustReach(t, r)
+	if got := c.secrets[config.GateName].Data[corev1.TLSCertKey]; serial(r) == first || string(got) != string(c.secrets["issued"].Data[corev1.TLSCertKey]) {
+		t.Error("the renewal is not served")
+	}
+}

@@ -1,0 +1,84 @@
+package webhook
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// refusalPrefix is how the admission policy teardown-pods-first tells, from a
+// namespace's conditions, that its pods are still held.
+const refusalPrefix = "held by '" + config.GateName + "': "
+
+// attemptOf reads a review's request. It sets everything but Trusted.
+func attemptOf(request *admissionv1.AdmissionRequest) (Attempt, error) {
+	if request == nil {
+		return Attempt{}, errors.New("the AdmissionReview has no request")
+	}
+	attempt := Attempt{Namespace: request.Namespace, Name: request.Name, User: request.UserInfo.Username}
+	switch {
+	case request.Operation == admissionv1.Create && request.Resource.Resource == "pods" && request.SubResource == "eviction":
+		var eviction policyv1.Eviction
+		if err := json.Unmarshal(request.Object.Raw, &eviction); err != nil {
+			return Attempt{}, fmt.Errorf("reading the eviction: %w", err)
+		}
+		attempt.Eviction, attempt.Options = true, ptr.Deref(eviction.DeleteOptions, metav1.DeleteOptions{})
+	case request.Operation == admissionv1.Delete:
+		object, err := objectOf(schema.GroupVersionKind(request.Kind), request.OldObject.Raw)
+		if err != nil {
+			return Attempt{}, fmt.Errorf("reading oldObject: %w", err)
+		}
+		// The delete of a collection, which is how a namespace is emptied, names no object.
+		attempt.Object, attempt.Name = object, object.Name
+		if len(request.Options.Raw) > 0 {
+			if err := json.Unmarshal(request.Options.Raw, &attempt.Options); err != nil {
+				return Attempt{}, fmt.Errorf("reading the options: %w", err)
+			}
+		}
+	default:
+		return Attempt{}, errors.New("the request is neither a delete nor an eviction")
+	}
+	if attempt.Namespace == "" || attempt.Name == "" {
+		return Attempt{}, errors.New("the request names no object in a namespace")
+	}
+	// An eviction whose body asks for a dry run arrives with dryRun false.
+	attempt.DryRun = ptr.Deref(request.DryRun, false) || len(attempt.Options.DryRun) > 0
+	return attempt, nil
+}
+
+func objectOf(kind schema.GroupVersionKind, raw []byte) (*ownership.Object, error) {
+	if kind.GroupKind() == ownership.Pod {
+		var pod corev1.Pod
+		err := json.Unmarshal(raw, &pod)
+		return ownership.NewPod(&pod), err
+	}
+	var object metav1.PartialObjectMetadata
+	err := json.Unmarshal(raw, &object)
+	return ownership.NewObject(kind, &object), err
+}
+
+// replyTo sets no retryAfterSeconds, on which client-go would retry behind its caller's back.
+func replyTo(request *admissionv1.AdmissionRequest, answer Answer) admissionv1.AdmissionReview {
+	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: answer.Code == 0}
+	if !response.Allowed {
+		response.Result = &metav1.Status{Status: metav1.StatusFailure, Code: answer.Code, Message: refusalPrefix + answer.Message}
+		if answer.Code == http.StatusTooManyRequests {
+			response.Result.Reason = metav1.StatusReasonTooManyRequests
+		}
+	}
+	return admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
+		Response: response,
+	}
+}

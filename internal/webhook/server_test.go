@@ -1,0 +1,210 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"teardown/internal/ownership"
+)
+
+type deciderFunc func(Attempt) Answer
+
+func (f deciderFunc) Decide(_ context.Context, a Attempt) Answer { return f(a) }
+
+func hold(Attempt) Answer { return Answer{Code: http.StatusTooManyRequests, Message: "not yet"} }
+
+func review(fields string) string {
+	return `{"request": {"uid": "7", "namespace": "shop", "userInfo": {"username": "someone"}, ` + fields + `}}`
+}
+
+const (
+	podDelete = `"operation": "DELETE", "kind": {"version": "v1", "kind": "Pod"},
+		"oldObject": {"metadata": {"name": "db-0"}, "spec": {"nodeName": "a", "terminationGracePeriodSeconds": 9}}`
+	podEviction = `"operation": "CREATE", "name": "db-0", "resource": {"resource": "pods"}, "subResource": "eviction"`
+)
+
+// registeredServer returns a server and its secret path.
+func registeredServer(t *testing.T, decide deciderFunc) (*Server, string) {
+	t.Helper()
+	s := newServer(0, newCluster().replica(), decide, prometheus.NewRegistry())
+	reconcile(t, s.registrar)
+	return s, s.registrar.serving.Load().path
+}
+
+func post(t *testing.T, s *Server, path, body string) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	s.ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), http.MethodPost, path, strings.NewReader(body)))
+	return recorder
+}
+
+func TestAReviewBecomesAnAttempt(t *testing.T) {
+	pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0"}, Grace: 9, MayRun: true}
+	for name, tt := range map[string]struct {
+		fields string
+		want   Attempt
+	}{
+		"one of a collection": {podDelete, Attempt{Object: pod}},
+		"options":             {podDelete + `, "options": {"gracePeriodSeconds": 3}`, Attempt{Object: pod, Options: *metav1.NewDeleteOptions(3)}},
+		"another kind": {
+			`"operation": "DELETE", "kind": {"group": "a.b", "version": "v1", "kind": "Pod"}, "oldObject": {"metadata": {"name": "db-0"}, "spec": 1}`,
+			Attempt{Object: &ownership.Object{Ref: ownership.Ref{APIVersion: "a.b/v1", Kind: "Pod", Name: "db-0"}}},
+		},
+		"eviction":             {podEviction + `, "object": {}`, Attempt{Eviction: true}},
+		"dry run in the query": {podEviction + `, "object": {}, "dryRun": true`, Attempt{Eviction: true, DryRun: true}},
+		"dry run in the body": {
+			podEviction + `, "object": {"deleteOptions": {"dryRun": ["All"]}}, "dryRun": false`,
+			Attempt{Eviction: true, DryRun: true, Options: metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got Attempt
+			s, path := registeredServer(t, func(a Attempt) Answer { got = a; return Answer{} })
+			post(t, s, path, review(tt.fields))
+			tt.want.Namespace, tt.want.Name, tt.want.User, tt.want.Trusted = "shop", "db-0", "someone", true
+			if diff := cmp.Diff(tt.want, got); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestAnAnswerBecomesAResponse(t *testing.T) {
+	for answer, want := range map[Answer]admissionv1.AdmissionResponse{
+		{}: {UID: "7", Allowed: true},
+		hold(Attempt{}): {UID: "7", Result: &metav1.Status{
+			Status: metav1.StatusFailure, Code: 429, Reason: metav1.StatusReasonTooManyRequests, Message: "held by 'teardown-gate': not yet",
+		}},
+	} {
+		s, path := registeredServer(t, func(Attempt) Answer { return answer })
+		var got admissionv1.AdmissionReview
+		must(t, json.NewDecoder(post(t, s, path, review(podDelete)).Body).Decode(&got))
+		if diff := cmp.Diff(&want, got.Response); diff != "" || got.APIVersion != "admission.k8s.io/v1" {
+			t.Errorf("%s (-want +got):\n%s", got.APIVersion, diff)
+		}
+	}
+}
+
+func TestOnlyTheSecretPathIsTrusted(t *testing.T) {
+	var trusted bool
+	s, secret := registeredServer(t, func(a Attempt) Answer { trusted = a.Trusted; return hold(a) })
+	want := post(t, s, secret, review(podDelete)).Body.String()
+	for _, path := range []string{"/", publicPath, secret[:len(secret)-1], secret + "/", secret + "a", strings.ToUpper(secret), "/?" + secret} {
+		trusted = true
+		response := post(t, s, path, review(podDelete))
+		if trusted || response.Body.String() != want || response.Header().Get("Connection") != "close" {
+			t.Errorf("%s: trusted %t, answered %v %s", path, trusted, response.Header(), response.Body)
+		}
+	}
+}
+
+func TestBadRequestsAreNotDecided(t *testing.T) {
+	s, path := registeredServer(t, func(a Attempt) Answer { t.Errorf("asked about %v", a); return Answer{} })
+	for body, want := range map[string]int{
+		"": 400, "{}": 400, "[": 400,
+		review(`"operation": "UPDATE", "name": "db-0"`):         400,
+		review(`"operation": "DELETE", "name": "db-0"`):         400,
+		review(`"operation": "DELETE", "oldObject": {}`):        400,
+		review(podDelete + `, "options": 1`):                    400,
+		review(podEviction):                                     400,
+		strings.Repeat(" ", maxReviewBytes) + review(podDelete): 413,
+	} {
+		if got := post(t, s, path, body).Code; got != want {
+			t.Errorf("%.200q: status %d, want %d", body, got, want)
+		}
+	}
+}
+
+func TestStrangersCannotCrowdOutTheAPIServer(t *testing.T) {
+	entered, leave := make(chan struct{}), make(chan struct{})
+	s, path := registeredServer(t, func(a Attempt) Answer {
+		if !a.Trusted {
+			entered <- struct{}{}
+			<-leave
+		}
+		return Answer{}
+	})
+	var strangers sync.WaitGroup
+	defer strangers.Wait()
+	defer close(leave)
+	for range maxUntrusted {
+		strangers.Go(func() { post(t, s, "/", review(podDelete)) })
+		<-entered
+	}
+	if stranger, api := post(t, s, "/", review(podDelete)).Code, post(t, s, path, review(podDelete)).Code; stranger != 429 || api != 200 {
+		t.Errorf("one more stranger got %d and the API server %d, want 429 and 200", stranger, api)
+	}
+}
+
+func eventually(t *testing.T, done func() bool) {
+	t.Helper()
+	must(t, wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil }))
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
+	c, listener := newCluster(), listen(t)
+	s := newServer(0, c.replica(), deciderFunc(hold), prometheus.NewRegistry())
+	if err := s.Ready(); !errors.Is(err, errUnregistered) {
+		t.Errorf("before it runs, Ready() = %v", err)
+	}
+	ctx, terminate := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- s.serve(ctx, listener, 2*time.Second) }()
+	eventually(t, func() bool { return s.Ready() == nil })
+
+	tlsConfig, path := c.client(0)
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: tlsConfig}}
+	mustHold := func(wantClose bool) {
+		t.Helper()
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+listener.Addr().String()+path, strings.NewReader(review(podDelete)))
+		must(t, err)
+		response, err := client.Do(request)
+		must(t, err)
+		defer response.Body.Close()
+		if body, _ := io.ReadAll(response.Body); !strings.Contains(string(body), "not yet") || response.Close != wantClose {
+			t.Errorf("answered %s, closing the connection: %t", body, response.Close)
+		}
+	}
+	mustHold(false)
+	terminate()
+	eventually(t, s.terminating.Load)
+	mustHold(true)
+	mustHold(true)
+	must(t, <-ended)
+
+	c.elapsed = 2 * certificateLifetime
+	if err := s.Ready(); !errors.Is(err, errExpired) {
+		t.Errorf("after the certificate's end, Ready() = %v", err)
+	}
+}
+
+func TestAPortInUseCallsForARestart(t *testing.T) {
+	s := newServer(listen(t).Addr().(*net.TCPAddr).AddrPort().Port(), newCluster().replica(), deciderFunc(hold), prometheus.NewRegistry())
+	go s.Run(t.Context())
+	eventually(t, func() bool { return s.Alive() != nil })
+	if s.Ready() == nil {
+		t.Error("it is Ready")
+	}
+}
