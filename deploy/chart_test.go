@@ -37,15 +37,17 @@ func TestManifestsMatchTheChart(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		`variant: knativ`:           "variant",
-		`scaletozero: true`:         "scaletozero",
-		`image: ""`:                 "image",
-		`replicas: 0`:               "replicas",
-		`sink: example.com`:         "sink",
-		`policy: {timout: 5m}`:      "timout",
-		`ceilings: {MAX_GRACE: 1d}`: "MAX_GRACE",
-		`ceilings: {MAX_BATCH: 0}`:  "MAX_BATCH",
-		`kinds: []`:                 "at least one entry with the role workload",
+		`variant: knativ`: "variant",
+		`gate: off`:       "gate",
+		`{gate: policy, certManager: {enabled: true}}`: "needs gate=webhook",
+		`scaletozero: true`:                            "scaletozero",
+		`image: ""`:                                    "image",
+		`replicas: 0`:                                  "replicas",
+		`sink: example.com`:                            "sink",
+		`policy: {timout: 5m}`:                         "timout",
+		`ceilings: {MAX_GRACE: 1d}`:                    "MAX_GRACE",
+		`ceilings: {MAX_BATCH: 0}`:                     "MAX_BATCH",
+		`kinds: []`:                                    "at least one entry with the role workload",
 		`extraKinds: [{apiVersion: a.b/v1, kind: A, resource: as, roles: [owner]}]`:      "roles",
 		`extraKinds: [{apiVersion: a.b/v1, kind: A, resource: "*", roles: [workload]}]`:  "resource",
 		`extraKinds: [{apiVersion: a.b/v1, kind: "A'", resource: a, roles: [workload]}]`: "kind",
@@ -130,11 +132,14 @@ func TestRightsOnCoreKinds(t *testing.T) {
 		"namespaces":             {"get", "list", "watch"},
 		"configmaps":             {"get", "list", "watch"},
 		"pods":                   {"get", "list", "watch", "delete"},
+		"pods/eviction":          {"create"},
 		"services":               {"get", "list", "watch", "patch"},
 		"events":                 {"create", "patch"},
 		"secrets/teardown-hooks": {"get"},
 	}, grants(t, m, "ClusterRole/teardown", ""))
-	equal(t, "the function, at home", map[string][]string{"configmaps": {"create", "update", "delete"}}, grants(t, m, "Role/teardown", ""))
+	equal(t, "the function, at home", map[string][]string{
+		"configmaps": {"create", "update", "delete"}, "secrets/teardown-gate": {"get", "watch", "update"},
+	}, grants(t, m, "Role/teardown", ""))
 	equal(t, "the uninstall Job, on pods", []string{"get", "list", "watch", "delete", "patch"}, grants(t, m, "ClusterRole/teardown-release", "")["pods"])
 	equal(t, "the reaper", map[string][]string{"pods": {"list", "watch"}, "namespaces": {"get"}}, grants(t, m, "ClusterRole/teardown-reaper", ""))
 }

@@ -24,11 +24,22 @@ spec:
         - namespaceSelector:
             matchLabels:
               kubernetes.io/metadata.name: monitoring
+    # No selector names the API server on every cluster.
+    - ports: [{protocol: TCP, port: 10250}]
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+---
+# The function keeps its certificate and its secret path here.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: teardown-gate
   namespace: teardown-system
   labels:
     app.kubernetes.io/part-of: teardown
@@ -56,6 +67,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   - apiGroups: [""]
     resources: [services]
     verbs: [patch]
@@ -111,6 +128,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [teardown-gate]
+    verbs: [get, watch, patch]
 ---
 # Lets an operator's own chart show the function its custom kinds.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -124,6 +145,18 @@ aggregationRule:
     - matchLabels:
         teardown.dev/aggregate-to-teardown: "true"
 ---
+# Bound nowhere. A namespace that wants exec hooks binds it to the service account teardown.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: teardown-exec
+  labels:
+    app.kubernetes.io/part-of: teardown
+rules:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [create, get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
@@ -154,7 +187,7 @@ subjects:
     name: teardown
     namespace: teardown-system
 ---
-# The records of open teardowns.
+# The records of open teardowns, and the webhook's certificate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -166,6 +199,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, update, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [teardown-gate]
+    verbs: [get, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -195,6 +232,19 @@ spec:
   selector: {app.kubernetes.io/name: teardown}
   ports:
     - {name: http, port: 80, targetPort: http}
+---
+# It selects the pods of either variant. The API server cannot call through Knative's ingress.
+apiVersion: v1
+kind: Service
+metadata:
+  name: teardown-gate
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  selector: {app.kubernetes.io/name: teardown}
+  ports:
+    - {name: https, port: 443, targetPort: 10250}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -227,11 +277,15 @@ spec:
           ports:
             - containerPort: 8080
               name: http
+            - containerPort: 10250
+              name: webhook
           env:
             - name: SYSTEM_NAMESPACE
               value: "teardown-system"
             - name: KINDS
               value: "StatefulSet.apps,ReplicaSet.apps,Deployment.apps,DaemonSet.apps,Job.batch,CronJob.batch,Service.serving.knative.dev,Configuration.serving.knative.dev,Revision.serving.knative.dev,Route.serving.knative.dev"
+            - name: GATE
+              value: webhook
             - name: LOG_LEVEL
               value: info
             - name: KUBE_API_QPS
@@ -262,6 +316,86 @@ spec:
               drop: [ALL]
             seccompProfile:
               type: RuntimeDefault
+---
+# The function fills in each caBundle, and the first webhook's secret path.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: teardown-gate
+  labels:
+    app.kubernetes.io/part-of: teardown
+webhooks:
+  # While the function is down, this holds nothing.
+  - name: gate.teardown.dev
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["teardown-system", kube-system]
+        - {key: teardown.dev/mode, operator: In, values: [observe, enforce, strict]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+      - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
+    matchConditions:
+      - name: kubernetes-or-an-eviction
+        expression: |-
+          request.operation == 'CREATE'
+            ? request.userInfo.username != 'system:serviceaccount:teardown-system:teardown'
+            : request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+              (request.resource.resource == 'pods' && (
+                request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
+                request.userInfo.username in ['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']))
+      - name: not-yet-terminating
+        expression: request.operation == 'CREATE' || !has(oldObject.metadata.deletionTimestamp)
+      - name: may-be-running-and-not-skipped
+        expression: |-
+          request.operation == 'CREATE' || request.resource.resource != 'pods' || (
+            has(oldObject.spec.nodeName) &&
+            !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+            oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true')
+      - name: of-a-kept-service
+        expression: |-
+          request.resource.resource != 'endpointslices' || (
+            oldObject.metadata.?ownerReferences.orValue([]).size() == 1 &&
+            oldObject.metadata.ownerReferences.all(o, o.apiVersion == 'v1' && o.kind == 'Service' &&
+              o.uid == oldObject.metadata.?labels[?'teardown.dev/keep'].orValue('')))
+  # While the function is down, this holds the scale-in and the rollout of pods that ask
+  # for it. Its errors show its URL to tenants, so its path is no secret and proves nothing.
+  - name: wait-when-down.teardown.dev
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate, path: /wait-when-down}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["teardown-system", kube-system]
+        - {key: teardown.dev/mode, operator: In, values: [enforce, strict]}
+    objectSelector:
+      matchLabels: {teardown.dev/wait-when-down: "true"}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+    matchConditions:
+      - name: a-workload-controller
+        expression: request.userInfo.username in ['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']
+      - name: not-yet-terminating
+        expression: "!has(oldObject.metadata.deletionTimestamp)"
+      - name: may-be-running-and-not-skipped
+        expression: |-
+          has(oldObject.spec.nodeName) &&
+          !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+          oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true'
 ---
 # Confines the function's own service account, and no one else. It covers every
 # resource, so that it also bounds rights that were aggregated or bound later.
@@ -303,9 +437,21 @@ spec:
       expression: |-
         variables.home && variables.resource == '/configmaps' &&
         [object, oldObject].all(o, o == null || o.metadata.?labels[?'teardown.dev/stored'].hasValue())
-    # The operation, where it is on anything but the function's own Events and records.
+    - name: credentials
+      expression: variables.home && variables.resource == '/secrets' && request.name == 'teardown-gate' && request.operation == 'UPDATE'
+    - name: registration
+      expression: |-
+        variables.resource == 'admissionregistration.k8s.io/validatingwebhookconfigurations' &&
+        request.name == 'teardown-gate' && request.operation == 'UPDATE'
+    - name: eviction
+      expression: variables.resource == '/pods/eviction'
+    - name: exec
+      expression: variables.resource == '/pods/exec'
+    # The operation, where it is none of those.
     - name: operation
-      expression: "variables.event || variables.record ? '' : request.operation"
+      expression: |-
+        variables.event || variables.record || variables.credentials || variables.registration ||
+        variables.eviction || variables.exec ? '' : request.operation
     - name: ours
       expression: "['teardown.dev/keep', 'teardown.dev/foreground']"
     - name: before
@@ -321,6 +467,35 @@ spec:
     - message: teardown writes Events only in its own namespace and in those that opted in
       reason: Forbidden
       expression: "!variables.event || variables.home || variables.acts || variables.mode == 'observe'"
+    - message: teardown evicts only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: "!variables.eviction || variables.acts"
+    - message: teardown runs commands only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: "!variables.exec || variables.acts"
+    - message: teardown changes only the data of its webhook's Secret
+      reason: Forbidden
+      expression: |-
+        !variables.credentials || (
+          [object, oldObject].all(side, side.all(k, k in ['metadata', 'data'] ||
+            (k in object && k in oldObject && object[k] == oldObject[k]))) &&
+          [object.metadata, oldObject.metadata].all(side, side.all(k, k in ['managedFields', 'resourceVersion'] ||
+            (k in object.metadata && k in oldObject.metadata && object.metadata[k] == oldObject.metadata[k]))))
+    - message: teardown changes only the caBundle and path of its webhooks
+      reason: Forbidden
+      expression: |-
+        !variables.registration || (
+          [object.metadata, oldObject.metadata].all(side, side.all(k, k in ['generation', 'managedFields', 'resourceVersion'] ||
+            (k in object.metadata && k in oldObject.metadata && object.metadata[k] == oldObject.metadata[k]))) &&
+          object.?webhooks.orValue([]).map(w, w.name) == oldObject.?webhooks.orValue([]).map(w, w.name) &&
+          object.?webhooks.orValue([]).all(a, oldObject.webhooks.all(b, a.name != b.name || (
+            [a, b].all(side, side.all(k, k in ['clientConfig'] ||
+              (k in a && k in b && a[k] == b[k]))) &&
+            [a.clientConfig, b.clientConfig].all(side, side.all(k, k in ['caBundle', 'service'] ||
+              (k in a.clientConfig && k in b.clientConfig && a.clientConfig[k] == b.clientConfig[k]))) &&
+            has(a.clientConfig.service) && has(b.clientConfig.service) &&
+            [a.clientConfig.service, b.clientConfig.service].all(side, side.all(k, k in ['path'] ||
+              (k in a.clientConfig.service && k in b.clientConfig.service && a.clientConfig.service[k] == b.clientConfig.service[k])))))))
     - message: teardown creates nothing but Events and its own records
       reason: Forbidden
       expression: variables.operation in ['', 'UPDATE', 'DELETE']
@@ -374,14 +549,16 @@ metadata:
     app.kubernetes.io/part-of: teardown
 spec:
   failurePolicy: Ignore
-  # Other built-in kinds are unsafe as parameters: kubernetes/kubernetes#130887.
-  paramKind: {apiVersion: v1, kind: Pod}
+  # The null takes an earlier install's parameters away, however it was made.
+  paramKind: null
   matchConstraints:
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["teardown-system", kube-system]
+        # Said here, so that no binding, however old, can hold an enforce namespace for ever.
+        - {key: teardown.dev/mode, operator: In, values: [strict]}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
       # A Service that is deleted in the foreground loses these at once, whatever its finalizers.
@@ -421,11 +598,8 @@ spec:
           'serving.knative.dev/v1/Revision',
           'serving.knative.dev/v1/Route'])
   validations:
-    # params is each of the function's pods in turn, or null under the strict binding.
     - message: held until teardown reaches this object
-      expression: |-
-        params != null &&
-        !params.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+      expression: "false"
 ---
 # When refused a pod, the namespace controller still deletes the NetworkPolicies,
 # Secrets and Services under it. This makes it wait until it has been through a
@@ -522,7 +696,8 @@ spec:
   policyName: teardown-fence
   validationActions: [Deny]
 ---
-# enforce: holds while a function pod is Ready.
+# Binds nothing, since the policy leaves enforce to the webhook. It overwrites an earlier
+# install's binding, which `kubectl apply` would not remove.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -532,11 +707,7 @@ metadata:
 spec:
   policyName: teardown-gate
   validationActions: [Deny]
-  paramRef:
-    namespace: teardown-system
-    selector:
-      matchLabels: {app.kubernetes.io/name: teardown}
-    parameterNotFoundAction: Allow
+  paramRef: null
   matchResources:
     namespaceSelector:
       matchLabels: {teardown.dev/mode: enforce}

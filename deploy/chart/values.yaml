@@ -8,6 +8,17 @@ logLevel: info
 kubeAPIQPS: 200
 sink: ""
 
+# What holds pods in enforce. Use policy only where the API server cannot reach pods: it
+# drains on deletion alone, and aggregated API servers that may not list pods fail /readyz.
+gate: webhook
+certManager:
+  enabled: false
+  issuerRef: {}
+
+# Whether a namespace may allow hooks that run a command in its pods.
+exec:
+  enabled: true
+
 # The cluster-wide defaults: any key of config-teardown.
 policy: {}
 
@@ -57,6 +68,8 @@ networkPolicy:
   knativeNamespaces: [knative-serving, knative-eventing, kourier-system, istio-system, contour-internal]
   from:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  # Who may reach the webhook's port. Empty is anyone.
+  apiServer: []
 
 monitoring:
   podMonitor: false

@@ -1,6 +1,6 @@
 {{/*
-Labels of every object. app.kubernetes.io/name is not among them: the gate
-takes any Ready pod named teardown for the function.
+Labels of every object. app.kubernetes.io/name is not among them: the gate and
+its Service take any Ready pod named teardown for the function.
 */}}
 {{- define "teardown.labels" -}}
 app.kubernetes.io/part-of: teardown
@@ -53,6 +53,12 @@ list. Takes (list $ ROLE...).
   resources: [pods]
   verbs: [delete]
 - apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+- apiGroups: [""]
   resources: [services]
   verbs: [patch]
 - apiGroups: [discovery.k8s.io]
@@ -101,6 +107,20 @@ oldObject.metadata.ownerReferences.all(o, o.apiVersion == 'v1' && o.kind == 'Ser
   o.uid == oldObject.metadata.?labels[?'teardown.dev/keep'].orValue(''))
 {{- end }}
 
+{{/* CEL: the pod has a node, has not finished, and is not left to Kubernetes. */}}
+{{- define "teardown.mayRunAndNotSkipped" -}}
+has(oldObject.spec.nodeName) &&
+!(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true'
+{{- end }}
+
+{{/* CEL: two maps differ in none but the given keys. Takes (list A B KEY...). */}}
+{{- define "teardown.sameExcept" -}}
+{{- $a := index . 0 }}{{ $b := index . 1 -}}
+[{{ $a }}, {{ $b }}].all(side, side.all(k, k in ['{{ slice . 2 | join "', '" }}'] ||
+  (k in {{ $a }} && k in {{ $b }} && {{ $a }}[k] == {{ $b }}[k])))
+{{- end }}
+
 {{/* Set on the container, since Knative refuses a pod-level securityContext by default. */}}
 {{- define "teardown.restricted" -}}
 securityContext:
@@ -130,6 +150,8 @@ securityContext:
   value: {{ quote .Release.Namespace }}
 - name: KINDS
   value: {{ uniq $kinds | join "," | quote }}
+- name: GATE
+  value: {{ .Values.gate | default "webhook" }}
 {{- end }}
 
 {{/* A scalar as the user wrote it: Helm reads 1000000 as the float 1e+06. */}}
@@ -162,6 +184,11 @@ spec:
       ports:
         - containerPort: 8080
           name: {{ ternary "http1" "http" $knative }}
+        {{- /* Knative allows one port here, and the webhook's Service needs no entry. */}}
+        {{- if and (ne .Values.gate "policy") (not $knative) }}
+        - containerPort: 10250
+          name: webhook
+        {{- end }}
       env:
         {{- include "teardown.installEnv" . | nindent 8 }}
         - name: LOG_LEVEL
@@ -180,7 +207,13 @@ spec:
         - name: REAPER
           value: "true"
         {{- end }}
-        {{- range $name, $value := .Values.ceilings }}
+        {{- if (.Values.certManager).enabled }}
+        - name: WEBHOOK_TLS_SECRET
+          value: teardown-gate-issued
+        {{- end }}
+        {{- $limits := deepCopy .Values.ceilings }}
+        {{- if eq (.Values.exec).enabled false }}{{ $_ := set $limits "ALLOW_EXEC_HOOKS" false }}{{ end }}
+        {{- range $name, $value := $limits }}
         - name: {{ $name }}
           value: {{ include "teardown.scalar" $value }}
         {{- end }}

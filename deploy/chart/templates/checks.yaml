@@ -7,6 +7,9 @@
     {{- fail "scaleToZero needs the PingSource (eventing.enabled and eventing.ping.enabled): after a lost event, nothing else would wake the function to free the held pods" }}
   {{- end }}
 {{- end }}
+{{- if and (.Values.certManager).enabled (eq .Values.gate "policy") }}
+  {{- fail "certManager.enabled needs gate=webhook: the admission policy has no certificate" }}
+{{- end }}
 {{- if eq (include "teardown.kinds" (list . "workload")) "[]" }}
   {{- fail "kinds needs at least one entry with the role workload; to add kinds and keep the default ones, use extraKinds" }}
 {{- end }}

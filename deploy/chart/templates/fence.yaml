@@ -37,9 +37,21 @@ spec:
       expression: |-
         variables.home && variables.resource == '/configmaps' &&
         [object, oldObject].all(o, o == null || o.metadata.?labels[?'teardown.dev/stored'].hasValue())
-    # The operation, where it is on anything but the function's own Events and records.
+    - name: credentials
+      expression: variables.home && variables.resource == '/secrets' && request.name == 'teardown-gate' && request.operation == 'UPDATE'
+    - name: registration
+      expression: |-
+        variables.resource == 'admissionregistration.k8s.io/validatingwebhookconfigurations' &&
+        request.name == 'teardown-gate' && request.operation == 'UPDATE'
+    - name: eviction
+      expression: variables.resource == '/pods/eviction'
+    - name: exec
+      expression: variables.resource == '/pods/exec'
+    # The operation, where it is none of those.
     - name: operation
-      expression: "variables.event || variables.record ? '' : request.operation"
+      expression: |-
+        variables.event || variables.record || variables.credentials || variables.registration ||
+        variables.eviction || variables.exec ? '' : request.operation
     - name: ours
       expression: "['teardown.dev/keep', 'teardown.dev/foreground']"
     - name: before
@@ -55,6 +67,35 @@ spec:
     - message: teardown writes Events only in its own namespace and in those that opted in
       reason: Forbidden
       expression: "!variables.event || variables.home || variables.acts || variables.mode == 'observe'"
+    - message: teardown evicts only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: "!variables.eviction || variables.acts"
+    {{- if ne (.Values.exec).enabled false }}
+    - message: teardown runs commands only in namespaces labelled teardown.dev/mode=enforce or strict
+      reason: Forbidden
+      expression: "!variables.exec || variables.acts"
+    {{- else }}
+    - message: teardown runs no commands in pods, since it was installed with exec.enabled=false
+      reason: Forbidden
+      expression: "!variables.exec"
+    {{- end }}
+    - message: teardown changes only the data of its webhook's Secret
+      reason: Forbidden
+      expression: |-
+        !variables.credentials || (
+          {{- include "teardown.sameExcept" (list "object" "oldObject" "metadata" "data") | nindent 10 }} &&
+          {{- include "teardown.sameExcept" (list "object.metadata" "oldObject.metadata" "managedFields" "resourceVersion") | nindent 10 }})
+    - message: teardown changes only the caBundle and path of its webhooks
+      reason: Forbidden
+      expression: |-
+        !variables.registration || (
+          {{- include "teardown.sameExcept" (list "object.metadata" "oldObject.metadata" "generation" "managedFields" "resourceVersion") | nindent 10 }} &&
+          object.?webhooks.orValue([]).map(w, w.name) == oldObject.?webhooks.orValue([]).map(w, w.name) &&
+          object.?webhooks.orValue([]).all(a, oldObject.webhooks.all(b, a.name != b.name || (
+            {{- include "teardown.sameExcept" (list "a" "b" "clientConfig") | nindent 12 }} &&
+            {{- include "teardown.sameExcept" (list "a.clientConfig" "b.clientConfig" "caBundle" "service") | nindent 12 }} &&
+            has(a.clientConfig.service) && has(b.clientConfig.service) &&
+            {{- include "teardown.sameExcept" (list "a.clientConfig.service" "b.clientConfig.service" "path") | nindent 12 }}))))
     - message: teardown creates nothing but Events and its own records
       reason: Forbidden
       expression: variables.operation in ['', 'UPDATE', 'DELETE']

@@ -1,4 +1,5 @@
 {{- $workloads := include "teardown.kinds" (list . "workload") | fromJsonArray }}
+{{- $webhook := ne .Values.gate "policy" }}
 {{- $knativeServices := false }}
 {{- range $workloads }}
   {{- if and (eq .group "serving.knative.dev") (eq .kind "Service") }}{{ $knativeServices = true }}{{ end }}
@@ -12,10 +13,19 @@ metadata:
   labels: {{- include "teardown.labels" . | nindent 4 }}
 spec:
   failurePolicy: Ignore
+  {{- if $webhook }}
+  # The null takes an earlier install's parameters away, however it was made.
+  paramKind: null
+  {{- else }}
   # Other built-in kinds are unsafe as parameters: kubernetes/kubernetes#130887.
   paramKind: {apiVersion: v1, kind: Pod}
+  {{- end }}
   matchConstraints:
     {{- include "teardown.neverHeld" . | nindent 4 }}
+        {{- if $webhook }}
+        # Said here, so that no binding, however old, can hold an enforce namespace for ever.
+        - {key: teardown.dev/mode, operator: In, values: [strict]}
+        {{- end }}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
       # A Service that is deleted in the foreground loses these at once, whatever its finalizers.
@@ -35,9 +45,7 @@ spec:
     - name: may-be-running-and-not-skipped
       expression: |-
         request.resource.resource != 'pods' || (
-          has(oldObject.spec.nodeName) &&
-          !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
-          oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true')
+          {{- include "teardown.mayRunAndNotSkipped" . | nindent 10 }})
     - name: owned-only-by-workloads-or-a-kept-service
       expression: |-
         request.resource.resource == 'endpointslices' ? {{- include "teardown.keptEndpointSlice" . | nindent 10 }} :
@@ -47,13 +55,23 @@ spec:
           '{{ $kind.apiVersion }}/{{ $kind.kind }}'
         {{- end }}])
   validations:
+    {{- if $webhook }}
+    - message: held until teardown reaches this object
+      expression: "false"
+    {{- else }}
     # params is each of the function's pods in turn, or null under the strict binding.
     - message: held until teardown reaches this object
       expression: |-
         params != null &&
         !params.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+    {{- end }}
 ---
+{{- if $webhook }}
+# Binds nothing, since the policy leaves enforce to the webhook. It overwrites an earlier
+# install's binding, which `kubectl apply` would not remove.
+{{- else }}
 # enforce: holds while a function pod is Ready.
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -62,11 +80,15 @@ metadata:
 spec:
   policyName: teardown-gate
   validationActions: [Deny]
+  {{- if $webhook }}
+  paramRef: null
+  {{- else }}
   paramRef:
     namespace: {{ .Release.Namespace }}
     selector:
       matchLabels: {app.kubernetes.io/name: teardown}
     parameterNotFoundAction: Allow
+  {{- end }}
   matchResources:
     namespaceSelector:
       matchLabels: {teardown.dev/mode: enforce}

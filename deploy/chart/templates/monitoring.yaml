@@ -35,6 +35,15 @@ spec:
             summary: No teardown pod is reporting
             description: Deletions in strict namespaces are held, and those in enforce ones are not drained. Run `teardown doctor`.
         {{- end }}
+        {{- if ne .Values.gate "policy" }}
+        - alert: TeardownCertificateEnding
+          expr: min(teardown_webhook_certificate_expiration_timestamp_seconds) - time() < 7 * 24 * 3600
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The webhook has no certificate, or one that ends within a week
+            description: Without one, enforce namespaces are not drained. The function's log says why it was not renewed.
+        {{- end }}
         - alert: TeardownPodHeldTooLong
           expr: max(teardown_oldest_held_pod_seconds) > {{ int64 .Values.monitoring.heldTooLongSeconds }}
           for: 5m

@@ -19,4 +19,11 @@ spec:
     - from:
         - podSelector: {}
         {{- with $peers }}{{ toYaml . | nindent 8 }}{{ end }}
+    {{- if ne .Values.gate "policy" }}
+    # No selector names the API server on every cluster.
+    - ports: [{protocol: TCP, port: 10250}]
+      {{- with .Values.networkPolicy.apiServer }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
 {{- end }}

@@ -20,6 +20,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- if ne .Values.gate "policy" }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [teardown-gate]
+    verbs: [get, watch, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -42,8 +48,21 @@ metadata:
   name: teardown-aggregated
   labels: {{- include "teardown.labels" . | nindent 4 }}
 {{ include "teardown.binding" (list . "ClusterRole" "teardown-aggregated" "teardown") }}
+{{- if ne (.Values.exec).enabled false }}
 ---
-# The records of open teardowns.
+# Bound nowhere. A namespace that wants exec hooks binds it to the service account teardown.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: teardown-exec
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [create, get]
+{{- end }}
+---
+# The records of open teardowns, and the webhook's certificate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -54,6 +73,18 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, update, delete]
+  {{- if ne .Values.gate "policy" }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [teardown-gate]
+    verbs: [get, watch, update]
+  {{- end }}
+  {{- if (.Values.certManager).enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [teardown-gate-issued]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,118 @@
+{{- define "teardown.webhook" -}}
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+timeoutSeconds: 5
+{{- end }}
+
+{{- $controllers := "['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']" -}}
+# The function fills in each caBundle, and the first webhook's secret path.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: teardown-gate
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+{{- if eq .Values.gate "policy" }}
+# Empty rather than absent, because `kubectl apply` prunes nothing.
+webhooks: []
+{{- else }}
+webhooks:
+  # While the function is down, this holds nothing.
+  - name: gate.teardown.dev
+    failurePolicy: Ignore
+    {{- include "teardown.webhook" . | nindent 4 }}
+    clientConfig:
+      service: {namespace: {{ quote .Release.Namespace }}, name: teardown-gate}
+    {{- include "teardown.neverHeld" . | nindent 4 }}
+        - {key: teardown.dev/mode, operator: In, values: [observe, enforce, strict]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+      - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
+    matchConditions:
+      - name: kubernetes-or-an-eviction
+        expression: |-
+          request.operation == 'CREATE'
+            ? request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:teardown'
+            : request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+              (request.resource.resource == 'pods' && (
+                request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
+                request.userInfo.username in {{ $controllers }}))
+      - name: not-yet-terminating
+        expression: request.operation == 'CREATE' || !has(oldObject.metadata.deletionTimestamp)
+      - name: may-be-running-and-not-skipped
+        expression: |-
+          request.operation == 'CREATE' || request.resource.resource != 'pods' || (
+            {{- include "teardown.mayRunAndNotSkipped" . | nindent 12 }})
+      - name: of-a-kept-service
+        expression: |-
+          request.resource.resource != 'endpointslices' || (
+            {{- include "teardown.keptEndpointSlice" . | nindent 12 }})
+  # While the function is down, this holds the scale-in and the rollout of pods that ask
+  # for it. Its errors show its URL to tenants, so its path is no secret and proves nothing.
+  - name: wait-when-down.teardown.dev
+    failurePolicy: Fail
+    {{- include "teardown.webhook" . | nindent 4 }}
+    clientConfig:
+      service: {namespace: {{ quote .Release.Namespace }}, name: teardown-gate, path: /wait-when-down}
+    {{- include "teardown.neverHeld" . | nindent 4 }}
+        - {key: teardown.dev/mode, operator: In, values: [enforce, strict]}
+    objectSelector:
+      matchLabels: {teardown.dev/wait-when-down: "true"}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+    matchConditions:
+      - name: a-workload-controller
+        expression: request.userInfo.username in {{ $controllers }}
+      - name: not-yet-terminating
+        expression: "!has(oldObject.metadata.deletionTimestamp)"
+      - name: may-be-running-and-not-skipped
+        expression: |-
+          {{- include "teardown.mayRunAndNotSkipped" . | nindent 10 }}
+---
+# It selects the pods of either variant. The API server cannot call through Knative's ingress.
+apiVersion: v1
+kind: Service
+metadata:
+  name: teardown-gate
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  selector: {app.kubernetes.io/name: teardown}
+  ports:
+    - {name: https, port: 443, targetPort: 10250}
+---
+# The function keeps its certificate and its secret path here.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: teardown-gate
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+{{- if (.Values.certManager).enabled }}
+{{- if not .Values.certManager.issuerRef }}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: teardown-gate
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  selfSigned: {}
+{{- end }}
+---
+# The function takes each renewal from here, and has its authority trusted before it serves it.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: teardown-gate
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+spec:
+  secretName: teardown-gate-issued
+  commonName: teardown-gate
+  dnsNames: [teardown-gate.{{ .Release.Namespace }}.svc]
+  issuerRef: {{- .Values.certManager.issuerRef | default (dict "name" "teardown-gate") | toYaml | nindent 4 }}
+{{- end }}
+{{- end }}
