@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"teardown/config"
 	"teardown/test/harness"
 )
@@ -47,7 +49,7 @@ var upgradePaths = []upgradePath{
 
 // onEachUpgradePath runs a test on a cluster that has the release alone. upgrade returns
 // once the working tree's function is the only one.
-func onEachUpgradePath(t *testing.T, test func(t *testing.T, upgrade func())) {
+func onEachUpgradePath(t *testing.T, test func(t *testing.T, function *harness.Function, upgrade func())) {
 	t.Helper()
 	release := harness.BuildRelease(t, releasedCommit)
 	for _, path := range upgradePaths {
@@ -62,7 +64,7 @@ func onEachUpgradePath(t *testing.T, test func(t *testing.T, upgrade func())) {
 			}
 			path.install(install, release)
 			mustRun(release.Image)
-			test(t, func() {
+			test(t, function, func() {
 				path.upgrade(install)
 				mustRun(harness.Image(t, "./cmd/teardown"))
 			})
@@ -71,9 +73,13 @@ func onEachUpgradePath(t *testing.T, test func(t *testing.T, upgrade func())) {
 }
 
 func TestUpgradeFromReleaseInMidDrain(t *testing.T) {
-	onEachUpgradePath(t, func(t *testing.T, upgrade func()) {
+	onEachUpgradePath(t, func(t *testing.T, function *harness.Function, upgrade func()) {
 		drains := []pausedDrain{pauseInMidDrain(t, config.Enforce), pauseInMidDrain(t, config.Strict)}
+		enforce, strict := drains[0].ns, drains[1].ns
+		// The manual's step: enforce is open from the old gate's end until the new pod is Ready.
+		enforce.SetMode(config.Strict)
 		upgrade()
+		enforce.SetMode(config.Enforce)
 		for _, drain := range drains {
 			drain.ns.MustSurvive(drain.db...)
 			drain.resume()
@@ -81,7 +87,27 @@ func TestUpgradeFromReleaseInMidDrain(t *testing.T) {
 		for _, drain := range drains {
 			drain.mustFinishInOrder(t)
 		}
+		mustHaveOnlyTheNewGate(t, function, enforce, strict)
 	})
+}
+
+func mustHaveOnlyTheNewGate(t *testing.T, function *harness.Function, enforce, strict *harness.Namespace) {
+	t.Helper()
+	parameters := harness.Kubectl(t, "get", "validatingadmissionpolicies,validatingadmissionpolicybindings",
+		"-o", "jsonpath={.items[*].spec.paramKind}{.items[*].spec.paramRef}")
+	if parameters != "" {
+		t.Errorf("parameters are left: %s", parameters)
+	}
+	unheld, held := enforce.WaitPods("app=bystander", 1)[0], strict.WaitPods("app=bystander", 1)[0]
+	ask := dryDelete(t, harness.CollectorUser, enforce.Name, unheld.Name)
+	harness.Eventually(t, "the webhook to be what holds enforce", func() bool { return apierrors.IsTooManyRequests(ask()) })
+
+	// An upgrade that is cut short leaves the new policy with the old binding.
+	harness.Kubectl(t, "patch", "validatingadmissionpolicybinding", "teardown-gate-enforce", "--type=merge", "--patch",
+		`{"spec": {"paramRef": {"namespace": "teardown-system", "selector": {}, "parameterNotFoundAction": "Allow"}}}`)
+	function.Scale(0)
+	waitForGate(t, enforce, unheld, false)
+	waitForGate(t, strict, held, true)
 }
 
 // pausedDrain is a teardown whose first stage is over. In its second, the first pod has

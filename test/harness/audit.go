@@ -163,7 +163,7 @@ func (ns *Namespace) WaitRefused(user string, pods ...*Pod) {
 	for _, pod := range pods {
 		Eventually(ns.t, "a refused delete of "+pod.Name+" by "+user, func() bool {
 			return slices.ContainsFunc(ns.Requests(), func(r Request) bool {
-				refused := r.Code == http.StatusForbidden || r.Code == http.StatusUnprocessableEntity
+				refused := r.Code == http.StatusForbidden || r.Code == http.StatusUnprocessableEntity || r.Code == http.StatusTooManyRequests
 				return refused && r.User == user && r.Resource == "pods" && r.Name == pod.Name
 			})
 		})

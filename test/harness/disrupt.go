@@ -129,6 +129,7 @@ func (f *Function) RunAsKnativeService() {
 		})
 	})
 	system.WaitReady(service)
+	waitForWebhook(t)
 }
 
 // WaitReady waits until every replica is Ready.
@@ -166,6 +167,7 @@ func (f *Function) PIDs() []int {
 func (f *Function) Kill() {
 	f.t.Helper()
 	if connect(f.t).simulated {
+		stopStandIns()
 		replaceStandIns(f.t, waitRolledOut(f.t))
 		return
 	}

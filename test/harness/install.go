@@ -185,6 +185,9 @@ func waitRolledOut(t T) *appsv1.Deployment {
 		}
 		return deployment.Status.UpdatedReplicas == want && deployment.Status.Replicas == want && len(pods) == int(want)
 	})
+	if *deployment.Spec.Replicas > 0 && servesWebhook(deployment.Spec.Template.Spec) {
+		waitForWebhook(t)
+	}
 	ready = true
 	return deployment
 }

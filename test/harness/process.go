@@ -27,9 +27,10 @@ type Process struct {
 	URL string
 	PID int
 
-	process *os.Process
-	logFile string
-	exited  chan struct{}
+	webhookPort string
+	process     *os.Process
+	logFile     string
+	exited      chan struct{}
 }
 
 var processes struct {
@@ -39,8 +40,8 @@ var processes struct {
 	standIns []*Process
 }
 
-// StartProcess runs the function until the test ends. The gate knows only of pods, so
-// after Scale(0) it holds nothing but strict namespaces.
+// StartProcess runs the function until the test ends. The API server calls only the
+// installed function's webhook, so after Scale(0) nothing is held but strict namespaces.
 func (f *Function) StartProcess(options ProcessOptions) *Process {
 	f.t.Helper()
 	p := startProcess(f.t, options)
@@ -59,8 +60,11 @@ func startProcess(t T, options ProcessOptions) *Process {
 	if options.Kubeconfig == "" {
 		options.Kubeconfig = KubeconfigFor(t, SystemNamespace, functionName)
 	}
-	port := freePort(t)
+	port := FreePort(t)
 	p := &Process{URL: "http://127.0.0.1:" + port, logFile: connect(t).newFile(t, "function-*.log"), exited: make(chan struct{})}
+	for p.webhookPort = port; p.webhookPort == port; {
+		p.webhookPort = FreePort(t)
+	}
 	log, err := os.Create(p.logFile)
 	Check(t, err)
 	defer log.Close()
@@ -71,7 +75,7 @@ func startProcess(t T, options ProcessOptions) *Process {
 	for name, value := range options.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	cmd.Env = append(cmd.Env, "KUBECONFIG="+options.Kubeconfig, "PORT="+port)
+	cmd.Env = append(cmd.Env, "KUBECONFIG="+options.Kubeconfig, "PORT="+port, "WEBHOOK_PORT="+p.webhookPort)
 	Check(t, cmd.Start())
 	p.process, p.PID = cmd.Process, cmd.Process.Pid
 	go func() {
@@ -85,7 +89,8 @@ func startProcess(t T, options ProcessOptions) *Process {
 	return p
 }
 
-func freePort(t T) string {
+// FreePort is a port of loopback that nothing listens on.
+func FreePort(t T) string {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(lasting(t), "tcp", "127.0.0.1:0")
 	Check(t, err)
@@ -148,10 +153,9 @@ func stopStandIns() {
 }
 
 // replaceStandIns runs a process for each replica, with the Deployment's arguments
-// and literal variables.
+// and literal variables. As in a rolling update, the old ones stop once the new are Ready.
 func replaceStandIns(t T, deployment *appsv1.Deployment) {
 	t.Helper()
-	stopStandIns()
 	container := deployment.Spec.Template.Spec.Containers[0]
 	options := ProcessOptions{Args: container.Args, Env: map[string]string{}}
 	for _, variable := range container.Env {
@@ -159,11 +163,22 @@ func replaceStandIns(t T, deployment *appsv1.Deployment) {
 			options.Env[variable.Name] = variable.Value
 		}
 	}
+	var started []*Process
 	for range *deployment.Spec.Replicas {
 		p := startProcess(t, options)
-		processes.Lock()
-		processes.standIns = append(processes.standIns, p)
-		processes.Unlock()
+		started = append(started, p)
 		p.WaitReady(t)
 	}
+	if len(started) > 0 && servesWebhook(deployment.Spec.Template.Spec) {
+		routeWebhookTo(t, started[0])
+		for _, p := range standIns() {
+			p.Signal(syscall.SIGCONT)
+			p.Signal(syscall.SIGTERM)
+			Eventually(t, "the function's old process to end", p.hasExited)
+		}
+	}
+	stopStandIns()
+	processes.Lock()
+	defer processes.Unlock()
+	processes.standIns = started
 }

@@ -13,7 +13,7 @@ install() {
   (($#)) || set -- programs packages etcd serving
   mkdir -p "$CLUSTER_CACHE"
   for part; do
-    [[ $part == @(programs|packages|etcd|serving|kwok) ]] || die "no part is called \"$part\"; use programs, packages, etcd, serving or kwok"
+    [[ $part == @(programs|packages|etcd|serving|kwok|sample-apiserver) ]] || die "no part is called \"$part\"; use programs, packages, etcd, serving, kwok or sample-apiserver"
   done
   for part; do
     # Without a trap of its own, a background job ignores Ctrl-C.
@@ -82,6 +82,7 @@ install_serving() { build_tools serving "Knative Serving"; }
 # A packaged etcd is too old for the API server to stream lists, or serve them from its cache.
 install_etcd() { build_tools etcd etcd; }
 install_kwok() { build_tools kwok kwok; }
+install_sample-apiserver() { build_tools sample-apiserver "an aggregated API server"; }
 
 # Builds the programs that tools/NAME/go.mod pins, once for each state of that file.
 build_tools() {

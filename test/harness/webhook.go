@@ -1,0 +1,51 @@
+package harness
+
+import (
+	"fmt"
+	"net"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"teardown/config"
+)
+
+// WebhookAddress is where a test reaches the gate's webhook.
+func WebhookAddress(t T) string {
+	t.Helper()
+	Need(t, Audit)
+	if processes := standIns(); len(processes) > 0 {
+		return net.JoinHostPort("127.0.0.1", processes[0].webhookPort)
+	}
+	service, err := connect(t).client.CoreV1().Services(SystemNamespace).Get(lasting(t), config.GateName, metav1.GetOptions{})
+	Check(t, err)
+	return net.JoinHostPort(service.Spec.ClusterIP, "443")
+}
+
+func servesWebhook(pod corev1.PodSpec) bool {
+	return slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "GATE", Value: string(config.GateWebhook)})
+}
+
+// waitForWebhook waits for kube-proxy, which sends a Ready pod nothing for up to a second.
+func waitForWebhook(t T) {
+	t.Helper()
+	if !Has(t, Kubelet) {
+		return
+	}
+	address := WebhookAddress(t)
+	Eventually(t, "the webhook's Service to answer", func() bool {
+		connection, err := (&net.Dialer{Timeout: 10 * pollInterval}).DialContext(lasting(t), "tcp", address)
+		return err == nil && connection.Close() == nil
+	})
+}
+
+// routeWebhookTo has the API server call a process on loopback. An ExternalName does
+// that, where a URL would not, and leaves the certificate and the path to the function.
+func routeWebhookTo(t T, p *Process) {
+	t.Helper()
+	Kubectl(t, "--namespace", SystemNamespace, "patch", "service", config.GateName, "--patch", `{"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}`)
+	const setPort = `{"op": "add", "path": "/webhooks/%d/clientConfig/service/port", "value": %s}`
+	Kubectl(t, "patch", "validatingwebhookconfiguration", config.GateName, "--type=json", "--patch",
+		"["+fmt.Sprintf(setPort, 0, p.webhookPort)+","+fmt.Sprintf(setPort, 1, p.webhookPort)+"]")
+}
