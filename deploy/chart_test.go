@@ -110,6 +110,10 @@ extraKinds:
 		"dens":  {"get", "list", "watch", "delete"},
 		"cubs":  {"get", "list", "watch"},
 	}, grants(t, m, "ClusterRole/teardown", "example.com"))
+	reads := []string{"get", "list", "watch"}
+	equal(t, "its rights on the owners that scale and roll", map[string][]string{"statefulsets": reads, "replicasets": reads, "deployments": reads},
+		grants(t, m, "ClusterRole/teardown", "apps"))
+	equal(t, "its rights on budgets", map[string][]string{"poddisruptionbudgets": reads}, grants(t, m, "ClusterRole/teardown", "policy"))
 	equal(t, "the sources' rights", map[string][]string{"packs": {"get", "list", "watch"}},
 		grants(t, m, "ClusterRole/teardown-source", "example.com"))
 

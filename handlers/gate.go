@@ -25,7 +25,7 @@ func (d *Dispatcher) Decide(_ context.Context, a webhook.Attempt) webhook.Answer
 		return webhook.Answer{}
 	}
 	if a.Trusted && !a.DryRun {
-		d.Look(Hint{Namespace: a.Namespace})
+		d.Enqueue(a.Namespace)
 	}
 	return webhook.Answer{Code: http.StatusTooManyRequests, Message: "teardown has not reached this object yet"}
 }

@@ -57,7 +57,11 @@ list. Takes (list $ ROLE...).
   verbs: [create]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
-  verbs: [list]
+  verbs: [get, list, watch]
+{{- /* Whatever the value kinds lists: a scale-in or a rollout is checked against these owners. */}}
+- apiGroups: [apps]
+  resources: [statefulsets, replicasets, deployments]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [services]
   verbs: [patch]
@@ -217,7 +221,7 @@ spec:
         - name: {{ $name }}
           value: {{ include "teardown.scalar" $value }}
         {{- end }}
-      # Readiness is what closes and opens the gate in enforce, so it is asked often.
+      # In enforce only a Ready pod holds anything, so readiness is asked often.
       readinessProbe:
         httpGet: {path: /health/readiness, port: 8080}
         periodSeconds: 1
