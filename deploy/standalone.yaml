@@ -72,7 +72,10 @@ rules:
     verbs: [create]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [list]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets, replicasets, deployments]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [services]
     verbs: [patch]
@@ -634,6 +637,29 @@ spec:
         namespaceObject.status.conditions.exists(c, c.type == 'NamespaceDeletionContentFailure' &&
           !(has(c.message) && c.message.contains("'teardown-gate'")))
 ---
+# For `teardown doctor`: if a ConfigMap with this label gets collected, the garbage
+# collector does go by the name that the gate knows.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: teardown-probe
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "teardown-system"}
+    objectSelector:
+      matchLabels: {teardown.dev/probe: "true"}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}
+  validations:
+    - message: only the garbage collector deletes a probe; remove its label teardown.dev/probe first
+      expression: |-
+        request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+        has(namespaceObject.metadata.deletionTimestamp)
+---
 # An object that one of our finalizers holds would accept a reinstall, and then vanish.
 # Installers are known by their field manager. No one else is refused, so whatever a
 # controller or an operator does to finish the deletion goes through.
@@ -739,6 +765,16 @@ spec:
     namespaceSelector:
       matchExpressions:
         - {key: teardown.dev/mode, operator: In, values: [enforce, strict]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: teardown-probe
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  policyName: teardown-probe
+  validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

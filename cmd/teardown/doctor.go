@@ -19,7 +19,8 @@ func newDoctorCommand(c *connection) *cobra.Command {
 
 It looks at the function, the gate, the function's admission policy, RBAC, the
 events and the policies of every namespace that has opted in, or with --namespace
-of one. It changes nothing.`,
+of one. It changes nothing, but has the garbage collector delete two empty
+ConfigMaps that it makes in the function's namespace.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			cluster, err := c.connect(command.Context())

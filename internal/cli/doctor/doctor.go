@@ -1,4 +1,4 @@
-// Package doctor checks an install, and says how to fix what is wrong. It changes nothing.
+// Package doctor checks an install, and says how to fix what is wrong. It leaves everything as it was.
 package doctor
 
 import (
