@@ -48,6 +48,7 @@ func TestEveryNameIsDefinedOnce(t *testing.T) {
 		{"docs/observability.md", "internal/planner/event.go", `\sReason = "(\w+)"`},
 		{"docs/observability.md", "internal/planner/record.go", `\sOutcome = "(\w+)"`},
 		{"docs/observability.md", "internal/report/*.go", `"(teardown_\w+)"`},
+		{"docs/observability.md", "internal/webhook/*.go", `"(teardown_\w+)"`},
 		{"docs/observability.md", "function/*.go", `"(teardown_\w+)"`},
 		{"docs/observability.md", "eventing/*.go", `= "(dev\.[a-z.]+\.(?:delete|update|ping|started|completed|failed))"`},
 	} {
