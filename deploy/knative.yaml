@@ -316,7 +316,7 @@ spec:
               value: info
             - name: KUBE_API_QPS
               value: "200"
-          # Readiness is what closes and opens the gate in enforce, so it is asked often.
+          # In enforce only a Ready pod holds anything, so readiness is asked often.
           readinessProbe:
             httpGet: {path: /health/readiness, port: 8080}
             periodSeconds: 1
@@ -335,7 +335,6 @@ spec:
               memory: 64Mi
           securityContext:
             runAsNonRoot: true
-            runAsUser: 65532
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:

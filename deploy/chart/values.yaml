@@ -52,6 +52,8 @@ resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}
 podAnnotations: {}
+# Unset, the image's user applies, or the one that OpenShift assigns.
+runAsUser: null
 scheduling: {}
 
 scaleToZero: false

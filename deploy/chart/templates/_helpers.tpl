@@ -129,7 +129,9 @@ oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'tr
 {{- define "teardown.restricted" -}}
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
+  {{- with .Values.runAsUser }}
+  runAsUser: {{ int64 . }}
+  {{- end }}
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities:
