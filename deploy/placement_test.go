@@ -1,6 +1,10 @@
 package deploy
 
-import "testing"
+import (
+	"testing"
+
+	policyv1 "k8s.io/api/policy/v1"
+)
 
 // OpenShift refuses any user outside the range that it gives the namespace.
 func TestNoPodButTheReapersNamesAUser(t *testing.T) {
@@ -12,4 +16,37 @@ func TestNoPodButTheReapersNamesAUser(t *testing.T) {
 		chosen := pod(t, render(t, values+"\nrunAsUser: 1000850000"), name).Spec.Containers[0].SecurityContext
 		equal(t, name+"'s chosen user", 1000850000, *chosen.RunAsUser)
 	}
+}
+
+func TestStandaloneIsKeptRunning(t *testing.T) {
+	t.Parallel()
+	type placement struct {
+		Priority, Spread string
+		Class, Budget    bool
+	}
+	const node = "kubernetes.io/hostname"
+	for values, want := range map[string]placement{
+		``:            {Priority: "teardown", Class: true},
+		`replicas: 2`: {Priority: "teardown", Class: true, Spread: node, Budget: true},
+		`{replicas: 2, scheduling: {priorityClassName: high, topologySpreadConstraints: [{topologyKey: rack}]}}`: {Priority: "high", Spread: "rack", Budget: true},
+		`{replicas: 2, scheduling: {priorityClassName: "", topologySpreadConstraints: []}}`:                      {Budget: true},
+		`{replicas: 2, variant: knative}`: {},
+	} {
+		m, function := render(t, values), "Deployment/teardown"
+		if m[function] == nil {
+			function = "Service/teardown"
+		}
+		template := pod(t, m, function)
+		got := placement{Priority: template.Spec.PriorityClassName, Class: m["PriorityClass/teardown"] != nil, Budget: m["PodDisruptionBudget/teardown"] != nil}
+		for _, constraint := range template.Spec.TopologySpreadConstraints {
+			got.Spread += constraint.TopologyKey
+		}
+		equal(t, "with "+values, want, got)
+		if got.Budget {
+			budget := field[policyv1.PodDisruptionBudgetSpec](t, m, "PodDisruptionBudget/teardown", "spec")
+			equal(t, "the budget's pods", map[string]string{"app.kubernetes.io/name": template.Labels["app.kubernetes.io/name"]}, budget.Selector.MatchLabels)
+		}
+	}
+	// It runs when the class has been deleted.
+	equal(t, "the uninstall Job's class", "", pod(t, render(t, ""), "Job/teardown-release").Spec.PriorityClassName)
 }

@@ -6,6 +6,16 @@ metadata:
   labels:
     app.kubernetes.io/part-of: teardown
 ---
+# A class of its own, since some clusters admit system-cluster-critical only with a quota.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: teardown
+  labels:
+    app.kubernetes.io/part-of: teardown
+description: Keeps teardown running while the pods that it drains are preempted or evicted.
+value: 1000000000
+---
 # Egress stays open: a drain hook may go to any pod, and the API server's address is not known here.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -272,6 +282,7 @@ spec:
     spec:
       serviceAccountName: teardown
       enableServiceLinks: false
+      priorityClassName: teardown
       containers:
         - name: teardown
           image: ko://teardown/cmd/teardown

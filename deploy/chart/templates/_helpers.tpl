@@ -147,6 +147,16 @@ securityContext:
 {{- with $fields }}{{ toYaml . }}{{ end }}
 {{- end }}
 
+{{/* Only a preference, so that a cluster of one node still runs every replica. */}}
+{{- define "teardown.spread" -}}
+- topologyKey: kubernetes.io/hostname
+  maxSkew: 1
+  whenUnsatisfiable: ScheduleAnyway
+  labelSelector:
+    matchLabels: {app.kubernetes.io/name: teardown}
+  matchLabelKeys: [pod-template-hash]
+{{- end }}
+
 {{- define "teardown.installEnv" -}}
 {{- $kinds := list }}
 {{- range include "teardown.kinds" (list . "workload") | fromJsonArray }}
@@ -172,6 +182,14 @@ securityContext:
 {{- if $knative }}
   {{- $_ := set $annotations "autoscaling.knative.dev/min-scale" (ternary 0 .Values.replicas .Values.scaleToZero | toString) }}
   {{- $_ := set $annotations "autoscaling.knative.dev/max-scale" (toString .Values.replicas) }}
+{{- end }}
+{{- /* Knative refuses these fields by default, so only standalone gets them unasked. */}}
+{{- $scheduling := deepCopy .Values.scheduling }}
+{{- if and (not $knative) (not (hasKey $scheduling "priorityClassName")) }}
+  {{- $_ := set $scheduling "priorityClassName" "teardown" }}
+{{- end }}
+{{- if and (not $knative) (gt (int .Values.replicas) 1) (not (hasKey $scheduling "topologySpreadConstraints")) }}
+  {{- $_ := set $scheduling "topologySpreadConstraints" (include "teardown.spread" . | fromYamlArray) }}
 {{- end -}}
 metadata:
   labels: {{- include "teardown.functionLabels" . | nindent 4 }}
@@ -181,7 +199,7 @@ metadata:
 spec:
   serviceAccountName: teardown
   enableServiceLinks: false
-  {{- with include "teardown.placement" (list . .Values.scheduling) }}{{ nindent 2 . }}{{ end }}
+  {{- with include "teardown.placement" (list . $scheduling) }}{{ nindent 2 . }}{{ end }}
   containers:
     - name: teardown
       image: {{ .Values.image }}
