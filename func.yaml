@@ -1,4 +1,4 @@
-# For `func deploy`. The gate, the fence and the service account come from the chart: see docs/install.md.
+# For `func deploy`. All else comes from the chart with variant=func: see docs/install.md.
 specVersion: 0.36.0
 name: teardown
 namespace: teardown-system

@@ -1,7 +1,7 @@
 {{- /* Combinations of values that the schema could refuse only obscurely. */}}
 {{- if .Values.scaleToZero }}
   {{- if ne .Values.variant "knative" }}
-    {{- fail "scaleToZero needs variant=knative: nothing would wake a Deployment" }}
+    {{- fail "scaleToZero needs variant=knative: nothing would wake a Deployment, and func.yaml sets the scale of what func deploys" }}
   {{- end }}
   {{- if not (and .Values.eventing.enabled .Values.eventing.ping.enabled) }}
     {{- fail "scaleToZero needs the PingSource (eventing.enabled and eventing.ping.enabled): after a lost event, nothing else would wake the function to free the held pods" }}

@@ -1,4 +1,4 @@
-{{- if and (eq .Values.variant "knative") .Values.eventing.enabled }}
+{{- if and (ne .Values.variant "standalone") .Values.eventing.enabled }}
 {{- /* A source dies on an API group that is missing, so kinds that are only foreground owners get one only where they are served. */}}
 {{- $watched := list }}
 {{- range include "teardown.kinds" (list . "workload" "foreground") | fromJsonArray }}

@@ -12,7 +12,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: teardown}
   podMetricsEndpoints:
     # Knative renames the port. Scraping the pod directly does not keep it awake.
-    - port: {{ ternary "user-port" "http" (eq .Values.variant "knative") }}
+    - port: {{ ternary "user-port" "http" (ne .Values.variant "standalone") }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---

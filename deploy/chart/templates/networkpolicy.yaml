@@ -1,6 +1,6 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $peers := .Values.networkPolicy.from }}
-{{- if and (eq .Values.variant "knative") .Values.networkPolicy.knativeNamespaces }}
+{{- if and (ne .Values.variant "standalone") .Values.networkPolicy.knativeNamespaces }}
   {{- $byName := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .Values.networkPolicy.knativeNamespaces }}
   {{- $peers = append $peers (dict "namespaceSelector" (dict "matchExpressions" (list $byName))) }}
 {{- end -}}

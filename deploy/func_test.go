@@ -1,0 +1,43 @@
+package deploy
+
+import (
+	"os"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+)
+
+func TestVariantFuncLeavesOnlyTheServiceToFunc(t *testing.T) {
+	t.Parallel()
+	knative := render(t, "{variant: knative, monitoring: {podMonitor: true}}")
+	template, variables := pod(t, knative, "Service/teardown"), env(t, knative, "Service/teardown")
+	delete(knative, "Service/teardown")
+	equal(t, "the rest", knative, render(t, "{variant: func, monitoring: {podMonitor: true}}"))
+
+	var function struct {
+		Run    struct{ Envs []struct{ Name, Value string } }
+		Deploy struct {
+			ServiceAccountName string
+			Labels             []struct{ Key, Value string }
+		}
+	}
+	text, err := os.ReadFile("../func.yaml")
+	if err == nil {
+		err = yaml.Unmarshal(text, &function)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	set := map[string]string{}
+	for _, variable := range function.Run.Envs {
+		set[variable.Name] = variable.Value
+	}
+	for _, label := range function.Deploy.Labels {
+		set[label.Key] = label.Value
+	}
+	equal(t, "func.yaml's service account", template.Spec.ServiceAccountName, function.Deploy.ServiceAccountName)
+	equal(t, "func.yaml's gate", variables["GATE"], set["GATE"])
+	for key, value := range field[map[string]string](t, knative, "Service/teardown-gate", "spec", "selector") {
+		equal(t, "func.yaml's label "+key, value, set[key])
+	}
+}
