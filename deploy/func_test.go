@@ -15,7 +15,9 @@ func TestVariantFuncLeavesOnlyTheServiceToFunc(t *testing.T) {
 	equal(t, "the rest", knative, render(t, "{variant: func, monitoring: {podMonitor: true}}"))
 
 	var function struct {
-		Run    struct{ Envs []struct{ Name, Value string } }
+		Run struct {
+			Envs []struct{ Name, Value string }
+		}
 		Deploy struct {
 			ServiceAccountName string
 			Labels             []struct{ Key, Value string }

@@ -44,6 +44,7 @@ func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	startBystander(t, ns)
 	shop, blog, db := serve(ns, background, 2), serve(ns, foreground, 1), ns.WaitPods("app=db", 2)
 	function.RunAsKnativeService()
+	waitForDoctor(t, ns, "ok +gate: its webhook", "ok +hold:")
 	// A new process resyncs again after five seconds, which would get there before the events.
 	time.Sleep(5 * time.Second)
 
