@@ -39,7 +39,8 @@ garbage collector decides. It needs no function, and asks first.`,
 				return err
 			}
 			out, changed := term.New(command.OutOrStdout()), false
-			if !yes {
+			asked := !yes
+			if asked {
 				if yes, err = confirmRelease(command, operation); err != nil {
 					return err
 				}
@@ -55,6 +56,9 @@ garbage collector decides. It needs no function, and asks first.`,
 						out.Linef("%s", change)
 					}
 				})
+			}
+			if !asked {
+				newWarner(command).warn(operation.CutShort...)
 			}
 			newWarner(command).warn(operation.Notes...)
 			if err == nil && !changed && len(operation.Notes) == 0 {

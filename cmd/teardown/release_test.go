@@ -7,9 +7,9 @@ func TestReleaseAsksAndKeepsToItsScope(t *testing.T) {
 	c := newCluster(t, podOf("db-0"), podOf("db-1"), podOf("queue-0"), setOf("alive"), podOf("alive-0"))
 	c.start("release statefulset/db", "\n").mustEnd(1, "end the teardown of StatefulSet db, which holds 2 pods", "nothing was released", "!queue")
 	c.mustHaveCalled()
-	c.start("release statefulset/db", "y\n").mustEnd(0)
+	c.start("release statefulset/db", "y\n").mustEnd(0, "!Warning")
 	c.mustHaveCalled("delete db-0 with grace 30", "delete db-1 with grace 30")
-	c.run("release --yes").mustEnd(0, "Pod queue-0 deleted")
+	c.run("release --yes").mustEnd(0, "Pod queue-0 deleted", "Warning: the teardown of StatefulSet queue in shop had not finished.* undrained", "!alive")
 	c.run("release").mustEnd(0, "Nothing is held")
 	c.mustHaveCalled("delete db-0 with grace 30", "delete db-1 with grace 30", "delete queue-0 with grace 30")
 }

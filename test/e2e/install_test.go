@@ -7,6 +7,7 @@ import (
 	"context"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -165,8 +166,11 @@ func testUninstallInMidDrain(t *testing.T, install installer) {
 		t.Fatal("the drain is not in the middle")
 	}
 
-	install.helm("uninstall", "teardown")
+	said := install.run(nil, "sh", "-c", "helm uninstall teardown --namespace "+harness.SystemNamespace+" 2>&1")
 
+	if !regexp.MustCompile(`Warning: the teardown of .*db in ` + ns.Name + ` had not finished.* undrained`).MatchString(said) {
+		t.Errorf("helm did not warn of the drain:\n%s", said)
+	}
 	if count := ourFinalizers(); count > 0 {
 		t.Errorf("%d of our finalizers are left", count)
 	}

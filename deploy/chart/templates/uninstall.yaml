@@ -16,6 +16,8 @@ metadata:
   namespace: {{ .Release.Namespace }}
   {{- include "teardown.uninstallMetadata" . | nindent 2 }}
     helm.sh/hook-weight: "1"
+    # Its log warns of each teardown that the uninstall cuts short.
+    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
   backoffLimit: 3
   template:

@@ -26,6 +26,8 @@ type releasing struct {
 	freed map[finalizerOn]bool
 	// pending is what the last plan found.
 	pending Pending
+	// cutShort names the teardowns that were open when the release began.
+	cutShort map[planner.TeardownKey]string
 }
 
 type finalizerOn struct {
@@ -43,7 +45,7 @@ func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.Gr
 		}
 		return config.Enforce
 	}
-	n := &releasing{scope: scope, freed: map[finalizerOn]bool{}}
+	n := &releasing{scope: scope, freed: map[finalizerOn]bool{}, cutShort: map[planner.TeardownKey]string{}}
 	n.Actor = namespace.Act(func(write live.Write) {
 		n.freed[finalizerOn{write.Object.UID, write.Finalizer}] = true
 		tell(write)
@@ -54,6 +56,12 @@ func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.Gr
 // plan keeps of the function's plan only what the release is about.
 func (n *releasing) plan(in planner.Input) planner.Plan {
 	n.pending = Pending{Namespace: n.Name}
+	// After an uninstall, the collector may have taken the pods already.
+	for i := range in.Records {
+		if record := &in.Records[i]; n.scope.Whole() && record.Aborted == "" && n.cutShort[record.Key] == "" {
+			n.cutShort[record.Key] = record.Subject.String()
+		}
+	}
 	unreleased := planner.Next(in)
 	for _, status := range unreleased.Open {
 		if !n.scope.Covers(&status) {
@@ -61,6 +69,9 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 		}
 		if !slices.Contains(n.keys, status.Key) {
 			n.keys = append(n.keys, status.Key)
+		}
+		if HeldPods(&status) > 0 {
+			n.cutShort[status.Key] = status.Title
 		}
 		if len(status.Remaining) == 0 || HeldPods(&status) > 0 {
 			n.pending.Teardowns = append(n.pending.Teardowns, status)

@@ -5,6 +5,7 @@ package release
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -30,6 +31,8 @@ type Operation struct {
 	Unsearched error
 	// Notes name the kinds of owner that could not be read, whose pods may still be held.
 	Notes []string
+	// CutShort has a warning for each teardown that Run has ended before its time.
+	CutShort []string
 }
 
 // Pending is what a release would do in one namespace.
@@ -87,6 +90,10 @@ func (r *Operation) Run(ctx context.Context, tell func(live.Write)) error {
 		err := errors.Join(n.Run(ctx, n, n.plan, n.holds), n.handBack(ctx))
 		if err != nil && !errors.Is(err, live.ErrNoNamespace) {
 			return err
+		}
+		for _, title := range slices.Sorted(maps.Values(n.cutShort)) {
+			r.CutShort = append(r.CutShort, fmt.Sprintf(
+				"the teardown of %s in %s had not finished. Its remaining pods go at once, with their own grace, in no order and undrained.", title, n.Name))
 		}
 		return errors.Join(err, n.forget(ctx))
 	})
