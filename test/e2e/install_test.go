@@ -177,11 +177,16 @@ func testUninstallInMidDrain(t *testing.T, install installer) {
 	if left := harness.Kubectl(t, "--namespace", harness.SystemNamespace, "get", "configmaps", "--selector", "teardown.dev/stored", "-o", "name"); left != "" {
 		t.Errorf("records are left:\n%s", left)
 	}
+	mustBeUninstalled(t)
+	ns.WaitTerminating(pods...)
+}
+
+func mustBeUninstalled(t *testing.T) {
+	t.Helper()
 	const installed = "priorityclasses,validatingwebhookconfigurations,secrets,validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,serviceaccounts,jobs"
 	if left := harness.Kubectl(t, "--namespace", harness.SystemNamespace, "get", installed, "--selector", "app.kubernetes.io/part-of=teardown", "-o", "jsonpath={.items[*].metadata.name}"); left != "" {
 		t.Errorf("parts of the install are left:\n%s", left)
 	}
-	ns.WaitTerminating(pods...)
 }
 
 func TestFunctionsPodIsRestricted(t *testing.T) {
