@@ -24,7 +24,7 @@ grace and hooks, the place in the policy that decided each, and what is spared.
 With --filename it needs no cluster, and with no name it deletes every workload of
 the files, as an uninstall would.`,
 		Example: `  teardown plan statefulset/db
-  teardown plan sts/kafka sts/zookeeper -o yaml
+  teardown plan sts/broker sts/controller -o yaml
   helm template ./chart | teardown plan -f - --config policy.yaml`,
 		ValidArgsFunction: c.completeObjects,
 		RunE: func(command *cobra.Command, args []string) error {

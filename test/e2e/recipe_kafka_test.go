@@ -26,11 +26,11 @@ func helmIn(t *testing.T, ns *harness.Namespace, args ...string) {
 	}
 }
 
-// installKafka installs a chart of two brokers and one ZooKeeper, with more templates.
-func installKafka(t *testing.T, ns *harness.Namespace, brokersLinger time.Duration, templates string) (brokers, zookeeper []*harness.Pod) {
+// installKafka installs a chart of two brokers and one controller, with more templates.
+func installKafka(t *testing.T, ns *harness.Namespace, brokersLinger time.Duration, templates string) (brokers, controllers []*harness.Pod) {
 	t.Helper()
-	for _, w := range []harness.Workload{{Name: "kafka", Replicas: 2, Linger: brokersLinger, Grace: 600}, {Name: "zookeeper"}} {
-		w.Labels = labelled("app.kubernetes.io/instance=bus,app.kubernetes.io/name=" + w.Name)
+	for _, w := range []harness.Workload{{Name: "broker", Replicas: 2, Linger: brokersLinger, Grace: 600}, {Name: "controller"}} {
+		w.Labels = labelled("app.kubernetes.io/instance=bus,app.kubernetes.io/name=kafka,app.kubernetes.io/component=" + w.Name)
 		set, service := w.StatefulSet(), headlessService(w.Name, w.Labels)
 		set.TypeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"}
 		service.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
@@ -46,32 +46,32 @@ func installKafka(t *testing.T, ns *harness.Namespace, brokersLinger time.Durati
 		"templates/all.yaml": {Data: []byte(harness.Manifest(t, templates))},
 	}))
 	helmIn(t, ns, "install", "bus", chart)
-	return ns.WaitPods("app=kafka", 2), ns.WaitPods("app=zookeeper", 1)
+	return ns.WaitPods("app=broker", 2), ns.WaitPods("app=controller", 1)
 }
 
-func TestKafkaGoesBeforeZooKeeperOnHelmUninstall(t *testing.T) {
+func TestKafkaBrokersGoBeforeControllersOnHelmUninstall(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
 	ns := harness.NewNamespace(t, config.Enforce, nil)
 	ns.Create(harness.Workload{Name: "other", Labels: labelled("app.kubernetes.io/instance=other,app.kubernetes.io/name=kafka")}.StatefulSet())
-	brokers, zookeeper := installKafka(t, ns, time.Second, documented(t, "recipes/kafka.md", "name: kafka"))
+	brokers, controllers := installKafka(t, ns, time.Second, documented(t, "recipes/kafka.md", "name: kafka"))
 	otherRelease := ns.WaitPods("app=other", 1)
 	awaitFinalizer(t, ns, config.KeepFinalizer, ns.List(corev1.SchemeGroupVersion.WithKind("Service"), "")...)
 
 	helmIn(t, ns, "uninstall", "bus", "--wait", "--timeout="+patienceFor(3).String())
-	mustBeGoneNow(t, ns, slices.Concat(brokers, zookeeper)...)
-	ns.MustGoInOrder(brokers[1:], brokers[:1], zookeeper)
+	mustBeGoneNow(t, ns, slices.Concat(brokers, controllers)...)
+	ns.MustGoInOrder(brokers[1:], brokers[:1], controllers)
 	ns.MustSurvive(otherRelease...)
 }
 
-func TestWithoutItsRuleKafkaLosesZooKeeper(t *testing.T) {
+func TestWithoutItsRuleKafkaLosesItsControllers(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
 	ns := harness.NewNamespace(t, config.Enforce, nil)
-	brokers, zookeeper := installKafka(t, ns, harness.Forever, "")
+	brokers, controllers := installKafka(t, ns, harness.Forever, "")
 
 	helmIn(t, ns, "uninstall", "bus")
-	ns.WaitDead(zookeeper...)
+	ns.WaitDead(controllers...)
 	if !brokers[0].Alive() {
 		t.Error("the brokers went first even without the rule")
 	}
