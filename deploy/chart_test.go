@@ -129,6 +129,16 @@ extraKinds:
 		field[[]metav1.TypeMeta](t, render(t, values, "--api-versions=example.com/v2"), source, "spec", "resources"))
 }
 
+func TestClusterAPIIsWatchedAtItsNewestServedVersion(t *testing.T) {
+	t.Parallel()
+	const old, current = "cluster.x-k8s.io/v1beta1", "cluster.x-k8s.io/v1beta2"
+	for served, want := range map[string]string{old: old, current: current, old + "," + current: current} {
+		equal(t, "the source, where the cluster serves "+served,
+			[]metav1.TypeMeta{{APIVersion: want, Kind: "MachineDeployment"}, {APIVersion: want, Kind: "MachineSet"}},
+			field[[]metav1.TypeMeta](t, render(t, "variant: knative", "--api-versions="+served), "ApiServerSource/teardown-cluster-x-k8s-io", "spec", "resources"))
+	}
+}
+
 func TestRightsOnCoreKinds(t *testing.T) {
 	t.Parallel()
 	m := render(t, everything)

@@ -37,6 +37,10 @@ kinds:
   - {apiVersion: serving.knative.dev/v1, kind: Configuration, resource: configurations, roles: [workload]}
   - {apiVersion: serving.knative.dev/v1, kind: Revision, resource: revisions, roles: [workload]}
   - {apiVersion: serving.knative.dev/v1, kind: Route, resource: routes, roles: [workload]}
+  # Of a kind's versions, the first that the cluster serves is watched.
+  - {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineDeployment, resource: machinedeployments, roles: [foreground]}
+  - {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineSet, resource: machinesets, roles: [foreground]}
+  - {apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, resource: machines, roles: [deletable]}
   - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, resource: machinedeployments, roles: [foreground]}
   - {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineSet, resource: machinesets, roles: [foreground]}
   - {apiVersion: cluster.x-k8s.io/v1beta1, kind: Machine, resource: machines, roles: [deletable]}

@@ -1,8 +1,11 @@
 {{- if and (ne .Values.variant "standalone") .Values.eventing.enabled }}
 {{- /* A source dies on an API group that is missing, so kinds that are only foreground owners get one only where they are served. */}}
 {{- $watched := list }}
+{{- $seen := dict }}
 {{- range include "teardown.kinds" (list . "workload" "foreground") | fromJsonArray }}
-  {{- if or (has "workload" .roles) ($.Capabilities.APIVersions.Has .apiVersion) }}
+  {{- $kind := printf "%s.%s" .kind .group }}
+  {{- if or (has "workload" .roles) (and ($.Capabilities.APIVersions.Has .apiVersion) (not (hasKey $seen $kind))) }}
+    {{- $_ := set $seen $kind true }}
     {{- $watched = append $watched . }}
   {{- end }}
 {{- end }}

@@ -13,7 +13,9 @@ spec:
     {{- include "teardown.neverHeld" . | nindent 4 }}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
-      {{- range include "teardown.kinds" (list . "foreground") | fromJsonArray }}
+      {{- $resources := list }}
+      {{- range include "teardown.kinds" (list . "foreground") | fromJsonArray }}{{ $resources = append $resources (pick . "group" "resource") }}{{ end }}
+      {{- range uniq $resources }}
       - {apiGroups: [{{ quote .group }}], apiVersions: ["*"], operations: [UPDATE], resources: [{{ .resource }}]}
       {{- end }}
   matchConditions:
