@@ -21,8 +21,9 @@ full_version() {
     1.32) echo 1.32.3 ;;
     1.33) echo 1.33.4 ;;
     1.34) echo 1.34.3 ;;
-    1.3[0-4].[0-9] | 1.3[0-4].[0-9][0-9]) echo "${1#v}" ;;
-    *) die "K8S_VERSION is \"$1\"; use 1.30 to 1.34, or a full version such as 1.34.3" ;;
+    1.[3-9][0-9]) echo "${1#v}.0" ;;
+    1.[3-9][0-9].[0-9] | 1.[3-9][0-9].[0-9][0-9]) echo "${1#v}" ;;
+    *) die "K8S_VERSION is \"$1\"; use 1.30 or later, as 1.34 or as a full version such as 1.34.3" ;;
   esac
 }
 

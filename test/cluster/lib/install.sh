@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Finds or fetches the cluster's programs: from PATH, else from conda-forge if
-# micromamba is there, else from each project's own releases.
+# micromamba is there, else from each project's own releases. Both are checked by SHA-256.
 
 use_programs() {
   programs=$CLUSTER_CACHE/kubernetes-$K8S_VERSION
@@ -37,25 +37,44 @@ install_programs() {
   if have micromamba; then
     rm -rf "$programs"
     micromamba create --yes --quiet --prefix "$programs" --channel conda-forge \
-      kubernetes-{server,node,client}="$K8S_VERSION" "${others[@]}" >/dev/null
+      kubernetes-{server,node,client}="$K8S_VERSION" "${others[@]}" >/dev/null ||
+      die "conda-forge may lack Kubernetes $K8S_VERSION; put its programs on PATH, or take micromamba off it"
   else
     download_releases "${kubernetes[@]}" "${others[@]}"
   fi
 }
 
 download_releases() {
-  local program arch coredns=1.12.1 traefik=v3.7.1 github=https://github.com
+  local program arch url coredns=1.12.1 traefik=v3.7.1 github=https://github.com
   arch=$(go env GOHOSTARCH)
   mkdir -p "$programs/bin"
   for program; do
     case $program in
-      coredns) download "$github/coredns/coredns/releases/download/v$coredns/coredns_${coredns}_linux_$arch.tgz" | tar -xzO coredns ;;
-      traefik) download "$github/traefik/traefik/releases/download/$traefik/traefik_${traefik}_linux_$arch.tar.gz" | tar -xzO traefik ;;
-      *) download "https://dl.k8s.io/release/v$K8S_VERSION/bin/linux/$arch/$program" ;;
+      coredns)
+        url=$github/coredns/coredns/releases/download/v$coredns/coredns_${coredns}_linux_$arch.tgz
+        download_checked "$url" "$url.sha256" && tar -xzOf "$programs/download" coredns
+        ;;
+      traefik)
+        url=$github/traefik/traefik/releases/download/$traefik/traefik_$traefik
+        download_checked "${url}_linux_$arch.tar.gz" "${url}_checksums.txt" && tar -xzOf "$programs/download" traefik
+        ;;
+      *)
+        url=https://dl.k8s.io/release/v$K8S_VERSION/bin/linux/$arch/$program
+        download_checked "$url" "$url.sha256" && cat "$programs/download"
+        ;;
     esac >"$programs/partial" || die "could not download $program; put it on PATH, or install micromamba"
     chmod +x "$programs/partial"
     mv "$programs/partial" "$programs/bin/$program"
   done
+  rm -f "$programs/download"
+}
+
+# download_checked URL SUMS_URL leaves the file in $programs/download, and fails unless
+# its SHA-256 is among those that its project publishes.
+download_checked() {
+  local sums sum
+  sums=$(download "$2") && download "$1" >"$programs/download" && sum=$(sha256sum <"$programs/download") || return
+  [[ $sums == *"${sum%% *}"* ]] || die "$1 does not have the checksum that $2 gives"
 }
 
 download() { curl --fail --silent --show-error --location --retry 3 "$1"; }
