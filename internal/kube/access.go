@@ -24,6 +24,8 @@ type right struct {
 // CheckAccess reports the first right that the function needs and lacks. While it
 // lacks any, it cannot be trusted to delete what the gate holds.
 func (c *Client) CheckAccess(ctx context.Context, workloads config.Kinds) error {
+	// The answer decides readiness, which must not depend on how much work there is.
+	ctx = context.WithValue(ctx, unlimitedKey{}, true)
 	needs := []right{{"watch", namespaces.Path.GroupResource()}, {"list", schema.GroupResource{Resource: "configmaps"}}}
 	for _, kind := range append([]schema.GroupKind{ownership.Pod}, workloads...) {
 		resource, err := c.RESTMapper.Preferred(kind)

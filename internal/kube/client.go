@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// requestTimeout bounds every request but a watch, and its wait for the rate limit before that.
+	// requestTimeout bounds every request but a watch. It begins after the wait for the rate limit.
 	requestTimeout = 30 * time.Second
 	// parallelRequests bounds the requests that one namespace has in flight.
 	parallelRequests = 16
@@ -42,7 +42,9 @@ type Client struct {
 // NewClient makes no request yet.
 func NewClient(base *rest.Config, qps int) (*Client, error) {
 	config := rest.CopyConfig(base)
-	config.RateLimiter = newLimiter(qps)
+	limiter := newLimiter(qps)
+	config.RateLimiter = limiter
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return overloadWatcher{next, limiter} })
 	config.WarningHandler = rest.NoWarnings{}
 	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
 	connection, err := rest.HTTPClientFor(config)

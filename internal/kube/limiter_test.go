@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,9 +9,14 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -72,6 +78,87 @@ func TestOnlySmallTeardownsSkipTheLowPriority(t *testing.T) {
 			if !maps.Equal(counter.prompt, tt.wantPrompt) {
 				t.Errorf("at normal priority: %v, want %v", counter.prompt, tt.wantPrompt)
 			}
+		})
+	}
+}
+
+// overloaded is an API server that answers 429, in this content type.
+type overloaded string
+
+func (contentType overloaded) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Content-Type": {string(contentType)}}, Body: http.NoBody}, nil
+}
+
+// press keeps requests waiting until ctx ends, and counts those that get a turn.
+func press(ctx context.Context, l *limiter, requests int) *atomic.Int64 {
+	var turns atomic.Int64
+	for range requests {
+		go func() {
+			for l.Wait(ctx) == nil {
+				turns.Add(1)
+			}
+		}()
+	}
+	return &turns
+}
+
+func TestQueuesTakeTurnsHoweverManyRequestsEachHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(100)
+		greedyCtx, _ := WithQueue(t.Context())
+		modestCtx, _ := WithQueue(t.Context())
+		greedy := press(greedyCtx, l, 500)
+		time.Sleep(time.Second)
+		greedy.Store(0)
+		modest := press(modestCtx, l, 1)
+		time.Sleep(10 * time.Second)
+		if greedy.Load() > 510 || modest.Load() < 490 {
+			t.Errorf("of 1,000 turns, 500 requests got %d and one got %d", greedy.Load(), modest.Load())
+		}
+	})
+}
+
+func TestALongQueueFailsNoRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(10)
+		var requests errgroup.Group
+		for range 1000 {
+			requests.Go(func() error { return l.Wait(t.Context()) })
+		}
+		if err := requests.Wait(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestOnlyTheAPIServersOwn429SlowsTheRate(t *testing.T) {
+	for contentType, want := range map[string]int64{"text/plain; charset=utf-8": 250, "application/json": 500} {
+		t.Run(contentType, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client, err := NewClient(&rest.Config{Host: "http://localhost", Transport: overloaded(contentType)}, 5000)
+				if err != nil {
+					t.Fatal(err)
+				}
+				l := client.Core.RESTClient().GetRateLimiter().(*limiter)
+				// offer makes 500 requests a second, far fewer than are allowed.
+				offer := func(period time.Duration) {
+					for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
+						l.Accept()
+					}
+				}
+				offer(2 * time.Second)
+
+				for range 16 {
+					_, _ = client.Namespace(t.Context(), "shop")
+				}
+
+				if got := min(int64(l.QPS()), 500); got != want {
+					t.Errorf("the rate is %d after the refusals, want %d", got, want)
+				}
+				if offer(time.Minute); l.QPS() != 5000 {
+					t.Errorf("the rate has recovered to %v only", l.QPS())
+				}
+			})
 		})
 	}
 }
