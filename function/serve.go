@@ -9,15 +9,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"teardown/internal/server"
 )
 
-const (
-	maxHeaderBytes  = 64 << 10
-	headerTimeout   = 5 * time.Second
-	requestTimeout  = 15 * time.Second
-	idleTimeout     = 90 * time.Second
-	shutdownTimeout = 3 * time.Second
-)
+const shutdownTimeout = 3 * time.Second
 
 // Serve runs the function on its port until ctx ends.
 func (f *Function) Serve(ctx context.Context) error {
@@ -25,10 +21,7 @@ func (f *Function) Serve(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listening on PORT: %w", err)
 	}
-	server := &http.Server{
-		Handler: f, MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
-	}
+	server := server.New(f)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
