@@ -37,8 +37,9 @@ const (
 
 const (
 	maxQueuedEvents = 2048
-	eventTimeout    = 10 * time.Second
-	flushTimeout    = 3 * time.Second
+	// maxQueuedMilestones leaves room for the start and end of teardowns when their pods fill the line.
+	maxQueuedMilestones = 4 * maxQueuedEvents
+	flushTimeout        = 3 * time.Second
 	// maxMessageBytes is the API's limit.
 	maxMessageBytes = 1024
 )
@@ -71,7 +72,9 @@ type eventWriter struct {
 func newEventWriter(client typedcorev1.EventsGetter, systemNamespace string, failed func(pendingEvent)) *eventWriter {
 	host, _ := os.Hostname()
 	w := &eventWriter{client: client, systemNamespace: systemNamespace, instance: cmp.Or(host, Component), failed: failed, lines: map[string][]pendingEvent{}}
-	w.lifetime, w.stop = context.WithCancel(context.Background())
+	// All Events together take one party's turn, so a busy function deletes first and tells afterwards.
+	ctx, _ := kube.WithQueue(kube.LowPriority(context.Background()))
+	w.lifetime, w.stop = context.WithCancel(ctx)
 	return w
 }
 
@@ -82,13 +85,13 @@ func (w *eventWriter) add(ctx context.Context, e pendingEvent) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	line, served := w.lines[namespace]
-	if len(line) >= maxQueuedEvents {
+	if len(line) >= maxQueuedMilestones || (len(line) >= maxQueuedEvents && !isMilestone(e.Event)) {
 		logging.FromContext(ctx).Warnw("Dropped an Event: too many are queued", "reason", e.Reason, "name", e.Object.Name)
 		return
 	}
 	w.lines[namespace] = append(line, e)
 	if !served {
-		ctx := kube.LowPriority(logging.WithLogger(w.lifetime, logging.FromContext(ctx)))
+		ctx := logging.WithLogger(w.lifetime, logging.FromContext(ctx))
 		w.writers.Go(func() {
 			for e, ok := w.next(namespace); ok && ctx.Err() == nil; e, ok = w.next(namespace) {
 				w.deliver(ctx, e)
@@ -139,8 +142,6 @@ func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
 // write creates the Event. One that a restart, another replica or a long hold
 // brings up again has the same name, and is only renewed.
 func (w *eventWriter) write(ctx context.Context, e pendingEvent, namespace string) error {
-	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
-	defer cancel()
 	event := w.event(e, namespace)
 	_, err := w.client.Events(namespace).Create(ctx, event, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

@@ -61,10 +61,14 @@ func (r *Reporter) Report(ctx context.Context, namespace *ownership.Object, even
 		}
 		r.count(n, now)
 		r.events.add(ctx, pendingEvent{Event: n, namespace: namespace, at: now})
-		if n.Reason == planner.TeardownStarted || n.Reason == planner.TeardownFinished {
+		if isMilestone(n) {
 			r.results(Milestone{Namespace: namespace.Name, At: now, Message: n.Message, Summary: *n.Teardown})
 		}
 	}
+}
+
+func isMilestone(e planner.Event) bool {
+	return e.Reason == planner.TeardownStarted || e.Reason == planner.TeardownFinished
 }
 
 // forget lets an event whose Event could not be written be news again.
