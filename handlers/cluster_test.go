@@ -16,12 +16,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
+	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 	"teardown/internal/report"
 )
@@ -40,6 +42,7 @@ type cluster struct {
 }
 
 // run calls test on synctest's clock, once every labelled namespace has had its first reconcile.
+// A namespace is strict if its name begins so, and else in enforce mode.
 func run(t *testing.T, labelled []string, test func(*testing.T, *cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
@@ -49,11 +52,16 @@ func run(t *testing.T, labelled []string, test func(*testing.T, *cluster)) {
 			t.Fatal(err)
 		}
 		c.Dispatcher = NewDispatcher(config.Settings{SystemNamespace: systemNamespace}, client, prometheus.NewRegistry(), func(report.Milestone) {})
-		c.newController = func(_ context.Context, namespace *ownership.Object, changed func()) controller {
+		c.newController = func(_ context.Context, namespace *ownership.Object, memo *policy.Memo, changed func()) controller {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.controllers[namespace.Name] = &fakeController{reconcile: returning(reconciler.Result{}), changed: changed}
-			return c.controllers[namespace.Name]
+			if c.controllers[namespace.Name] == nil {
+				c.controllers[namespace.Name] = &fakeController{reconcile: returning(reconciler.Result{})}
+			}
+			f := c.controllers[namespace.Name]
+			f.changed, f.closed = changed, false
+			memo.Begin()(policy.InForce{})
+			return f
 		}
 		ctx, stop := context.WithCancel(logging.WithLogger(t.Context(), zap.NewNop().Sugar()))
 		var running sync.WaitGroup
@@ -85,6 +93,8 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 		return response, nil
 	case name == "selfsubjectaccessreviews":
 		body = fmt.Sprintf(`{"status": {"allowed": %v}}`, !c.denied.Load())
+	case name == "configmaps" && strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadataList"):
+		body = `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList"}`
 	case path.Dir(r.URL.Path) == "/api/v1/namespaces":
 		body = object(fmt.Sprintf(`"name": %q`, name))
 	}
@@ -102,10 +112,14 @@ func (c *cluster) watch(ctx context.Context, resource string) io.ReadCloser {
 		defer c.mu.Unlock()
 		c.namespaceWatch = writer
 		for _, name := range c.labelled {
-			initial.WriteString(change("ADDED", fmt.Sprintf(`"name": %q, "labels": {%q: "enforce"}`, name, config.ModeLabel)))
+			mode := config.Enforce
+			if strings.HasPrefix(name, string(config.Strict)) {
+				mode = config.Strict
+			}
+			initial.WriteString(watchEvent("ADDED", fmt.Sprintf(`"name": %q, "labels": {%q: %q}`, name, config.ModeLabel, mode)))
 		}
 	}
-	initial.WriteString(change("BOOKMARK", `"annotations": {"k8s.io/initial-events-end": "true"}`))
+	initial.WriteString(watchEvent("BOOKMARK", `"annotations": {"k8s.io/initial-events-end": "true"}`))
 	return struct {
 		io.Reader
 		io.Closer
@@ -116,12 +130,12 @@ func object(metadata string) string {
 	return `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": {"resourceVersion": "1", ` + metadata + `}}`
 }
 
-func change(verb, metadata string) string {
+func watchEvent(verb, metadata string) string {
 	return fmt.Sprintf(`{"type": %q, "object": %s}`, verb, object(metadata))
 }
 
 func (c *cluster) optOut(name string) {
-	_, _ = io.WriteString(c.namespaceWatch, change("DELETED", fmt.Sprintf(`"name": %q`, name)))
+	_, _ = io.WriteString(c.namespaceWatch, watchEvent("DELETED", fmt.Sprintf(`"name": %q`, name)))
 }
 
 func (c *cluster) controller(name string) *fakeController { return c.controllers[name] }
@@ -165,6 +179,6 @@ func (f *fakeController) Reconcile(ctx context.Context, trigger reconciler.Trigg
 	f.count.Add(1)
 	return f.reconcile(ctx, trigger)
 }
-func (f *fakeController) Watch(context.Context) { f.watching = true }
-func (f *fakeController) StopWatching()         { f.watching = false }
-func (f *fakeController) Close()                { f.closed = true }
+func (f *fakeController) FinalizerKinds() []schema.GroupKind { return nil }
+func (f *fakeController) Watch(context.Context)              { f.watching = true }
+func (f *fakeController) Close()                             { f.watching, f.closed = false, true }

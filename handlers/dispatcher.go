@@ -1,14 +1,20 @@
 // Package handlers turns events into reconciles, through a work queue of the namespaces
-// that have opted in. It also resyncs them all, because events get lost.
+// that have opted in. It also resyncs them in turn, because events get lost. An idle
+// namespace costs no request and no watch of its own.
 package handlers
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -30,17 +36,25 @@ type Hint struct {
 	Sweep bool
 }
 
+// maxReconciles bounds the reconciles in progress, and so their memory. A namespace has
+// one at most, so it takes that many slow namespaces to delay another.
+const maxReconciles = 256
+
 // Dispatcher is safe for concurrent use. It takes requests before Run is called, and
 // drops them: Run begins with a resync.
 type Dispatcher struct {
 	shared        reconciler.Shared
 	clock         clock.Clock
-	newController func(ctx context.Context, namespace *ownership.Object, changed func()) controller
-	namespaces    cache.SharedIndexInformer
+	newController func(ctx context.Context, namespace *ownership.Object, memo *policy.Memo, changed func()) controller
+	namespaces    informer
+	policies      []informer
+	finalized     kindWatches
 	queue         workqueue.TypedDelayingInterface[string]
 	backoff       workqueue.TypedRateLimiter[string]
-	pings         chan struct{}
-	health        health
+	// scans holds a token for each namespace that a resync has queued or is reading.
+	scans                  chan struct{}
+	pings, defaultsChanged chan struct{}
+	health                 health
 
 	mu     sync.RWMutex
 	states map[string]*namespaceState
@@ -55,24 +69,31 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 		Hooks:       hook.NewPool(client, settings.Limits),
 		Reporter:    report.New(client.Core, settings.SystemNamespace, registry, results),
 	}
-	return &Dispatcher{
-		shared: shared,
-		clock:  clock,
-		newController: func(ctx context.Context, namespace *ownership.Object, changed func()) controller {
-			return reconciler.NewController(ctx, shared, namespace, changed)
-		},
-		namespaces: informer(client, "namespaces", metav1.ListOptions{LabelSelector: config.ModeLabel}),
-		queue:      workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Clock: clock}),
-		backoff:    workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, lastBackoff),
-		pings:      make(chan struct{}, 1),
-		states:     map[string]*namespaceState{},
+	d := &Dispatcher{
+		shared:          shared,
+		clock:           clock,
+		queue:           workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Clock: clock}),
+		backoff:         workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, lastBackoff),
+		finalized:       kindWatches{byKind: map[schema.GroupKind]*kindWatch{}},
+		scans:           make(chan struct{}, parallelScans),
+		pings:           make(chan struct{}, 1),
+		defaultsChanged: make(chan struct{}, 1),
+		states:          map[string]*namespaceState{},
 	}
+	d.newController = func(ctx context.Context, namespace *ownership.Object, memo *policy.Memo, changed func()) controller {
+		return reconciler.NewController(ctx, d.shared, namespace, memo, changed)
+	}
+	d.namespaces = newInformer(client, namespaces, metav1.ListOptions{LabelSelector: config.ModeLabel}, d.namespaceChanged)
+	for _, selection := range policy.Selections {
+		d.policies = append(d.policies, newInformer(client, configMaps, selection, d.policyChanged))
+	}
+	return d
 }
 
 // Look is Enqueue, or asks for a resync.
 func (d *Dispatcher) Look(request Hint) bool {
 	if request.Sweep {
-		d.ping()
+		signal(d.pings)
 	}
 	return request.Sweep || d.Enqueue(request.Namespace)
 }
@@ -82,29 +103,42 @@ func (d *Dispatcher) Look(request Hint) bool {
 func (d *Dispatcher) Enqueue(namespace string) bool {
 	s := d.state(namespace)
 	if s != nil {
-		s.pending.Or(uint32(deletion))
-		d.queue.Add(namespace)
+		d.request(s, deletion)
 	}
 	return s != nil
+}
+
+// Cached returns what governs a namespace, from memory. It never blocks. ok is false
+// for a namespace that is not known to be labelled, and while a policy that has changed
+// is still to be read, which then happens at once. The last known policy is returned even so.
+func (d *Dispatcher) Cached(name string) (_ policy.Cached, ok bool) {
+	s, namespace := d.state(name), d.cached(name)
+	if s == nil || namespace == nil {
+		return policy.Cached{}, false
+	}
+	own, ownCurrent := s.policy.Get()
+	defaults, defaultsCurrent := d.shared.Defaults.Get()
+	if !ownCurrent {
+		d.request(s, reload)
+	}
+	return policy.Cached{
+		Mode: config.ModeOf(namespace.Labels), Terminating: namespace.Terminating(), Policy: policy.Resolve(defaults, own, d.shared.Settings.Limits),
+	}, ownCurrent && defaultsCurrent
 }
 
 // Run works until ctx ends, and returns when the last reconcile and Event are done.
 func (d *Dispatcher) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	running.Go(func() { d.watchNamespaces(ctx) })
-	for _, selection := range policy.Selections {
-		running.Go(func() { d.watchPolicies(ctx, selection) })
+	for _, informer := range d.informers() {
+		running.Go(func() { informer.RunWithContext(ctx) })
 	}
 	running.Go(func() { d.checkAccess(ctx) })
-	running.Go(func() { d.resync(ctx) })
 	context.AfterFunc(ctx, d.queue.ShutDown)
-	// A fixed pool of workers could fill up with slow namespaces, or with a resync.
-	// The client's rate limit bounds the work instead.
-	for name, stopped := d.queue.Get(); !stopped; name, stopped = d.queue.Get() {
-		running.Go(func() {
-			defer d.queue.Done(name)
-			d.process(ctx, name)
-		})
+	// A policy that was read before its watch began could change unnoticed.
+	if cache.WaitForCacheSync(ctx.Done(), d.synced) {
+		running.Go(func() { d.followDefaults(ctx) })
+		running.Go(func() { d.resync(ctx) })
+		d.work(ctx)
 	}
 	running.Wait()
 	for _, s := range d.states {
@@ -113,9 +147,23 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	d.shared.Reporter.Close()
 }
 
+// work starts a goroutine for each reconcile, so that an idle function has none.
+func (d *Dispatcher) work(ctx context.Context) {
+	var reconciles errgroup.Group
+	reconciles.SetLimit(maxReconciles)
+	for name, stopped := d.queue.Get(); !stopped; name, stopped = d.queue.Get() {
+		reconciles.Go(func() error {
+			defer d.queue.Done(name)
+			d.process(ctx, name)
+			return nil
+		})
+	}
+	_ = reconciles.Wait()
+}
+
 // Busy reports whether any namespace has a teardown open, or has yet to be reconciled.
 func (d *Dispatcher) Busy() bool {
-	return d.anyState(func(s *namespaceState) bool { return !s.idle.Load() })
+	return slices.ContainsFunc(d.allStates(), func(s *namespaceState) bool { return !s.idle.Load() })
 }
 
 func (d *Dispatcher) state(namespace string) *namespaceState {
@@ -124,19 +172,15 @@ func (d *Dispatcher) state(namespace string) *namespaceState {
 	return d.states[namespace]
 }
 
-func (d *Dispatcher) anyState(is func(*namespaceState) bool) bool {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	for _, s := range d.states {
-		if is(s) {
-			return true
-		}
-	}
-	return false
+// request asks for a reconcile.
+func (d *Dispatcher) request(s *namespaceState, why cause) {
+	s.pending.Or(uint32(why))
+	d.queue.Add(s.name)
 }
 
-// track enqueues a namespace, and begins to keep state for it if it is new.
-func (d *Dispatcher) track(namespace string, why cause) {
+// track begins to keep state for a namespace if it is new, and calls then with it.
+// The state is not dropped meanwhile.
+func (d *Dispatcher) track(namespace string, then func(*namespaceState)) {
 	// The gate spares the function's own namespace, which would otherwise hold itself.
 	if namespace == d.shared.Settings.SystemNamespace {
 		return
@@ -146,17 +190,38 @@ func (d *Dispatcher) track(namespace string, why cause) {
 	if d.states[namespace] == nil {
 		d.states[namespace] = &namespaceState{name: namespace, planning: rate.NewLimiter(planningRate, planningBurst)}
 	}
-	d.states[namespace].pending.Or(uint32(why))
-	d.queue.Add(namespace)
+	then(d.states[namespace])
 }
 
-// untrack drops a namespace's state, unless the namespace has changed meanwhile.
-func (d *Dispatcher) untrack(s *namespaceState) bool {
+// untrack drops a namespace's state, unless it has been asked for again.
+func (d *Dispatcher) untrack(s *namespaceState) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if cause(s.pending.Load())&reload != 0 {
-		return false
+	if cause(s.pending.Load())&(reload|scan) == 0 {
+		delete(d.states, s.name)
 	}
-	delete(d.states, s.name)
-	return true
+}
+
+func (d *Dispatcher) allStates() []*namespaceState {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return slices.Collect(maps.Values(d.states))
+}
+
+// signal wakes whoever sleeps on the channel, now or next.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether ctx is still live.
+func (d *Dispatcher) sleep(ctx context.Context, duration time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-d.clock.After(duration):
+	}
+	return ctx.Err() == nil
 }

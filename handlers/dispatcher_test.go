@@ -72,7 +72,7 @@ func TestTheResultSaysWhenToReconcileAgain(t *testing.T) {
 					}
 					return reconciler.Result{}, nil
 				})
-				c.controller("a").changed()
+				c.Enqueue("a")
 				elapse(pollEvery)
 				if len(at) != 2 || at[1].Sub(at[0]) != tt.want || c.Busy() {
 					t.Errorf("reconciled at %v, want twice and %v apart; busy: %v", at, tt.want, c.Busy())
@@ -126,16 +126,17 @@ func TestPlanningTimeIsLimited(t *testing.T) {
 	})
 }
 
-func TestHangingResyncsDelayNoDeletionElsewhere(t *testing.T) {
-	hanging := numbered(200)
+func TestHangingNamespacesDelayNoDeletionElsewhere(t *testing.T) {
+	hanging := numbered("tenant", maxReconciles-1)
 	run(t, append(hanging, "a"), func(t *testing.T, c *cluster) {
 		for _, name := range hanging {
 			c.script(name, func(ctx context.Context, _ reconciler.Trigger) (reconciler.Result, error) {
 				<-ctx.Done()
 				return reconciler.Result{}, ctx.Err()
 			})
+			c.Enqueue(name)
 		}
-		elapse(resyncEvery)
+		elapse(time.Second)
 		c.takeCounts()
 		c.Enqueue(hanging[0])
 		c.Enqueue("a")
@@ -201,17 +202,75 @@ func TestReadinessFollowsAccess(t *testing.T) {
 	})
 }
 
-func TestAnIdleNamespaceOwnsNoGoroutine(t *testing.T) {
-	run(t, numbered(10_000), func(t *testing.T, c *cluster) {
-		if reconciled, goroutines := len(c.controllers), runtime.NumGoroutine(); reconciled != 10_000 || goroutines > 100 {
-			t.Errorf("%d goroutines for %d namespaces", goroutines, reconciled)
+func TestAReconcileThatKeepsMakingRequestsIsNotWedged(t *testing.T) {
+	run(t, []string{"a"}, func(t *testing.T, c *cluster) {
+		c.script("a", func(ctx context.Context, _ reconciler.Trigger) (reconciler.Result, error) {
+			for c.sleep(ctx, time.Minute, nil) {
+				_, _ = c.shared.Client.Namespace(ctx, "a")
+			}
+			return reconciler.Result{}, nil
+		})
+		c.Enqueue("a")
+		if elapse(2 * wedgedAfter); c.Ready() != nil {
+			t.Error(c.Ready())
 		}
 	})
 }
 
-func numbered(count int) (names []string) {
+func TestIdleNamespacesKeepNothingRunningAndFewAreRead(t *testing.T) {
+	run(t, numbered("tenant", 10_000), func(t *testing.T, c *cluster) {
+		if reconciled, goroutines := len(c.controllers), runtime.NumGoroutine(); reconciled != 10_000 || goroutines > 100 {
+			t.Errorf("%d goroutines for %d namespaces", goroutines, reconciled)
+		}
+		elapse(10 * resyncEvery)
+		if read := len(c.takeCounts()); read != 10*othersPerResync {
+			t.Errorf("ten resyncs read %d namespaces, want %d", read, 10*othersPerResync)
+		}
+		for name, controller := range c.controllers {
+			if !controller.closed {
+				t.Fatalf("%s still has a controller", name)
+			}
+		}
+	})
+}
+
+func TestEveryStrictNamespaceIsReadWithinAResyncForEachHundred(t *testing.T) {
+	for _, count := range []int{100, 101, 1000} {
+		strict := numbered("strict", count)
+		run(t, slices.Concat(strict, numbered("tenant", 500)), func(t *testing.T, c *cluster) {
+			for range 3 {
+				elapse(time.Duration((count+99)/100) * 30 * time.Second)
+				read := c.takeCounts()
+				if i := slices.IndexFunc(strict, func(name string) bool { return read[name] == 0 }); i >= 0 {
+					t.Fatalf("%s of %d was not read in time", strict[i], count)
+				}
+			}
+		})
+	}
+}
+
+func TestASlowPassOverAllNamespacesDoesNotDelayTheStrictOnes(t *testing.T) {
+	others := numbered("tenant", 2000)
+	run(t, append(others, "strict"), func(t *testing.T, c *cluster) {
+		for _, name := range others {
+			c.script(name, func(ctx context.Context, _ reconciler.Trigger) (reconciler.Result, error) {
+				c.sleep(ctx, time.Second, nil)
+				return reconciler.Result{}, nil
+			})
+		}
+		c.rescan(func(*namespaceState) bool { return true })
+		for range 5 {
+			elapse(45 * time.Second)
+			if read := c.takeCounts(); read["strict"] == 0 || len(read) < 100 || len(read) > 46*parallelScans {
+				t.Fatalf("%d namespaces were read, and the strict one %d times", len(read), read["strict"])
+			}
+		}
+	})
+}
+
+func numbered(stem string, count int) (names []string) {
 	for i := range count {
-		names = append(names, fmt.Sprint("tenant-", i))
+		names = append(names, fmt.Sprint(stem, "-", i))
 	}
 	return names
 }

@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,7 +16,7 @@ const (
 	accessGoodFor = 15 * time.Second
 	// failingFor is how long reconciles may fail, with none succeeding anywhere.
 	failingFor = 45 * time.Second
-	// wedgedAfter is far more than the timeouts of a reconcile's requests allow.
+	// wedgedAfter is far longer than a reconcile can rightly go from one request to the next.
 	wedgedAfter = 5 * time.Minute
 )
 
@@ -42,7 +43,7 @@ func (d *Dispatcher) Ready() error {
 	switch {
 	case d.clock.Since(accessProved) > accessGoodFor:
 		return errNoAccess
-	case !d.namespaces.HasSynced():
+	case !d.synced():
 		return errStarting
 	case !failingSince.IsZero() && d.clock.Since(failingSince) > failingFor:
 		return errFailing
@@ -53,9 +54,9 @@ func (d *Dispatcher) Ready() error {
 
 // Alive returns nil unless only a restart can help.
 func (d *Dispatcher) Alive() error {
-	wedged := d.anyState(func(s *namespaceState) bool {
-		began := s.reconcileBegan.Load()
-		return began != nil && d.clock.Since(*began) > wedgedAfter
+	wedged := slices.ContainsFunc(d.allStates(), func(s *namespaceState) bool {
+		requests := s.requests.Load()
+		return requests != nil && d.clock.Since(requests.Moved()) > wedgedAfter
 	})
 	if wedged {
 		return errWedged

@@ -6,18 +6,24 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
 	"teardown/internal/kube"
+	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 )
 
 const (
 	// linger keeps the watches after a request or a teardown, so that a flood of events costs no request.
 	linger = 10 * time.Second
+	// A namespace of largeNamespace objects is dear to list, and lingers longer. So does one
+	// whose controller has to remember that it has just put a label back.
+	longLinger     = 5 * time.Minute
+	largeNamespace = 500
 	// pollEvery covers what an open teardown cannot watch, and events that were held back.
 	pollEvery = 2 * time.Second
 
@@ -35,52 +41,70 @@ type cause uint32
 const (
 	// deletion: an event spoke of a deletion here.
 	deletion cause = 1 << iota
-	// reload: the policy or the namespace itself may have changed.
+	// changed: an object that needs a finalizer has changed.
+	changed
+	// reload: the policy, the stored state or the mode may have changed.
 	reload
-	// resynced: nothing is known to have happened, so the reconcile can queue behind others.
-	resynced
+	// retry: the last reconcile failed.
+	retry
+	// scan: nothing is known to have happened, so the reconcile can queue behind others.
+	scan
 )
 
 // controller is a reconciler.Controller.
 type controller interface {
 	Reconcile(context.Context, reconciler.Trigger) (reconciler.Result, error)
+	FinalizerKinds() []schema.GroupKind
 	Watch(context.Context)
-	StopWatching()
 	Close()
 }
 
-// namespaceState is all that is kept of a namespace between reconciles.
+// namespaceState is all that is kept of an idle namespace. An active one also has a
+// controller, with the namespace's objects and watches.
 type namespaceState struct {
-	name    string
-	pending atomic.Uint32
-	idle    atomic.Bool
-	// reconcileBegan is nil between reconciles.
-	reconcileBegan atomic.Pointer[time.Time]
+	name           string
+	policy         policy.Memo
+	finalizerKinds atomic.Pointer[[]schema.GroupKind]
+	pending        atomic.Uint32
+	// idle is set while no teardown is open, and active while there is a controller.
+	idle, active atomic.Bool
+	// read is when the last reconcile began, in Unix nanoseconds. Zero asks the next resync for one.
+	read atomic.Int64
+	// requests are those of the reconcile in progress, or nil.
+	requests atomic.Pointer[kube.Queue]
 
 	// The rest belongs to whoever has taken the name from the queue.
 	controller controller
 	uid        types.UID
 	planning   *rate.Limiter
 	// notBefore keeps events from cutting short a backoff or a pause in planning.
-	notBefore  time.Time
-	watchUntil time.Time
+	notBefore   time.Time
+	activeUntil time.Time
 }
 
 // process reconciles a namespace that the queue has handed out, and queues its next reconcile.
-func (d *Dispatcher) process(ctx context.Context, name string) {
+func (d *Dispatcher) process(run context.Context, name string) {
 	s, began := d.state(name), d.clock.Now()
-	if s == nil || ctx.Err() != nil {
+	if s == nil || run.Err() != nil {
 		return
 	}
 	if began.Before(s.notBefore) {
 		d.queue.AddAfter(name, s.notBefore.Sub(began))
 		return
 	}
-	ctx = logging.WithLogger(ctx, logging.FromContext(ctx).With("namespace", name))
 	why := cause(s.pending.Swap(0))
-	s.reconcileBegan.Store(&began)
+	if why&scan != 0 {
+		defer func() { <-d.scans }()
+	}
+	// A timer or a watch of a controller that has since been closed.
+	if why == 0 && s.controller == nil {
+		return
+	}
+	ctx, requests := kube.WithQueue(logging.WithLogger(run, logging.FromContext(run).With("namespace", name)))
+	s.read.Store(began.UnixNano())
+	s.requests.Store(requests)
+	defer s.requests.Store(nil)
 	result, optedIn, err := d.reconcile(ctx, s, why)
-	s.reconcileBegan.Store(nil)
 	if ctx.Err() != nil {
 		return
 	}
@@ -90,36 +114,61 @@ func (d *Dispatcher) process(ctx context.Context, name string) {
 		logging.FromContext(ctx).Errorw("The reconcile failed, and will be tried again", "error", err)
 		d.shared.Reporter.ReconcileFailed()
 		s.idle.Store(false)
-		s.pending.Or(uint32(why))
-		s.watch(ctx, true)
+		if s.controller != nil {
+			s.controller.Watch(ctx)
+		}
 		s.notBefore = now.Add(wait.Jitter(d.backoff.When(name), 0.2))
-		d.queue.Add(name)
+		d.request(s, why&^scan|retry)
 		return
 	}
 	d.backoff.Forget(name)
 	busy := result.Busy || result.Again
-	if !optedIn && !busy && d.untrack(s) {
+	if !optedIn && !busy {
 		s.closeController()
+		d.untrack(s)
 		return
 	}
 	s.idle.Store(!busy)
 	s.notBefore = now.Add(s.planning.ReserveN(now, min(int(result.Cost.Milliseconds())+1, planningBurst)).DelayFrom(now))
-	if busy || why&deletion != 0 {
-		s.watchUntil = now.Add(linger)
-	}
-	s.watch(ctx, result.WorthWatching() || now.Before(s.watchUntil))
 
-	// Of several delays, the queue keeps the shortest.
+	kinds := s.controller.FinalizerKinds()
+	s.finalizerKinds.Store(&kinds)
+	if watched := d.watchKinds(run, kinds, began); !s.staysActive(now, why, result) && watched {
+		s.closeController()
+		return
+	}
+	s.controller.Watch(ctx)
+	d.requeue(s, now, result)
+}
+
+// staysActive reports whether the controller has work, or is likely to be asked for more.
+func (s *namespaceState) staysActive(now time.Time, why cause, result reconciler.Result) bool {
+	large := result.Input.Graph != nil && len(result.Input.Graph.Objects()) >= largeNamespace
+	if result.Busy || result.Again || why&(deletion|changed) != 0 {
+		until := now.Add(linger)
+		if large || len(result.Relabel) > 0 {
+			until = now.Add(longLinger)
+		}
+		if until.After(s.activeUntil) {
+			s.activeUntil = until
+		}
+	}
+	// Every resync would list a strict namespace.
+	return now.Before(s.activeUntil) || !result.Recheck.IsZero() || len(result.Records) > 0 || (large && result.Input.Mode == config.Strict)
+}
+
+// requeue may name several times, of which the queue keeps the soonest.
+func (d *Dispatcher) requeue(s *namespaceState, now time.Time, result reconciler.Result) {
 	if !result.Recheck.IsZero() {
-		d.queue.AddAfter(name, result.Recheck.Sub(now))
+		d.queue.AddAfter(s.name, result.Recheck.Sub(now))
 	}
 	switch {
 	case result.Again:
-		d.queue.Add(name)
-	case busy:
-		d.queue.AddAfter(name, pollEvery)
-	case now.Before(s.watchUntil):
-		d.queue.AddAfter(name, s.watchUntil.Sub(now))
+		d.queue.Add(s.name)
+	case result.Busy:
+		d.queue.AddAfter(s.name, pollEvery)
+	case now.Before(s.activeUntil):
+		d.queue.AddAfter(s.name, s.activeUntil.Sub(now))
 	}
 }
 
@@ -133,15 +182,25 @@ func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause
 		}
 	}
 	if namespace == nil {
-		s.closeController()
 		return result, false, d.shared.Forget(ctx, s.name)
+	}
+	optedIn = config.ModeOf(namespace.Labels) != config.Off
+	if value, labelled := namespace.Labels[config.ModeLabel]; labelled && !optedIn {
+		logging.FromContext(ctx).Warnw("The label "+config.ModeLabel+" must be exactly observe, enforce or strict; the namespace is left alone", "value", value)
 	}
 	if s.controller == nil || s.uid != namespace.UID {
 		s.closeController()
-		s.controller, s.uid = d.newController(ctx, namespace, func() { d.queue.Add(s.name) }), namespace.UID
+		if s.uid != "" && s.uid != namespace.UID {
+			s.policy.Forget() // A namesake inherits nothing.
+		}
+		s.controller, s.uid = d.newController(ctx, namespace, &s.policy, func() { d.queue.Add(s.name) }), namespace.UID
+		s.active.Store(true)
+		// Where finalizers are is in the stored state.
+		if kinds := s.finalizerKinds.Load(); kinds != nil && len(*kinds) > 0 {
+			why |= reload
+		}
 	}
-	optedIn = config.ModeOf(namespace.Labels) != config.Off
-	if why&resynced != 0 && why&deletion == 0 && s.idle.Load() {
+	if why&scan != 0 && why&deletion == 0 {
 		ctx = kube.LowPriority(ctx)
 	}
 	result, err = s.controller.Reconcile(ctx, reconciler.Trigger{
@@ -152,19 +211,10 @@ func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause
 	return result, optedIn, err
 }
 
-func (s *namespaceState) watch(ctx context.Context, on bool) {
-	switch {
-	case s.controller == nil:
-	case on:
-		s.controller.Watch(ctx)
-	default:
-		s.controller.StopWatching()
-	}
-}
-
 func (s *namespaceState) closeController() {
 	if s.controller != nil {
 		s.controller.Close()
 		s.controller = nil
+		s.active.Store(false)
 	}
 }

@@ -1,14 +1,17 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
-	"k8s.io/client-go/tools/cache"
 	"knative.dev/pkg/logging"
 
-	"teardown/internal/kube"
+	"teardown/config"
 	"teardown/internal/ownership"
+	"teardown/internal/policy"
 	"teardown/internal/state"
 )
 
@@ -16,56 +19,165 @@ const (
 	resyncEvery = 30 * time.Second
 	// minResyncGap bounds what a flood of pings can cost.
 	minResyncGap = 5 * time.Second
+
+	// A resync reads so many idle namespaces, those read longest ago. What the gate holds
+	// in enforce announces itself, through the webhook. In strict it does not.
+	strictPerResync = 100
+	othersPerResync = 10
+
+	parallelScans = 8
 )
 
-// resync enqueues every labelled namespace now and then, and every one that has
-// state left over from when it was labelled.
+// resync finds what no event has told of.
 func (d *Dispatcher) resync(ctx context.Context) {
-	if !cache.WaitForCacheSync(ctx.Done(), d.namespaces.HasSynced) {
-		return
-	}
-	// The informer's first list has just enqueued each labelled namespace.
-	for d.resyncSystem(ctx); d.sleep(ctx, minResyncGap, nil) && d.sleep(ctx, resyncEvery-minResyncGap, d.pings); d.resyncSystem(ctx) {
-		for _, name := range d.namespaces.GetStore().ListKeys() {
-			d.track(name, reload|resynced)
+	log := logging.FromContext(ctx)
+	for restored := false; ; {
+		next := d.clock.Now().Add(resyncEvery)
+		if err := d.resumeTeardowns(ctx); err != nil && ctx.Err() == nil {
+			log.Warnw("Could not look for open teardowns", "error", err)
+		}
+		if !restored {
+			err := d.restore(ctx)
+			if restored = err == nil; !restored && ctx.Err() == nil {
+				log.Warnw("Could not read the stored state", "error", err)
+			}
+		}
+		d.finalized.keepOnly(d.allStates())
+		if !d.scanUntil(ctx, next, d.due()) && ctx.Err() == nil {
+			continue
+		}
+		if !d.sleep(ctx, minResyncGap, nil) || !d.sleep(ctx, next.Sub(d.clock.Now()), d.pings) {
+			return
 		}
 	}
 }
 
-// ping brings the next resync forward.
-func (d *Dispatcher) ping() {
-	select {
-	case d.pings <- struct{}{}:
-	default:
+// resumeTeardowns has those records read that are new to us or may have changed: an
+// earlier process's, another replica's, or one that `teardown release` has ended.
+func (d *Dispatcher) resumeTeardowns(ctx context.Context) error {
+	open, err := state.WithTeardowns(ctx, d.shared.Client.Metadata.Resource(configMaps).Namespace(d.shared.Settings.SystemNamespace))
+	for _, name := range open {
+		d.track(name, func(s *namespaceState) { d.request(s, reload) })
 	}
+	return err
 }
 
-// sleep reports whether ctx is still live.
-func (d *Dispatcher) sleep(ctx context.Context, duration time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-d.clock.After(duration):
+// restore learns the policies of all namespaces from their stored copies, in a few
+// requests, and finds the state that is left over from a namespace that has opted out.
+func (d *Dispatcher) restore(ctx context.Context) error {
+	stored, err := state.Survey(ctx, d.shared.Client.Core.ConfigMaps(d.shared.Settings.SystemNamespace))
+	if err != nil {
+		return err
 	}
-	return ctx.Err() == nil
-}
-
-// resyncSystem checks what is in the function's own namespace: the default policy and stored state.
-func (d *Dispatcher) resyncSystem(ctx context.Context) {
-	system, log := d.shared.Settings.SystemNamespace, logging.FromContext(ctx)
-	defaults, err := d.shared.Defaults.Load(ctx, d.clock.Now().Add(-minResyncGap))
-	if err != nil && ctx.Err() == nil {
-		log.Warnw("Could not read the default policy", "error", err)
-	}
-	d.shared.Reporter.Report(logging.WithLogger(ctx, log.With("namespace", system)), &ownership.Object{Ref: ownership.Ref{Name: system}}, defaults.Refusals)
-
-	stored, err := state.Namespaces(kube.LowPriority(ctx), d.shared.Client.Core.ConfigMaps(system))
-	if err != nil && ctx.Err() == nil {
-		log.Warnw("Could not list the state that is left over", "error", err)
-	}
-	for _, name := range stored {
-		if d.cached(name) == nil {
-			d.track(name, reload|resynced)
+	for name, overview := range stored {
+		if namespace := d.cached(name); overview.More || namespace == nil || namespace.UID != overview.UID {
+			d.track(name, func(s *namespaceState) {
+				s.pending.Or(uint32(reload))
+				s.read.Store(0)
+			})
 		}
 	}
+	for _, s := range d.allStates() {
+		memo, namespace, overview := &s.policy, d.cached(s.name), stored[s.name]
+		if _, current := memo.Get(); current || namespace == nil || (overview.Policies != nil && namespace.UID != overview.UID) {
+			continue
+		}
+		remember := memo.Begin()
+		if inForce, ok := policy.Restore(d.policyVersions(s.name), overview.Policies, d.shared.Settings.Limits); ok {
+			remember(inForce)
+		}
+	}
+	return nil
 }
+
+// due lists the namespaces that a resync reads, the most pressing first.
+func (d *Dispatcher) due() []*namespaceState {
+	type candidate struct {
+		*namespaceState
+		read int64
+	}
+	var all []candidate
+	for _, s := range d.allStates() {
+		all = append(all, candidate{s, s.read.Load()})
+	}
+	slices.SortFunc(all, func(a, b candidate) int { return cmp.Compare(a.read, b.read) })
+
+	var strict, unsure, unread, others []*namespaceState
+	for _, c := range all {
+		s, namespace := c.namespaceState, d.cached(c.name)
+		isStrict := namespace != nil && config.ModeOf(namespace.Labels) == config.Strict
+		own, current := s.policy.Get()
+		if !own.Expires.IsZero() && !d.clock.Now().Before(own.Expires) {
+			s.pending.Or(uint32(reload))
+		}
+		switch {
+		case s.active.Load():
+			// Its watches show its objects, but not its stored state or a kind that is newly served.
+			d.request(s, reload)
+		case isStrict && len(strict) < strictPerResync:
+			strict = append(strict, s)
+		case !current || cause(s.pending.Load())&reload != 0 || (isStrict && c.read == 0):
+			unsure = append(unsure, s)
+		case c.read == 0:
+			unread = append(unread, s)
+		case !isStrict && len(others) < othersPerResync:
+			others = append(others, s)
+		}
+	}
+	return slices.Concat(strict, unsure, unread, others)
+}
+
+// scanUntil queues namespaces, a few at a time, and reports whether it came to the last by the deadline.
+func (d *Dispatcher) scanUntil(ctx context.Context, deadline time.Time, states []*namespaceState) bool {
+	late := d.clock.After(deadline.Sub(d.clock.Now()))
+	for _, s := range states {
+		select {
+		case d.scans <- struct{}{}:
+		case <-late:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+		// The reconcile that takes the cause gives the token back.
+		d.track(s.name, func(s *namespaceState) {
+			if cause(s.pending.Or(uint32(scan)))&scan != 0 {
+				<-d.scans
+			}
+			d.queue.Add(s.name)
+		})
+	}
+	return true
+}
+
+// rescan has the next resync come soon, and read the namespaces that match.
+func (d *Dispatcher) rescan(matches func(*namespaceState) bool) {
+	for _, s := range d.allStates() {
+		if matches(s) {
+			s.read.Store(0)
+		}
+	}
+	signal(d.pings)
+}
+
+// followDefaults keeps the default policy in memory. A change may call for finalizers in any namespace.
+func (d *Dispatcher) followDefaults(ctx context.Context) {
+	system := d.shared.Settings.SystemNamespace
+	ctx = logging.WithLogger(ctx, logging.FromContext(ctx).With("namespace", system))
+	var last *policy.InForce
+	for next := time.Duration(0); d.sleep(ctx, next, d.defaultsChanged); {
+		defaults, err := d.shared.Defaults.Load(ctx, d.clock.Now().Add(-minResyncGap))
+		if next = resyncEvery; err != nil {
+			if next = time.Second; ctx.Err() == nil {
+				logging.FromContext(ctx).Warnw("Could not read the default policy", "error", err)
+			}
+			continue
+		}
+		d.shared.Reporter.Report(ctx, &ownership.Object{Ref: ownership.Ref{Name: system}}, defaults.Refusals)
+		if last != nil && !slices.EqualFunc(last.Kept, defaults.Kept, sameContent) {
+			d.rescan(func(*namespaceState) bool { return true })
+		}
+		last = &defaults
+	}
+}
+
+func sameContent(a, b state.KeptPolicy) bool { return maps.Equal(a.Source.Data, b.Source.Data) }

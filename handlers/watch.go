@@ -2,86 +2,144 @@ package handlers
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	"knative.dev/pkg/logging"
 
 	"teardown/config"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 )
 
-// watchNamespaces reacts to a namespace that opts in or out, changes mode or is deleted.
-func (d *Dispatcher) watchNamespaces(ctx context.Context) {
-	onChange(ctx, d.namespaces, func(name cache.ObjectName) {
-		if o := d.cached(name.Name); o != nil && config.ModeOf(o.Labels) == config.Off {
-			logging.FromContext(ctx).Warnw("The label "+config.ModeLabel+" must be exactly observe, enforce or strict; the namespace is left alone",
-				"namespace", name.Name, "value", o.Labels[config.ModeLabel])
+var (
+	namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
+	configMaps = corev1.SchemeGroupVersion.WithResource("configmaps")
+)
+
+// change is one object before and after. Either may be nil.
+type change struct {
+	name     cache.ObjectName
+	old, new *metav1.PartialObjectMetadata
+	// initial is set for what was there when the function started.
+	initial bool
+}
+
+// namespaceChanged reacts to a namespace that opts in or out, changes mode or is deleted.
+func (d *Dispatcher) namespaceChanged(c change) {
+	d.track(c.name.Name, func(s *namespaceState) {
+		switch {
+		case c.initial:
+			// The first resync comes to it in its turn.
+		case c.old == nil || c.new == nil || c.old.UID != c.new.UID || config.ModeOf(c.old.Labels) == config.Off:
+			s.policy.Invalidate()
+			s.policy.Forget()
+			d.request(s, reload)
+		case config.ModeOf(c.old.Labels) != config.ModeOf(c.new.Labels):
+			d.request(s, reload)
 		}
-		d.track(name.Name, reload)
+		if c.new != nil && c.new.DeletionTimestamp != nil {
+			d.request(s, deletion)
+		}
 	})
 }
 
-// watchPolicies has a policy read as soon as it is written. It has to be stored by
+// policyChanged has a policy read as soon as it is written. It has to be stored by
 // the time that it is deleted, if it is to govern the uninstall that deletes it.
-func (d *Dispatcher) watchPolicies(ctx context.Context, selection metav1.ListOptions) {
-	onChange(ctx, informer(d.shared.Client, "configmaps", selection), func(name cache.ObjectName) {
-		if name.Namespace == d.shared.Settings.SystemNamespace {
-			d.shared.Defaults.Invalidate()
-			d.ping()
-		} else if d.cached(name.Namespace) != nil {
-			d.track(name.Namespace, reload)
-		}
-	})
+func (d *Dispatcher) policyChanged(c change) {
+	switch s := d.state(c.name.Namespace); {
+	case c.initial || (c.old != nil && c.new != nil && c.old.ResourceVersion == c.new.ResourceVersion):
+	case c.name.Namespace == d.shared.Settings.SystemNamespace:
+		d.shared.Defaults.Invalidate()
+		signal(d.defaultsChanged)
+	case s != nil:
+		s.policy.Invalidate()
+		d.request(s, reload)
+	}
 }
 
 // cached returns a labelled namespace, or nil.
 func (d *Dispatcher) cached(name string) *ownership.Object {
-	item, _, _ := d.namespaces.GetStore().GetByKey(name)
+	item, _, _ := d.namespaces.objects.GetByKey(name)
 	if meta, ok := item.(*metav1.PartialObjectMetadata); ok {
 		return ownership.NewObject(ownership.Namespace.WithVersion("v1"), meta)
 	}
 	return nil
 }
 
-// informer caches the metadata of a selection. The metadatainformer package would
-// link the informers and clients of every built-in kind into the binary.
-func informer(client *kube.Client, resource string, selection metav1.ListOptions) cache.SharedIndexInformer {
-	objects := client.Watches.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(resource))
+// policyVersions returns the resourceVersions of a namespace's policy ConfigMaps, by name.
+func (d *Dispatcher) policyVersions(namespace string) map[string]string {
+	versions := map[string]string{}
+	for _, informer := range d.policies {
+		// This fails only for an index that does not exist.
+		items, _ := informer.objects.ByIndex(cache.NamespaceIndex, namespace)
+		for _, item := range items {
+			meta := item.(*metav1.PartialObjectMetadata)
+			versions[meta.Name] = meta.ResourceVersion
+		}
+	}
+	return versions
+}
+
+func (d *Dispatcher) informers() []informer { return append([]informer{d.namespaces}, d.policies...) }
+
+func (d *Dispatcher) synced() bool {
+	return !slices.ContainsFunc(d.informers(), func(i informer) bool { return !i.HasSynced() })
+}
+
+// informer caches the least metadata of a selection, across the cluster. The metadatainformer
+// package would link the informers and clients of every built-in kind into the binary.
+type informer struct {
+	cache.Controller
+	objects cache.Indexer
+}
+
+func newInformer(client *kube.Client, resource schema.GroupVersionResource, selection metav1.ListOptions, changed func(change)) informer {
+	source := client.Watches.Metadata.Resource(resource)
 	selected := func(options metav1.ListOptions) metav1.ListOptions {
 		options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
 		return options
 	}
-	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return objects.List(ctx, selected(options))
+	handle := func(item, before, after any, initial bool) {
+		c := change{initial: initial}
+		c.name, _ = cache.DeletionHandlingObjectToName(item) // The informer has made its key the same way.
+		c.old, _ = before.(*metav1.PartialObjectMetadata)
+		c.new, _ = after.(*metav1.PartialObjectMetadata)
+		changed(c)
+	}
+	objects, controller := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				return source.List(ctx, selected(options))
+			},
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				return source.Watch(ctx, selected(options))
+			},
 		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return objects.Watch(ctx, selected(options))
+		ObjectType: &metav1.PartialObjectMetadata{},
+		Indexers:   cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc},
+		Transform:  leastMetadata,
+		Handler: cache.ResourceEventHandlerDetailedFuncs{
+			AddFunc:    func(item any, initial bool) { handle(item, nil, item, initial) },
+			UpdateFunc: func(before, after any) { handle(after, before, after, false) },
+			DeleteFunc: func(item any) { handle(item, item, nil, false) },
 		},
-	}, &metav1.PartialObjectMetadata{}, 0, nil)
-	// This fails only on an informer that has started.
-	_ = informer.SetTransform(func(item any) (any, error) {
-		if meta, ok := item.(*metav1.PartialObjectMetadata); ok {
-			meta.Annotations, meta.ManagedFields = nil, nil
-		}
-		return item, nil
 	})
-	return informer
+	return informer{Controller: controller, objects: objects.(cache.Indexer)}
 }
 
-// onChange runs an informer until ctx ends, and calls changed for every change.
-func onChange(ctx context.Context, informer cache.SharedIndexInformer, changed func(cache.ObjectName)) {
-	handle := func(item any) {
-		if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
-			changed(name)
+// leastMetadata drops all that a tenant could fill: anyone may create a policy ConfigMap, opted in or not.
+func leastMetadata(item any) (any, error) {
+	if o, ok := item.(*metav1.PartialObjectMetadata); ok {
+		mode, labelled := o.Labels[config.ModeLabel]
+		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, DeletionTimestamp: o.DeletionTimestamp}
+		if labelled {
+			o.Labels = map[string]string{config.ModeLabel: mode}
 		}
 	}
-	// This fails only on an informer that has stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: handle, DeleteFunc: handle, UpdateFunc: func(_, item any) { handle(item) }})
-	informer.RunWithContext(ctx)
+	return item, nil
 }

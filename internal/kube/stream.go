@@ -21,6 +21,8 @@ type Stream struct {
 	Whole bool
 	// From is the resourceVersion to begin after, or empty for now.
 	From string
+	// Began, if set, is called once no later change can be missed.
+	Began func()
 }
 
 // Stream calls handle for each change, and keeps no object, so its memory does not
@@ -42,6 +44,9 @@ func (c *Client) Stream(ctx context.Context, s Stream, handle func(watch.EventTy
 		return fmt.Errorf("watching %s: %w", s.Resource.Path.GroupResource(), err)
 	}
 	defer changes.Stop()
+	if s.Began != nil {
+		s.Began()
+	}
 	for change := range changes.ResultChan() {
 		if change.Type == watch.Error {
 			return fmt.Errorf("watching %s: %w", s.Resource.Path.GroupResource(), apierrors.FromObject(change.Object))

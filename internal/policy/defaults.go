@@ -3,7 +3,6 @@ package policy
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -20,13 +19,13 @@ type Defaults struct {
 	settings config.Settings
 	store    *state.Store
 	clock    clock.PassiveClock
-	changed  atomic.Bool
 	// ReadOnly is for a command, which stores nothing.
 	ReadOnly bool
+	// Memo has the result of the last Load. Invalidating it makes the next one read.
+	Memo
 
-	mu      sync.Mutex
-	read    time.Time
-	inForce InForce
+	mu   sync.Mutex
+	read time.Time
 }
 
 // NewDefaults reads nothing yet.
@@ -35,45 +34,42 @@ func NewDefaults(client *kube.Client, settings config.Settings, clock clock.Pass
 	return &Defaults{client: client, settings: settings, store: store, clock: clock}
 }
 
-// Invalidate makes the next Load read again.
-func (d *Defaults) Invalidate() { d.changed.Store(true) }
-
 // Load returns the defaults as they were at some moment after notBefore. Callers
 // that arrive together share one read.
 func (d *Defaults) Load(ctx context.Context, notBefore time.Time) (InForce, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.changed.Swap(false) && d.read.After(notBefore) {
-		return d.inForce, nil
+	last, current := d.Get()
+	if current && d.read.After(notBefore) {
+		return last, nil
 	}
-	began := d.clock.Now()
-	if err := d.reload(ctx); err != nil {
-		d.Invalidate()
-		return InForce{}, err
+	began, remember := d.clock.Now(), d.Begin()
+	inForce, err := d.reload(ctx, last.Kept)
+	if err == nil {
+		d.read = began
+		remember(inForce)
 	}
-	d.read = began
-	return d.inForce, nil
+	return inForce, err
 }
 
-func (d *Defaults) reload(ctx context.Context) error {
-	kept := d.inForce.Kept
+func (d *Defaults) reload(ctx context.Context, kept []state.KeptPolicy) (InForce, error) {
 	if d.read.IsZero() {
 		state, err := d.store.Load(ctx)
 		if err != nil {
-			return err
+			return InForce{}, err
 		}
 		kept = state.Policies
 	}
-	configMaps, err := Read(ctx, d.client, d.settings.SystemNamespace)
+	configMaps, err := Fetch(ctx, d.client, d.settings.SystemNamespace)
 	if err != nil {
-		return err
+		return InForce{}, err
 	}
-	d.inForce = Merge(configMaps, kept, d.settings.Limits, d.clock.Now())
+	inForce := Merge(configMaps, kept, d.settings.Limits, d.clock.Now())
 	if d.ReadOnly {
-		return nil
+		return inForce, nil
 	}
-	if err := d.store.SavePolicies(ctx, d.inForce.Kept); err != nil {
+	if err := d.store.SavePolicies(ctx, inForce.Kept); err != nil {
 		logging.FromContext(ctx).Errorw("The default policy is in force but could not be stored", "error", err)
 	}
-	return nil
+	return inForce, nil
 }

@@ -7,16 +7,20 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/state"
 )
 
-// deletedGovernsFor lets a policy outlive the uninstall that removes it along with its workloads.
-const deletedGovernsFor = 10 * time.Minute
+const (
+	// deletedGovernsFor lets a policy outlive the uninstall that removes it along with its workloads.
+	deletedGovernsFor = 10 * time.Minute
+	// refuseAgainAfter is in time to renew a refusal's Event.
+	refuseAgainAfter = 21 * time.Minute
+)
+
+var errTooLarge = fmt.Errorf("with it the namespace's policy ConfigMaps have more than %d KiB, with YAML aliases expanded; remove some rules", config.MaxPolicyBytes>>10)
 
 // InForce is what governs in one namespace, before the cluster's defaults are added.
 type InForce struct {
@@ -27,21 +31,35 @@ type InForce struct {
 	Refusals []planner.Event
 	// Unsure is set when a refused ConfigMap has no last good content to stand in for it.
 	Unsure bool
+	// Expires is when to merge again although no ConfigMap has changed, or zero for never.
+	Expires time.Time
+
+	size int
+}
+
+// ExpireBy brings Expires forward.
+func (f *InForce) ExpireBy(when time.Time) {
+	if f.Expires.IsZero() || when.Before(f.Expires) {
+		f.Expires = when
+	}
 }
 
 // Merge decides what is in force, given the ConfigMaps that exist and what was kept before.
-func Merge(configMaps []corev1.ConfigMap, kept []state.KeptPolicy, limits config.Limits, now time.Time) InForce {
+func Merge(configMaps []ConfigMap, kept []state.KeptPolicy, limits config.Limits, now time.Time) InForce {
 	var f InForce
 	lastGood := map[string]state.KeptPolicy{}
 	for _, policy := range kept {
 		lastGood[policy.Source.Name] = policy
 	}
-	for i := range configMaps {
-		cm := &configMaps[i]
-		err := f.add(state.KeptPolicy{Source: config.Source{Namespace: cm.Namespace, Name: cm.Name, Data: cm.Data}}, limits)
+	for _, cm := range configMaps {
+		err := errTooLarge
+		if !cm.Excess {
+			err = f.add(state.KeptPolicy{Source: cm.Source, ResourceVersion: cm.ResourceVersion}, limits)
+		}
 		if err != nil {
 			previous, ok := lastGood[cm.Name]
 			f.refuse(cm, err, ok && f.add(state.KeptPolicy{Source: previous.Source}, limits) == nil)
+			f.ExpireBy(now.Add(refuseAgainAfter))
 		}
 		delete(lastGood, cm.Name)
 	}
@@ -50,8 +68,11 @@ func Merge(configMaps []corev1.ConfigMap, kept []state.KeptPolicy, limits config
 			continue
 		}
 		policy.MissingSince = cmp.Or(policy.MissingSince, now)
-		if now.Sub(policy.MissingSince) < deletedGovernsFor && f.add(policy, limits) != nil {
-			f.Unsure = true
+		if until := policy.MissingSince.Add(deletedGovernsFor); now.Before(until) {
+			f.ExpireBy(until)
+			if f.add(policy, limits) != nil {
+				f.Unsure = true
+			}
 		}
 	}
 	return f
@@ -61,15 +82,21 @@ func (f *InForce) add(policy state.KeptPolicy, limits config.Limits) error {
 	if len(f.Documents) >= config.MaxSources {
 		return fmt.Errorf("a namespace may have at most %d policy ConfigMaps; merge some", config.MaxSources)
 	}
+	// An earlier release stored the example too.
+	policy.Source = policy.Source.WithoutExample()
+	size := f.size + policy.Source.Size()
+	if size > config.MaxPolicyBytes {
+		return errTooLarge
+	}
 	document, err := config.Parse(policy.Source, limits)
 	if err != nil {
 		return err
 	}
-	f.Documents, f.Kept = append(f.Documents, document), append(f.Kept, policy)
+	f.Documents, f.Kept, f.size = append(f.Documents, document), append(f.Kept, policy), size
 	return nil
 }
 
-func (f *InForce) refuse(cm *corev1.ConfigMap, cause error, hasLastGood bool) {
+func (f *InForce) refuse(cm ConfigMap, cause error, hasLastGood bool) {
 	consequence := "its last good content stays in force"
 	if !hasLastGood {
 		consequence = "until it is fixed no grace is shortened"
@@ -80,6 +107,17 @@ func (f *InForce) refuse(cm *corev1.ConfigMap, cause error, hasLastGood bool) {
 		Object:  ownership.Ref{APIVersion: "v1", Kind: "ConfigMap", Name: cm.Name, UID: cm.UID},
 		Message: fmt.Sprintf("ConfigMap %s is refused, and %s: %s", cm.Name, consequence, strings.ReplaceAll(cause.Error(), "\n", "; ")),
 	})
+}
+
+// Restore returns what is in force if the stored copies are of exactly these
+// ConfigMaps, given as resourceVersions by name. It spares a restart reading them.
+func Restore(versions map[string]string, kept []state.KeptPolicy, limits config.Limits) (f InForce, ok bool) {
+	for _, policy := range kept {
+		if version, exists := versions[policy.Source.Name]; !exists || version != policy.ResourceVersion || !policy.MissingSince.IsZero() || f.add(policy, limits) != nil {
+			return InForce{}, false
+		}
+	}
+	return f, len(kept) == len(versions)
 }
 
 // Resolve lays a namespace's policy over the cluster's.

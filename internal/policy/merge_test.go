@@ -10,17 +10,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
+	"teardown/internal/kube"
+	"teardown/test/kubetest"
 )
 
-func configMap(key, value string) []corev1.ConfigMap {
-	return []corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: config.PolicyName}, Data: map[string]string{key: value}}}
+func configMap(key, value string) []ConfigMap {
+	return []ConfigMap{{Source: config.Source{Namespace: "shop", Name: config.PolicyName, Data: map[string]string{key: value}}}}
 }
 
 func TestWhatIsInForceOverTime(t *testing.T) {
 	steps := []struct {
 		name       string
 		after      time.Duration
-		configMaps []corev1.ConfigMap
+		configMaps []ConfigMap
 		grace      string
 		refusal    string
 	}{
@@ -47,12 +49,84 @@ func TestWhatIsInForceOverTime(t *testing.T) {
 }
 
 func TestOneConfigMapTooManyIsRefusedByName(t *testing.T) {
-	configMaps := make([]corev1.ConfigMap, config.MaxSources+1)
+	configMaps := make([]ConfigMap, config.MaxSources+1)
 	for i := range configMaps {
 		configMaps[i].Name, configMaps[i].Data = fmt.Sprint("rules-", i), map[string]string{"rules": "[]"}
 	}
 	inForce := Merge(configMaps, nil, config.DefaultLimits(), time.Unix(1e9, 0))
 	if len(inForce.Refusals) != 1 || inForce.Refusals[0].Object.Name != "rules-100" || len(inForce.Documents) != config.MaxSources {
 		t.Errorf("%d in force, refused: %v", len(inForce.Documents), inForce.Refusals)
+	}
+}
+
+// rulesOf returns valid rules of about a size, in fewer bytes than that if aliased.
+func rulesOf(kibibytes int, aliased bool) string {
+	selector := "app in (" + strings.Repeat("a,", 2040) + "b)"
+	text := fmt.Sprintf("- {name: first, selector: &s %q, stages: [{name: all}]}\n", selector)
+	for i := 1; i < kibibytes/4; i++ {
+		value := fmt.Sprintf("%q", selector)
+		if aliased {
+			value = "*s"
+		}
+		text += fmt.Sprintf("- {name: r%d, selector: %s, stages: [{name: all}]}\n", i, value)
+	}
+	return text
+}
+
+func TestANamespacesPolicyIsBoundedInBytes(t *testing.T) {
+	for name, data := range map[string]map[string]string{
+		"written out":     {"rules": rulesOf(200, false)},
+		"through aliases": {"rules": rulesOf(200, true)},
+		"with an example": {"rules": rulesOf(200, false), "_example": strings.Repeat("x", 700<<10)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := &kube.Client{Core: kubetest.NewCore()}
+			for name, data := range map[string]map[string]string{"a": data, "b": data, "c": data, "d": {"rules": "[]"}} {
+				cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{config.RulesLabel: "true"}}, Data: data}
+				if _, err := client.Core.ConfigMaps("shop").Create(t.Context(), cm, metav1.CreateOptions{}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			fetched, err := Fetch(t.Context(), client, "shop")
+			if err != nil {
+				t.Fatal(err)
+			}
+			// The fake has no field selectors, so both lists find them.
+			fetched = fetched[len(fetched)-4:]
+
+			inForce := Merge(fetched, nil, config.DefaultLimits(), time.Unix(1e9, 0))
+
+			if fetched[2].Data != nil || fetched[0].Data["_example"] != "" {
+				t.Error("the excess or the example was held")
+			}
+			if len(inForce.Documents) != 3 || len(inForce.Refusals) != 1 || inForce.Refusals[0].Object.Name != "c" || !strings.Contains(inForce.Refusals[0].Message, "512 KiB") {
+				t.Errorf("%d in force, refused: %v", len(inForce.Documents), inForce.Refusals)
+			}
+		})
+	}
+}
+
+func TestDeletedConfigMapsCountTowardsTheBound(t *testing.T) {
+	var inForce InForce
+	for i := range 10 {
+		source := config.Source{Name: fmt.Sprint("rules-", i), Data: map[string]string{"rules": rulesOf(200, false)}}
+		inForce = Merge([]ConfigMap{{Source: source}}, inForce.Kept, config.DefaultLimits(), time.Unix(1e9, 0))
+	}
+	if len(inForce.Kept) != 2 || !inForce.Unsure {
+		t.Errorf("%d are kept; unsure: %v", len(inForce.Kept), inForce.Unsure)
+	}
+}
+
+func TestAChangeDuringAReadLeavesTheMemoStale(t *testing.T) {
+	var memo Memo
+	remember := memo.Begin()
+	memo.Invalidate()
+	remember(InForce{})
+	if _, current := memo.Get(); current {
+		t.Error("a read that began before the change counts as current")
+	}
+	memo.Begin()(InForce{})
+	if _, current := memo.Get(); !current {
+		t.Error("a read after the change does not count")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/kube"
@@ -25,19 +26,55 @@ var Selections = [...]metav1.ListOptions{
 	{LabelSelector: config.RulesLabel + "=true", FieldSelector: "metadata.name!=" + config.PolicyName},
 }
 
+// pageSize bounds the memory of a read: a ConfigMap can have a megabyte.
+const pageSize = 8
+
+// ConfigMap is what the function keeps of a policy ConfigMap.
+type ConfigMap struct {
+	config.Source
+	UID             types.UID
+	ResourceVersion string
+	// Excess is set, and Data is not kept, if it would take its namespace over config.MaxPolicyBytes.
+	Excess bool
+}
+
+// Fetch is Read for the function, which holds no more of a namespace's policy than may be in force.
+func Fetch(ctx context.Context, client *kube.Client, namespace string) ([]ConfigMap, error) {
+	var used [len(Selections)]int
+	return read(ctx, client, namespace, func(selection int, cm *corev1.ConfigMap) ConfigMap {
+		kept := ConfigMap{Source: config.Source{Namespace: cm.Namespace, Name: cm.Name, Data: cm.Data}.WithoutExample(), UID: cm.UID, ResourceVersion: cm.ResourceVersion}
+		if size := kept.Size(); used[selection]+size <= config.MaxPolicyBytes {
+			used[selection] += size
+		} else {
+			kept.Data, kept.Excess = nil, true
+		}
+		return kept
+	})
+}
+
 // Read returns a namespace's policy ConfigMaps, uncached, config.PolicyName first.
 func Read(ctx context.Context, client *kube.Client, namespace string) ([]corev1.ConfigMap, error) {
-	var found [len(Selections)][]corev1.ConfigMap
+	return read(ctx, client, namespace, func(_ int, cm *corev1.ConfigMap) corev1.ConfigMap { return *cm })
+}
+
+func read[T any](ctx context.Context, client *kube.Client, namespace string, keep func(selection int, cm *corev1.ConfigMap) T) ([]T, error) {
+	var found [len(Selections)][]T
 	var group errgroup.Group
 	for i, options := range Selections {
 		group.Go(func() error {
-			// One more than may be, so that the excess is refused by name.
-			options.Limit = config.MaxSources + 1
-			list, err := client.Core.ConfigMaps(namespace).List(ctx, options)
-			if err != nil {
-				return fmt.Errorf("reading the policy of %s: %w", namespace, err)
+			// It reads more than may be, so that the excess is refused by name.
+			for options.Limit = pageSize; len(found[i]) <= config.MaxSources; {
+				page, err := client.Core.ConfigMaps(namespace).List(ctx, options)
+				if err != nil {
+					return fmt.Errorf("reading the policy of %s: %w", namespace, err)
+				}
+				for j := range page.Items {
+					found[i] = append(found[i], keep(i, &page.Items[j]))
+				}
+				if options.Continue = page.Continue; options.Continue == "" {
+					break
+				}
 			}
-			found[i] = list.Items
 			return nil
 		})
 	}

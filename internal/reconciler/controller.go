@@ -3,7 +3,9 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
@@ -11,12 +13,9 @@ import (
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/policy"
 	"teardown/internal/report"
 )
-
-// largeNamespace is the number of objects from which it is cheaper to keep
-// watching a namespace than to list it for every resync and deletion.
-const largeNamespace = 500
 
 // Shared is what the function's controllers have in common.
 type Shared struct {
@@ -45,10 +44,14 @@ type Trigger struct {
 }
 
 // NewController returns the controller of one namespace, by UID. It calls changed, which
-// must not block, when a hook or a watched object gives cause for a reconcile.
-func NewController(ctx context.Context, shared Shared, namespace *ownership.Object, changed func()) *Controller {
+// must not block, when a hook or a watched object gives cause for a reconcile. The memo
+// outlives it.
+func NewController(ctx context.Context, shared Shared, namespace *ownership.Object, memo *policy.Memo, changed func()) *Controller {
 	cache := shared.Client.NewCache(namespace.Name, shared.Settings.Kinds)
 	c := &Controller{Shared: shared, loader: NewLoader(shared.Environment, namespace, cache), hooks: shared.Hooks.For(ctx, namespace.Name, changed), changed: changed}
+	// The last good content may be in memory alone, if it could not be stored.
+	last, _ := memo.Get()
+	c.loader.Memo, c.loader.stored.Policies = memo, last.Kept
 	c.reconciler = Reconciler{
 		Source: c.loader, Writer: cache, Observer: logged{shared.Reporter}, Clock: shared.Clock,
 		Drainer: &drainer{hooks: c.hooks, reporter: shared.Reporter},
@@ -85,28 +88,27 @@ func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, er
 func (c *Controller) warn(ctx context.Context, trigger Trigger) {
 	warnings := c.loader.Warnings
 	c.loader.Warnings = nil
-	if trigger.Reload && config.ModeOf(trigger.Namespace.Labels) == config.Enforce && c.Settings.KeepAwakeURL != "" {
+	if config.ModeOf(trigger.Namespace.Labels) == config.Enforce && c.Settings.KeepAwakeURL != "" {
 		warnings = append(warnings, planner.Event{Reason: planner.NeedsStrict, Object: trigger.Namespace.Ref,
 			Message: "The function scales to zero, and while it is down the gate of an enforce namespace is open. Label the namespace " + config.ModeLabel + "=strict."})
 	}
 	c.Reporter.Report(ctx, trigger.Namespace, warnings)
 }
 
-// WorthWatching reports whether the namespace should be watched even while it is not busy.
-func (r Result) WorthWatching() bool {
-	in := r.Input
-	return in.Graph != nil && (len(in.Graph.Objects()) >= largeNamespace || (in.Mode.Acts() && len(planner.FinalizerKinds(in.Policy, in.Foreground)) > 0))
+// FinalizerKinds lists the kinds on which the policy wants our finalizers, or which may carry them.
+func (c *Controller) FinalizerKinds() []schema.GroupKind {
+	if !config.ModeOf(c.loader.Namespace.Labels).Acts() {
+		return c.loader.stored.Finalized
+	}
+	return slices.Concat(planner.FinalizerKinds(c.loader.policy, c.loader.foreground), c.loader.stored.Finalized)
 }
 
-// Watch keeps what the last reconcile read current, until ctx ends or StopWatching.
+// Watch keeps what the last reconcile read current, until ctx ends or Close.
 func (c *Controller) Watch(ctx context.Context) { c.loader.Cache.Follow(ctx, c.changed) }
-
-// StopWatching drops the cache. The next reconcile lists again.
-func (c *Controller) StopWatching() { c.loader.Cache.Reset() }
 
 // Close ends all that the controller has running.
 func (c *Controller) Close() {
-	c.StopWatching()
+	c.loader.Cache.Reset()
 	c.hooks.Close()
 	c.Reporter.Holding(c.loader.Namespace.Name, nil)
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/clock"
@@ -40,6 +39,9 @@ type Loader struct {
 	Namespace *ownership.Object
 	Cache     *kube.Cache
 	Store     *state.Store
+	// Memo is given the namespace's own policy at each read. If it is current at the
+	// first Load, that reads neither the policy nor the stored state, unless invalidated.
+	Memo *policy.Memo
 	// Kinds are read besides those that pods and the policy lead to.
 	Kinds []schema.GroupKind
 	// ReadOnly is for a command, which acts with its user's rights. It stores nothing,
@@ -52,6 +54,7 @@ type Loader struct {
 	Warnings []planner.Event
 
 	current    bool
+	mustRead   bool
 	stored     state.State
 	policy     config.Policy
 	foreground []schema.GroupKind
@@ -62,7 +65,7 @@ type Forbidden struct{ Records, Policy, Defaults bool }
 
 // NewLoader reads nothing yet.
 func NewLoader(env Environment, namespace *ownership.Object, cache *kube.Cache) *Loader {
-	return &Loader{Environment: env, Namespace: namespace, Cache: cache, Store: env.storeOf(namespace.Ref)}
+	return &Loader{Environment: env, Namespace: namespace, Cache: cache, Store: env.storeOf(namespace.Ref), Memo: new(policy.Memo)}
 }
 
 func (e Environment) storeOf(namespace ownership.Ref) *state.Store {
@@ -79,12 +82,12 @@ func (e Environment) Forget(ctx context.Context, namespace string) error {
 }
 
 // Invalidate makes the next Load read the policy and the stored state again.
-func (l *Loader) Invalidate() { l.current = false }
+func (l *Loader) Invalidate() { l.current, l.mustRead = false, true }
 
 // Load returns all of the planner's input that comes from the cluster.
 func (l *Loader) Load(ctx context.Context) (planner.Input, error) {
 	if !l.current || l.Store.Behind() {
-		if err := l.readPolicyAndState(ctx, l.Clock.Now().Add(-defaultsMaxAge)); err != nil {
+		if err := l.recallOrRead(ctx); err != nil {
 			return planner.Input{}, err
 		}
 	}
@@ -117,19 +120,34 @@ func (l *Loader) kindsToRead() []schema.GroupKind {
 	return slices.Concat(l.Kinds, planner.FinalizerKinds(l.policy, l.foreground), l.stored.Finalized, planner.KindsToRead(l.stored.Teardowns))
 }
 
+// recallOrRead saves an idle namespace three requests. A teardown still begins with a read: see Reload.
+func (l *Loader) recallOrRead(ctx context.Context) error {
+	notBefore := l.Clock.Now().Add(-defaultsMaxAge)
+	own, current := l.Memo.Get()
+	if !current || l.mustRead || l.current {
+		return l.readPolicyAndState(ctx, notBefore)
+	}
+	defaults, err := l.Defaults.Load(ctx, notBefore)
+	if err != nil {
+		return err
+	}
+	return l.adopt(defaults, own)
+}
+
 // readPolicyAndState reads both uncached, and takes over what another process has stored.
 func (l *Loader) readPolicyAndState(ctx context.Context, defaultsNotBefore time.Time) error {
 	// A command shows what a namespace's policy would do once it had opted in.
 	optedIn := l.ReadOnly || config.ModeOf(l.Namespace.Labels) != config.Off
 	var (
-		configMaps []corev1.ConfigMap
+		configMaps []policy.ConfigMap
 		defaults   policy.InForce
 		group      errgroup.Group
+		remember   = l.Memo.Begin()
 	)
 	group.Go(func() error { return l.unlessForbidden(l.readState(ctx), &l.Forbidden.Records) })
 	if optedIn {
 		group.Go(func() (err error) {
-			configMaps, err = policy.Read(ctx, l.Client, l.Namespace.Name)
+			configMaps, err = policy.Fetch(ctx, l.Client, l.Namespace.Name)
 			return l.unlessForbidden(err, &l.Forbidden.Policy)
 		})
 		group.Go(func() (err error) {
@@ -144,6 +162,20 @@ func (l *Loader) readPolicyAndState(ctx context.Context, defaultsNotBefore time.
 		l.stored.Policies = nil
 	}
 	own := policy.Merge(configMaps, l.stored.Policies, l.Settings.Limits, l.Clock.Now())
+	if err := l.adopt(defaults, own); err != nil {
+		return err
+	}
+	remember(own)
+	if l.ReadOnly {
+		return nil
+	}
+	if err := l.Store.SavePolicies(ctx, own.Kept); err != nil {
+		logging.FromContext(ctx).Errorw("The policy is in force but could not be stored", "error", err)
+	}
+	return nil
+}
+
+func (l *Loader) adopt(defaults, own policy.InForce) error {
 	l.stored.Policies = own.Kept
 	resolved := policy.Resolve(defaults, own, l.Settings.Limits)
 	foreground, unknown, err := policy.ForegroundKinds(l.Client.RESTMapper, resolved, l.Namespace.Ref)
@@ -151,13 +183,8 @@ func (l *Loader) readPolicyAndState(ctx context.Context, defaultsNotBefore time.
 		return err
 	}
 	l.policy, l.foreground, l.current = resolved, foreground, true
-	if l.ReadOnly {
+	if l.Warnings = slices.Concat(unknown, own.Refusals); l.ReadOnly {
 		l.Warnings = slices.Concat(defaults.Refusals, own.Refusals, unknown)
-		return nil
-	}
-	l.Warnings = slices.Concat(unknown, own.Refusals)
-	if err := l.Store.SavePolicies(ctx, own.Kept); err != nil {
-		logging.FromContext(ctx).Errorw("The policy is in force but could not be stored", "error", err)
 	}
 	return nil
 }

@@ -42,6 +42,8 @@ const (
 // KeptPolicy is the last good content of one policy ConfigMap.
 type KeptPolicy struct {
 	Source config.Source `json:"source"`
+	// ResourceVersion is the ConfigMap's, while Source is its present content.
+	ResourceVersion string `json:"resourceVersion,omitempty"`
 	// MissingSince is when the ConfigMap was first found deleted.
 	MissingSince time.Time `json:"missingSince,omitzero"`
 }

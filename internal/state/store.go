@@ -201,17 +201,3 @@ func (b *Store) save(ctx context.Context, of kind, entries []entry) error {
 	}
 	return errors.Join(errs...)
 }
-
-// Namespaces lists the namespaces that have anything stored.
-func Namespaces(ctx context.Context, configMaps typedcorev1.ConfigMapInterface) ([]string, error) {
-	list, err := configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + namespaceLabel})
-	if err != nil {
-		return nil, fmt.Errorf("listing stored state: %w", err)
-	}
-	names := make([]string, len(list.Items))
-	for i := range list.Items {
-		names[i] = list.Items[i].Labels[namespaceLabel]
-	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
-}

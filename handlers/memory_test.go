@@ -1,0 +1,179 @@
+package handlers
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"knative.dev/pkg/logging"
+
+	"teardown/config"
+	"teardown/internal/kube"
+	"teardown/internal/ownership"
+	"teardown/internal/report"
+	"teardown/test/apiserver"
+)
+
+// process is a Dispatcher with real controllers, and the requests that it has made.
+type process struct {
+	*Dispatcher
+	stop func()
+	next http.RoundTripper
+
+	mu       sync.Mutex
+	requests []string
+}
+
+func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
+	p.mu.Lock()
+	p.requests = append(p.requests, r.Method+" "+r.URL.RequestURI())
+	p.mu.Unlock()
+	return p.next.RoundTrip(r)
+}
+
+func (p *process) asked(part string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.requests, func(request string) bool { return strings.Contains(request, part) })
+}
+
+// start returns once every namespace has been reconciled.
+func start(t *testing.T, api *apiserver.Server) *process {
+	t.Helper()
+	p := &process{next: http.DefaultTransport}
+	client, err := kube.NewClient(&rest.Config{Host: api.URL, Transport: p}, 1000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Dispatcher = NewDispatcher(config.DefaultSettings(), client, prometheus.NewRegistry(), func(report.Milestone) {})
+	ctx, cancel := context.WithCancel(logging.WithLogger(t.Context(), zap.NewNop().Sugar()))
+	var running sync.WaitGroup
+	running.Go(func() { p.Run(ctx) })
+	p.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(p.stop)
+	eventually(t, "the first resync", func() bool { return p.Ready() == nil && !p.Busy() })
+	return p
+}
+
+// eventually gives up before a second resync could do what a watch should.
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(resyncEvery - 5*time.Second); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain for %s", what)
+		}
+	}
+}
+
+func (p *process) mustComeToHave(t *testing.T, namespace string, batch int, timeout time.Duration) {
+	t.Helper()
+	eventually(t, fmt.Sprintf("%s to have a batch of %d and a timeout of %v", namespace, batch, timeout), func() bool {
+		cached, ok := p.Cached(namespace)
+		return ok && cached.Mode == config.Enforce && cached.Policy.StatefulSetBatch == batch && cached.Policy.Timeout == timeout
+	})
+}
+
+func (p *process) setPolicy(t *testing.T, namespace string, key config.Key, value string) {
+	t.Helper()
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, Data: map[string]string{string(key): value}}
+	if _, err := p.shared.Client.Core.ConfigMaps(namespace).Update(t.Context(), cm, metav1.UpdateOptions{}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+const tenants = `
+{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {teardown.dev/mode: enforce}}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: blog, labels: {teardown.dev/mode: enforce}}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: stranger}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: shop, name: config-teardown}, data: {statefulset-batch: "2", _example: never kept}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: stranger, name: config-teardown}, data: {statefulset-batch: "9"}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: blog, name: web}}
+`
+
+func TestThePolicyInMemoryFollowsItsConfigMaps(t *testing.T) {
+	t.Parallel()
+	api := apiserver.Start(t, tenants)
+	p := start(t, api)
+	p.mustComeToHave(t, "shop", 2, 30*time.Minute)
+	p.mustComeToHave(t, "blog", 1, 30*time.Minute)
+	if _, ok := p.Cached("stranger"); ok || p.asked("/stranger/") {
+		t.Error("a namespace that has not opted in was read")
+	}
+
+	p.setPolicy(t, "shop", config.KeyStatefulSetBatch, "3")
+	p.setPolicy(t, config.DefaultSystemNamespace, config.KeyTimeout, "7m")
+	p.mustComeToHave(t, "shop", 3, 7*time.Minute)
+	p.mustComeToHave(t, "blog", 1, 7*time.Minute)
+
+	p.setPolicy(t, "shop", config.KeyStatefulSetBatch, "many")
+	eventually(t, "the refusal", func() bool { return p.asked("POST /api/v1/namespaces/shop/events") })
+	p.mustComeToHave(t, "shop", 3, 7*time.Minute)
+	for _, c := range api.History(0) {
+		if c.Object.GetNamespace() == config.DefaultSystemNamespace && strings.Contains(fmt.Sprint(c.Object), "never kept") {
+			t.Errorf("the example was stored: %v", c.Object)
+		}
+	}
+}
+
+func TestARestartReadsOnlyThePoliciesThatHaveChanged(t *testing.T) {
+	t.Parallel()
+	api := apiserver.Start(t, tenants)
+	first := start(t, api)
+	first.stop()
+	first.setPolicy(t, "blog", config.KeyStatefulSetBatch, "5")
+
+	second := start(t, api)
+
+	second.mustComeToHave(t, "shop", 2, 30*time.Minute)
+	second.mustComeToHave(t, "blog", 5, 30*time.Minute)
+	if second.asked("/shop/configmaps") {
+		t.Error("a policy was read although its stored copy was current")
+	}
+}
+
+func TestAnIdleNamespaceGetsItsFinalizersWithoutWatchesOfItsOwn(t *testing.T) {
+	t.Parallel()
+	api := apiserver.Start(t, tenants+`---
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: blog, name: config-teardown}, data: {foreground: deployments.apps}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: stranger, name: web}}`)
+	first := start(t, api)
+	finalized := func() bool { return len(api.Get("deployments/blog/web").GetFinalizers()) > 0 }
+	eventually(t, "the finalizer", finalized)
+	first.stop()
+	p := start(t, api)
+	eventually(t, "the namespace to be idle", func() bool {
+		p.request(p.state("blog"), reload)
+		return !p.state("blog").active.Load() && p.watchKinds(t.Context(), []schema.GroupKind{ownership.Deployment}, time.Now())
+	})
+	eventually(t, "its last reconcile to end", func() bool {
+		s := p.state("blog")
+		return s.pending.Load() == 0 && s.requests.Load() == nil && !s.active.Load()
+	})
+
+	api.DropFinalizers("deployments/blog/web", "deployments/stranger/web")
+
+	eventually(t, "the finalizer to be put back", finalized)
+	if p.asked("/stranger/") {
+		t.Error("a namespace that has not opted in was read")
+	}
+}
