@@ -18,7 +18,7 @@ type Limits struct {
 	MaxSettle time.Duration `envconfig:"MAX_SETTLE" json:"maxSettle"`
 	// MaxHold is how long "onFailure: hold" may keep a pod.
 	MaxHold time.Duration `envconfig:"MAX_HOLD" json:"maxHold"`
-	// MaxHookTimeout bounds one request of a drain hook.
+	// MaxHookTimeout bounds one request or command of a step or a probe.
 	MaxHookTimeout time.Duration `envconfig:"MAX_HOOK_TIMEOUT" json:"maxHookTimeout"`
 	// MaxBatch bounds a batch size.
 	MaxBatch int `envconfig:"MAX_BATCH" json:"maxBatch"`
@@ -26,12 +26,16 @@ type Limits struct {
 	MaxRules int `envconfig:"MAX_RULES" json:"maxRules"`
 	// MaxStages bounds the stages of one rule.
 	MaxStages int `envconfig:"MAX_STAGES" json:"maxStages"`
+	// MaxSteps bounds a stage's list of drain steps.
+	MaxSteps int `envconfig:"MAX_STEPS" json:"maxSteps"`
 	// MaxForegroundKinds bounds the kinds under the foreground key.
 	MaxForegroundKinds int `envconfig:"MAX_FOREGROUND_KINDS" json:"maxForegroundKinds"`
 	// MaxHookRequests bounds the hook requests that one namespace has in flight.
 	MaxHookRequests int `envconfig:"MAX_HOOK_REQUESTS" json:"maxHookRequests"`
 	// AllowHostNetworkHooks lets hooks call pods whose address is their node's.
 	AllowHostNetworkHooks bool `envconfig:"ALLOW_HOST_NETWORK_HOOKS" json:"allowHostNetworkHooks"`
+	// AllowExecHooks lets steps and probes run commands, in the namespaces that have bound ExecRole.
+	AllowExecHooks bool `envconfig:"ALLOW_EXEC_HOOKS" json:"allowExecHooks"`
 }
 
 // DefaultLimits returns limits that admit every recipe, Celeborn's hours included.
@@ -45,8 +49,10 @@ func DefaultLimits() Limits {
 		MaxBatch:           10000,
 		MaxRules:           100,
 		MaxStages:          20,
+		MaxSteps:           10,
 		MaxForegroundKinds: 20,
 		MaxHookRequests:    16,
+		AllowExecHooks:     true,
 	}
 }
 
@@ -61,6 +67,7 @@ func (l Limits) Validate() error {
 		atLeast("MAX_BATCH", l.MaxBatch, 1),
 		atLeast("MAX_RULES", l.MaxRules, 0),
 		atLeast("MAX_STAGES", l.MaxStages, 1),
+		atLeast("MAX_STEPS", l.MaxSteps, 0),
 		atLeast("MAX_FOREGROUND_KINDS", l.MaxForegroundKinds, 0),
 		atLeast("MAX_HOOK_REQUESTS", l.MaxHookRequests, 1),
 	)

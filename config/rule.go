@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,22 +27,52 @@ type Rule struct {
 	Settle metav1.Duration `json:"settle,omitzero"`
 	// KeepServices selects the Services that outlive the group's pods.
 	KeepServices Selector `json:"keepServices,omitzero"`
-	// Stages is never empty. A pod belongs to the first stage whose selector
-	// matches it, else to the stage without a selector, else it goes after them all.
+	// Stages is never empty. A pod belongs to the first stage whose probe it passes,
+	// among those whose selector is absent or matches it. Of the stages without a
+	// probe, it otherwise belongs to the first whose selector matches it, else to the
+	// one without a selector, else it goes after them all.
 	Stages []Stage `json:"stages"`
 	Origin Origin  `json:"origin,omitzero"`
 }
 
-// Stage is one step of a rule.
+// Stage is the pods of a rule that go at the same point.
 type Stage struct {
 	Name     string   `json:"name"`
 	Selector Selector `json:"selector,omitzero"`
+	Probe    *Probe   `json:"probe,omitempty"`
 	Order    Order    `json:"order"`
 	// Batch is how many pods go together. Zero means all of them.
-	Batch  int    `json:"batch,omitempty"`
-	Grace  Grace  `json:"grace"`
+	Batch int   `json:"batch,omitempty"`
+	Grace Grace `json:"grace"`
+	// Drain holds a drain that is one plain HTTP call, and Steps any other. Read both through StepsFor.
 	Drain  *Hook  `json:"drain,omitempty"`
+	Steps  []Hook `json:"steps,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
+}
+
+// AllSteps returns the stage's steps in order, whatever their reasons.
+func (s Stage) AllSteps() []Hook {
+	if s.Drain != nil {
+		return []Hook{*s.Drain}
+	}
+	return slices.Clone(s.Steps)
+}
+
+// StepsFor returns the steps that drain a pod which stops for this reason, in order.
+func (s Stage) StepsFor(reason Reason) []Hook {
+	return slices.DeleteFunc(s.AllSteps(), func(step Hook) bool { return !step.RunsFor(reason) })
+}
+
+// DrainsFor reports whether any step of the rule runs for this reason.
+func (r Rule) DrainsFor(reason Reason) bool {
+	return slices.ContainsFunc(r.Stages, func(s Stage) bool { return len(s.StepsFor(reason)) > 0 })
+}
+
+// UsesExec reports whether any step or probe of the rule runs a command.
+func (r Rule) UsesExec() bool {
+	return slices.ContainsFunc(r.Stages, func(s Stage) bool {
+		return s.Probe != nil && s.Probe.Hook().UsesExec() || slices.ContainsFunc(s.Steps, Hook.UsesExec)
+	})
 }
 
 // parseRules reads the value of the rules key. A rule without a timeout is left
@@ -128,8 +159,8 @@ func parseStages(n node, source string, limits Limits) ([]Stage, error) {
 			if earlier.Name == stage.Name {
 				return nil, item.at("name").failf("an earlier stage is named %q too; rename one", stage.Name)
 			}
-			if earlier.Selector.Equal(stage.Selector) {
-				return nil, item.at("selector").failf("stage %q already takes these pods; give each stage a selector of its own", earlier.Name)
+			if earlier.Selector.Equal(stage.Selector) && reflect.DeepEqual(earlier.Probe, stage.Probe) {
+				return nil, item.at("selector").failf("stage %q already takes these pods; give each stage a selector or a probe of its own", earlier.Name)
 			}
 		}
 		stages = append(stages, stage)
@@ -145,9 +176,14 @@ func parseStage(n node, source string, limits Limits) (Stage, error) {
 		"order":    scalar(&stage.Order, parseOrder),
 		"batch":    scalar(&stage.Batch, limits.parseBatch),
 		"grace":    scalar(&stage.Grace, limits.parseGrace),
-		"drain": func(drain node) error {
-			hook, err := parseHook(drain, limits)
-			stage.Drain = &hook
+		"probe": func(probe node) (err error) {
+			stage.Probe, err = parseProbe(probe, limits)
+			return err
+		},
+		"drain": func(drain node) (err error) {
+			if stage.Steps, err = parseSteps(drain, limits); len(stage.Steps) == 1 && stage.Steps[0].plain() {
+				stage.Drain, stage.Steps = &stage.Steps[0], nil
+			}
 			return err
 		},
 	})

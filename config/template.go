@@ -1,7 +1,9 @@
 package config
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -9,26 +11,40 @@ import (
 // args. Helm leaves that form alone. $$(NAME) is the text $(NAME) itself.
 type Template string
 
-// Variable is a fact about a pod that a Template can use.
+// Variable is a fact about a pod that a Template can use, or the name of a captured value.
 type Variable string
 
-// The variables.
+// The variables that need no capture.
 const (
 	PodName      Variable = "POD_NAME"
 	PodNamespace Variable = "POD_NAMESPACE"
 	PodOrdinal   Variable = "POD_ORDINAL"
+	PodIP        Variable = "POD_IP"
+	PeerName     Variable = "PEER_NAME"
+	PeerIP       Variable = "PEER_IP"
 )
+
+var builtIn = []Variable{PodName, PodNamespace, PodOrdinal, PodIP, PeerName, PeerIP}
+
+// Values are what steps have captured. They come from a pod, and belong in no log or Event.
+type Values map[Variable]string
 
 var reference = regexp.MustCompile(`\$?\$\([\w-]+\)`)
 
-// Expand replaces each variable with its value, which the caller escapes.
+// Expand replaces each built-in variable with its value, which the caller escapes.
 func (t Template) Expand(value func(Variable) (string, error)) (string, error) {
+	return t.ExpandWith(nil, value)
+}
+
+// ExpandWith is Expand for a template that may also use the captured names.
+func (t Template) ExpandWith(captured []Variable, value func(Variable) (string, error)) (string, error) {
 	var failure error
+	known := slices.Concat(builtIn, captured)
 	text := reference.ReplaceAllStringFunc(string(t), func(match string) string {
 		if strings.HasPrefix(match, "$$") {
 			return match[1:]
 		}
-		variable, err := oneOf(strings.Trim(match, "$()"), "variable", PodName, PodNamespace, PodOrdinal)
+		variable, err := oneOf(strings.Trim(match, "$()"), "variable", known...)
 		if err == nil {
 			match, err = value(variable)
 		}
@@ -40,7 +56,29 @@ func (t Template) Expand(value func(Variable) (string, error)) (string, error) {
 	return text, failure
 }
 
-// sample expands the template for a check of its form.
-func (t Template) sample() (string, error) {
-	return t.Expand(func(Variable) (string, error) { return "0", nil })
+// uses reports whether the template has one of these built-in variables.
+func (t Template) uses(variables ...Variable) (found bool) {
+	_, _ = t.Expand(func(variable Variable) (string, error) { // it fails on a captured name, and goes on
+		found = found || slices.Contains(variables, variable)
+		return "", nil
+	})
+	return found
+}
+
+// scope is what the templates of one list of steps may use, as far as it has been read.
+type scope struct {
+	// captured has, for each name, the reasons under which a step captures it.
+	captured map[Variable][]Reason
+	// used lists the captured names that have been met since the last check.
+	used []Variable
+}
+
+// sample expands a template for a check of its form.
+func (s *scope) sample(t Template) (string, error) {
+	return t.ExpandWith(slices.Sorted(maps.Keys(s.captured)), func(variable Variable) (string, error) {
+		if _, captured := s.captured[variable]; captured {
+			s.used = append(s.used, variable)
+		}
+		return "0", nil
+	})
 }

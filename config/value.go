@@ -64,6 +64,11 @@ func oneOf[T ~string](text, what string, valid ...T) (T, error) {
 	return "", fmt.Errorf("unknown %s %s; use one of %s", what, quote(clean(text)), strings.Join(words, ", "))
 }
 
+func parseBool(text string) (bool, error) {
+	word, err := oneOf(text, "value", "true", "false")
+	return word == "true", err
+}
+
 var (
 	// Three decimals are left out: 1.000 is a thousand to many people.
 	bareSeconds = regexp.MustCompile(`^\+?\d+(\.\d{1,2})?$`)

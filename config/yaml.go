@@ -135,6 +135,27 @@ func (n node) list(fix string) ([]node, error) {
 	return items, nil
 }
 
+// oneOrList returns the items of a list, and anything else as the only item.
+func (n node) oneOrList() []node {
+	if items, err := n.list(""); err == nil {
+		return items
+	}
+	return []node{n}
+}
+
+// given says which fields of a mapping have a value.
+type given map[string]bool
+
+// refuse fails at the first field that is given.
+func (n node) refuse(why string, unwanted given) error {
+	for _, field := range slices.Sorted(maps.Keys(unwanted)) {
+		if unwanted[field] {
+			return n.at(field).fail(errors.New(why))
+		}
+	}
+	return nil
+}
+
 // entry is one line of a mapping.
 type entry struct {
 	key   node
@@ -252,4 +273,29 @@ func (n node) jsonObject() (map[string]any, error) {
 		}
 	}
 	return object, nil
+}
+
+// several reads one value, several with commas between them, or a YAML list of them.
+func several[T comparable](target *[]T, parse func(string) (T, error)) func(node) error {
+	return func(n node) error {
+		for _, item := range n.oneOrList() {
+			text, err := item.text()
+			if err != nil {
+				return err
+			}
+			for _, word := range words(text) {
+				value, err := parse(word)
+				if err != nil {
+					return item.fail(err)
+				}
+				if !slices.Contains(*target, value) {
+					*target = append(*target, value)
+				}
+			}
+		}
+		if len(*target) == 0 {
+			return n.failf("it is empty; give a value, or leave the field out")
+		}
+		return nil
+	}
 }
