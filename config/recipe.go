@@ -43,9 +43,19 @@ func parseRecipes(text string, limits Limits) ([]*Document, error) {
 		if err != nil {
 			return nil, fmt.Errorf("recipe %s does not fit this cluster, so copy and adjust it: %w", name, err)
 		}
+		if other := slices.IndexFunc(recipes, recipe.sharesRule); other >= 0 {
+			return nil, fmt.Errorf("%s and %s are for the same pods; list only one", names[other], name)
+		}
 		names, recipes = append(names, name), append(recipes, recipe)
 	}
 	return recipes, nil
+}
+
+// sharesRule reports whether two recipes are forms of one rule, of which the second would never apply.
+func (d *Document) sharesRule(other *Document) bool {
+	return slices.ContainsFunc(d.values.Rules, func(rule Rule) bool {
+		return slices.ContainsFunc(other.values.Rules, func(theirs Rule) bool { return theirs.Name == rule.Name })
+	})
 }
 
 func loadRecipe(name string, limits Limits) (*Document, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"time"
 
@@ -45,7 +46,8 @@ func newPrestopCommand() *cobra.Command {
 
 It reads the pod's StatefulSet, makes the call that fits why the pod is stopping,
 and waits for the drain. Each hook is YAML, written like the drain field of a
-rule's stage, or "none" for no call.
+rule's stage: one step or a list, without when, once, peer and container. A step's
+exec runs as a process in this container. The hook "none" makes no call.
 
 Always give --on-delete and --on-unknown if the --on-remove call cannot be
 undone, as when it takes a member out of its cluster. They default to that call.`,
@@ -116,26 +118,26 @@ func (o prestopOptions) drain(ctx context.Context, flags *pflag.FlagSet, log io.
 		return fmt.Errorf("finding the pod's address: %w; set POD_IP from status.podIP, or pass --host", err)
 	}
 	stop.IP = addresses[0].Unmap()
+	if stop.PodIP, err = netip.ParseAddr(os.Getenv("POD_IP")); err != nil && o.host == "" {
+		stop.PodIP = stop.IP
+	}
 	stop.Namespace, stop.Cluster = prestop.Connect()
 	return stop.Run(ctx)
 }
 
-func parseHookFlags(flags *pflag.FlagSet) (map[prestop.Fate]*config.Hook, error) {
-	// The limits protect the shared function. Here only the pod itself waits.
-	limits := config.DefaultLimits()
-	limits.MaxHookTimeout = limits.MaxTimeout
-	hooks := map[prestop.Fate]*config.Hook{}
+func parseHookFlags(flags *pflag.FlagSet) (map[prestop.Fate][]config.Hook, error) {
+	hooks := map[prestop.Fate][]config.Hook{}
 	for _, flag := range hookFlags {
 		if !flags.Changed(flag.name) {
 			continue
 		}
 		hooks[flag.fate] = nil
 		if text := flags.Lookup(flag.name).Value.String(); text != "" && text != noCall {
-			hook, err := config.ParseHook(text, limits)
+			steps, err := prestop.ParseSteps(text)
 			if err != nil {
 				return nil, fmt.Errorf("--%s: %w", flag.name, err)
 			}
-			hooks[flag.fate] = &hook
+			hooks[flag.fate] = steps
 		}
 	}
 	return hooks, nil

@@ -1,14 +1,19 @@
-// Package hook drains pods over HTTP. Drain is the client, which the function
-// and "teardown prestop" share; Pool runs it in the background for the function.
+// Package hook runs the steps that drain a pod, and the probes that pick a stage's
+// pods. Drain runs one step, for both the function and "teardown prestop"; Pool runs
+// steps and probes in the background for the function.
 //
-// A reply comes from a tenant's pod and may hold anything, so no error of this
-// package repeats any part of one.
+// A reply or a command's output comes from a tenant's pod and may hold anything, so
+// no error of this package repeats any part of one, or any value captured from one.
 package hook
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,68 +21,132 @@ import (
 	"teardown/config"
 )
 
-// Endpoint is a pod as one request needs it.
+// Endpoint is a pod as one request or command needs it.
 type Endpoint struct {
+	// Address is where HTTP requests go: to the pod, or to its peer.
 	Address         netip.AddrPort
 	Namespace, Name string
+	IP              netip.Addr
+	PeerName        string
+	PeerIP          netip.Addr
 	// Restarts changes when a container starts anew, and so forgets that it was draining.
 	Restarts int32
 	Secret   Secret
+	Exec     Executor
 }
 
 // Reach finds the pod afresh and lets send make one request to it.
 type Reach func(ctx context.Context, send func(Endpoint) error) error
 
-// Drain makes a hook's call, and then polls if the hook says so. It retries until
-// the pod has drained, which is the only way to a nil error, or until ctx ends.
-// On the way, report gets each failure, and nil each time the pod says "not yet".
-func Drain(ctx context.Context, hook config.Hook, reach Reach, report func(error)) error {
+// Drain runs one step: it makes the call, and then polls if the step says so. It
+// retries until the step is done, which is the only way to a nil error, or until ctx
+// ends. On the way, report gets each failure, and nil each time the pod says "not yet".
+// It takes the values of earlier steps, and returns those that this one captured.
+func Drain(ctx context.Context, hook config.Hook, earlier config.Values, reach Reach, report func(error)) (config.Values, error) {
 	pause := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.1, Steps: 10, Cap: 5 * time.Second}
-	state := progress{hook: hook}
+	state := progress{hook: hook, earlier: earlier}
 	for {
 		err := reach(ctx, func(pod Endpoint) error { return state.advance(ctx, pod) })
 		switch {
-		case state.drained:
-			return nil
+		case state.done:
+			return state.captured, nil
 		case ctx.Err() != nil:
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		case err != nil || state.busy:
+			state.needed = false // too long ago by the next try
 			report(err)
-		case !state.polled:
-			continue // the first poll follows the call at once
+		case !state.polled || state.needed:
+			continue // the call follows "unless" at once, and the first poll the call
 		}
 		select {
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		case <-time.After(pause.Step()):
 		}
 	}
 }
 
-// progress is how far one pod's drain has come.
+// progress is how far one step has come.
 type progress struct {
-	hook                    config.Hook
-	called, polled, drained bool
-	restarts                int32
+	hook              config.Hook
+	earlier, captured config.Values
+	// needed is set when "unless" has just said no.
+	needed               bool
+	called, polled, done bool
 	// busy is set when the last request was a poll that the pod answered with "not yet".
-	busy bool
+	busy     bool
+	restarts int32
+	peer     string
 }
+
+// pollError is a failure after the call has succeeded.
+type pollError struct{ error }
+
+func (e pollError) Unwrap() error { return e.error }
 
 // advance makes the next request.
 func (p *progress) advance(ctx context.Context, pod Endpoint) (err error) {
 	p.busy = false
-	if !p.called || p.restarts != pod.Restarts {
-		err = call(ctx, p.hook, pod)
-		p.called, p.restarts = err == nil, pod.Restarts
-		p.drained = p.called && p.hook.Until == nil
-		return err
+	if p.restarts != pod.Restarts || p.peer != pod.PeerName {
+		p.needed, p.called, p.restarts, p.peer = false, false, pod.Restarts, pod.PeerName
 	}
-	p.polled = true
-	p.drained, err = poll(ctx, p.hook, pod)
-	p.busy = err == nil && !p.drained
-	if errors.Is(err, errNoConnection) {
+	a := attempt{hook: p.hook, pod: pod, values: config.Values{}}
+	maps.Copy(a.values, p.earlier)
+	switch {
+	case p.called:
+		maps.Copy(a.values, p.captured)
+		p.polled = true
+		p.done, err = a.ask(ctx, *p.hook.Until)
+		p.busy = err == nil && !p.done
+		if err == nil {
+			return nil
+		}
 		// A process that comes back is idle without having drained.
-		p.called = false
+		p.called = !errors.Is(err, errNoConnection)
+		return pollError{err}
+	case p.hook.Unless != nil && !p.needed:
+		p.done, err = a.ask(ctx, *p.hook.Unless)
+		p.needed = err == nil
+	default:
+		p.captured, err = a.call(ctx)
+		p.needed, p.called = false, err == nil
+		p.done = p.called && p.hook.Until == nil
 	}
 	return err
+}
+
+// attempt is all that one request or command needs.
+type attempt struct {
+	hook   config.Hook
+	pod    Endpoint
+	values config.Values
+}
+
+// action is an HTTP request or a command.
+type action interface {
+	// do writes the reply's body, or the command's standard output, to output.
+	do(ctx context.Context, a attempt, output io.Writer) error
+	// describe says which action failed, in the policy's own words.
+	describe(hook config.Hook, err error) error
+}
+
+// call makes the step's own request, or runs its command.
+func (a attempt) call(ctx context.Context) (config.Values, error) {
+	var call action = request{method: a.hook.Method, path: a.hook.Path, body: a.hook.Body}
+	if a.hook.Exec != nil {
+		call = command(a.hook.Exec)
+	}
+	if a.hook.Capture == nil {
+		err := call.do(ctx, a, io.Discard)
+		if status, ok := errors.AsType[statusError](err); ok && slices.Contains(a.hook.Accept, int(status)) {
+			return nil, nil
+		}
+		return nil, call.describe(a.hook, err)
+	}
+	var output bytes.Buffer
+	if err := call.do(ctx, a, &output); err != nil {
+		return nil, call.describe(a.hook, err)
+	}
+	values, err := capture(output.Bytes(), a.hook.Capture)
+	return values, call.describe(a.hook, err)
 }

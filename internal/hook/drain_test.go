@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"teardown/config"
 	"teardown/internal/hook"
 )
 
@@ -33,7 +32,7 @@ func TestVariablesAreEscapedForWhereTheyLand(t *testing.T) {
 		})
 		f.server.Start()
 		runner := f.runner()
-		runner.Sync(map[hook.Target]config.Hook{awkward: f.hook(tt.fields)})
+		runner.Sync(map[hook.Target]hook.Step{awkward: {Hook: f.hook(tt.fields)}})
 		mustDrain(t, runner)
 		if diff := cmp.Diff([]string{tt.want}, f.received()); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", tt.fields, diff)

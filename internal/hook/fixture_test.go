@@ -1,7 +1,10 @@
 package hook_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -37,6 +40,12 @@ type fixture struct {
 	requests []string
 	// podErr and secretErr are the API server's answers, if set.
 	podErr, secretErr error
+	// ineligible makes the pod's owners prove nothing.
+	ineligible bool
+	// others are the pods that differ from pod, by name.
+	others map[string]*corev1.Pod
+	// run stands in for the pod's programs. They are listed among the requests.
+	run func(ctx context.Context, command []string, stdout io.Writer) error
 }
 
 // newFixture leaves the server for the test to start.
@@ -60,7 +69,8 @@ func (f *fixture) listenOn(listener net.Listener) {
 	f.server.Listener = listener
 	f.pod = corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{UID: target.UID},
-		Spec: corev1.PodSpec{Containers: []corev1.Container{{}, {
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "proxy"}, {
+			Name:  "db",
 			Ports: []corev1.ContainerPort{{Name: "admin", ContainerPort: int32(address.Port())}},
 		}}},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address.Addr().String()},
@@ -78,10 +88,22 @@ func (f *fixture) received() (requests []string) {
 	return requests
 }
 
-func (f *fixture) Pod(_ context.Context, namespace, name string) (pod *corev1.Pod, err error) {
-	f.change(func() { pod, err = f.pod.DeepCopy(), f.podErr })
+func (f *fixture) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	if f.ineligible {
+		return nil, errors.New("the pod is not eligible")
+	}
+	return f.AnyPod(ctx, namespace, name)
+}
+
+func (f *fixture) AnyPod(_ context.Context, namespace, name string) (pod *corev1.Pod, err error) {
+	f.change(func() { pod, err = cmp.Or(f.others[name], &f.pod).DeepCopy(), f.podErr })
 	pod.Namespace, pod.Name = namespace, name
 	return pod, err
+}
+
+func (f *fixture) Exec(ctx context.Context, _, name, container string, command []string, stdout io.Writer) error {
+	f.change(func() { f.requests = append(f.requests, fmt.Sprintf("%s/%s %q", name, container, command)) })
+	return f.run(ctx, command, stdout)
 }
 
 func (f *fixture) HookSecret(context.Context, string) (*corev1.Secret, error) {
@@ -102,7 +124,10 @@ func (f *fixture) HookSecret(context.Context, string) (*corev1.Secret, error) {
 
 func (f *fixture) hook(fields string) config.Hook {
 	f.t.Helper()
-	parsed, err := config.ParseHook("{port: admin, "+fields+"}", f.limits)
+	if strings.Contains(fields, "path:") {
+		fields = "port: admin, " + fields
+	}
+	parsed, err := config.ParseHook("{"+fields+"}", config.DefaultLimits())
 	if err != nil {
 		f.t.Fatal(err)
 	}
@@ -110,7 +135,7 @@ func (f *fixture) hook(fields string) config.Hook {
 }
 
 func (f *fixture) runner() *hook.Runner {
-	runner := hook.NewPool(f, f.limits).For(f.t.Context(), "shop", func() {})
+	runner := hook.NewPool(f, f.limits, "teardown-system").For(f.t.Context(), "shop", func() {})
 	f.t.Cleanup(runner.Close)
 	return runner
 }
@@ -118,7 +143,7 @@ func (f *fixture) runner() *hook.Runner {
 func (f *fixture) start(fields string) *hook.Runner {
 	runner := f.runner()
 	runner.Prepare(f.t.Context(), target.Teardown)
-	runner.Sync(map[hook.Target]config.Hook{target: f.hook(fields)})
+	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook(fields)}})
 	return runner
 }
 
@@ -136,14 +161,14 @@ func outcome(t *testing.T, runner *hook.Runner) (result hook.Result) {
 	t.Helper()
 	eventually(t, "the hook has a result", func() bool {
 		result = runner.Results()[target.UID]
-		return result != hook.Result{}
+		return result.Drained || result.Failures > 0
 	})
 	return result
 }
 
 func mustDrain(t *testing.T, runner *hook.Runner) {
 	t.Helper()
-	if result := outcome(t, runner); result != (hook.Result{Drained: true}) {
+	if result := outcome(t, runner); !result.Drained || result.Failures > 0 {
 		t.Fatalf("result = %+v; want it drained", result)
 	}
 }

@@ -10,29 +10,37 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// endpointOf says where a hook may call a pod that was just read.
-func endpointOf(pod *corev1.Pod, port intstr.IntOrString, allowHostNetwork bool) (Endpoint, error) {
+// addressOf says where a hook may call a pod that was just read.
+func addressOf(pod *corev1.Pod, port intstr.IntOrString, allowHostNetwork bool) (netip.AddrPort, error) {
+	ip, err := ipOf(pod, allowHostNetwork)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	number, err := portNumber(pod, port)
+	return netip.AddrPortFrom(ip, number), err
+}
+
+func ipOf(pod *corev1.Pod, allowHostNetwork bool) (netip.Addr, error) {
 	ip, err := netip.ParseAddr(pod.Status.PodIP)
 	ip = ip.Unmap()
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
-		return Endpoint{}, errors.New("the pod has ended, and its IP may be another's")
+		return netip.Addr{}, errors.New("the pod has ended, and its IP may be another's")
 	case err != nil:
-		return Endpoint{}, errors.New("the pod has no IP")
+		return netip.Addr{}, errors.New("the pod has no IP")
 	case !ip.IsGlobalUnicast() && !ip.IsLoopback():
-		return Endpoint{}, fmt.Errorf("%s cannot be a pod's own IP", ip)
+		return netip.Addr{}, fmt.Errorf("%s cannot be a pod's own IP", ip)
 	case !allowHostNetwork && (pod.Spec.HostNetwork || ip.IsLoopback() || pod.Status.PodIP == pod.Status.HostIP):
-		return Endpoint{}, errors.New("the pod is on its host's network, which hooks may call only if the administrator sets ALLOW_HOST_NETWORK_HOOKS")
+		return netip.Addr{}, errors.New("the pod is on its host's network, which hooks may call only if the administrator sets ALLOW_HOST_NETWORK_HOOKS")
 	}
-	number, err := portNumber(pod, port)
-	if err != nil {
-		return Endpoint{}, err
-	}
-	endpoint := Endpoint{Address: netip.AddrPortFrom(ip, number), Namespace: pod.Namespace, Name: pod.Name}
+	return ip, nil
+}
+
+func restartsOf(pod *corev1.Pod) (restarts int32) {
 	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
-		endpoint.Restarts += status.RestartCount
+		restarts += status.RestartCount
 	}
-	return endpoint, nil
+	return restarts
 }
 
 func portNumber(pod *corev1.Pod, port intstr.IntOrString) (uint16, error) {

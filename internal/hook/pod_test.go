@@ -24,7 +24,7 @@ func TestWhichAddressesAreAPodsOwn(t *testing.T) {
 	}
 	for _, tt := range tests {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{HostNetwork: tt.hostNetwork}, Status: corev1.PodStatus{PodIP: tt.ip, HostIP: "192.0.2.1"}}
-		if _, err := endpointOf(pod, intstr.FromInt32(80), tt.allowed); (err == nil) != tt.want {
+		if _, err := addressOf(pod, intstr.FromInt32(80), tt.allowed); (err == nil) != tt.want {
 			t.Errorf("%+v: error = %v", tt, err)
 		}
 	}

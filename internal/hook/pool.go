@@ -2,6 +2,7 @@ package hook
 
 import (
 	"context"
+	"io"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -17,22 +18,26 @@ const (
 	requestsPerSecond = 50
 )
 
-// Cluster is what hooks read. Both reads are uncached and return the API's own errors.
+// Cluster is what hooks need of the API server. Reads are uncached, and errors are the API's own.
 type Cluster interface {
+	// Pod returns a pod only if it is eligible for deletion.
 	Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
+	AnyPod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	HookSecret(ctx context.Context, namespace string) (*corev1.Secret, error)
+	Exec(ctx context.Context, namespace, name, container string, command []string, stdout io.Writer) error
 }
 
 // Pool bounds the hook requests of all namespaces.
 type Pool struct {
-	cluster Cluster
-	limits  config.Limits
-	shared  slots
+	cluster         Cluster
+	limits          config.Limits
+	systemNamespace string
+	shared          slots
 }
 
-// NewPool returns a Pool that has nothing running.
-func NewPool(cluster Cluster, limits config.Limits) *Pool {
-	return &Pool{cluster: cluster, limits: limits, shared: make(slots, sharedRequests)}
+// NewPool returns a Pool that has nothing running. The system namespace is the function's own.
+func NewPool(cluster Cluster, limits config.Limits, systemNamespace string) *Pool {
+	return &Pool{cluster: cluster, limits: limits, systemNamespace: systemNamespace, shared: make(slots, sharedRequests)}
 }
 
 // slots is a semaphore that a select can wait on.

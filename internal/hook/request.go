@@ -4,52 +4,49 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"html"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
 	"teardown/config"
-	"teardown/internal/ownership"
 )
 
 const (
 	maxReplyHeaderBytes = 32 << 10
-	maxReplyBytes       = 1 << 20
 	// connectTimeout lets an unreachable pod fail early, however long the hook may take to answer.
 	connectTimeout = 5 * time.Second
 )
 
-// request is one HTTP exchange of a hook.
+// request is an action over HTTP.
 type request struct {
 	method     string
 	path, body config.Template
 }
 
-func call(ctx context.Context, hook config.Hook, pod Endpoint) error {
-	r := request{method: hook.Method, path: hook.Path, body: hook.Body}
-	return r.describe(hook, r.send(ctx, hook, pod, io.Discard))
-}
-
-// describe says which request failed, in the policy's own words.
 func (r request) describe(hook config.Hook, err error) error {
 	if err == nil {
 		return nil
 	}
 	path, _, _ := strings.Cut(string(r.path), "?")
+	if hook.Peer {
+		return fmt.Errorf("%s %.100q on a peer's port %s: %w", r.method, path, hook.Port.String(), err)
+	}
 	return fmt.Errorf("%s %.100q on port %s: %w", r.method, path, hook.Port.String(), err)
 }
 
-// send makes the request and copies a 2xx reply's body to reply.
-func (r request) send(ctx context.Context, hook config.Hook, pod Endpoint, reply io.Writer) error {
+// do makes the request and copies a 2xx reply's body to reply.
+func (r request) do(ctx context.Context, a attempt, reply io.Writer) error {
+	hook, pod := a.hook, a.pod
 	ctx, cancel := context.WithTimeout(ctx, hook.Timeout.Duration)
 	defer cancel()
-	req, err := r.build(ctx, hook, pod)
+	req, err := r.build(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -85,20 +82,21 @@ func (r request) send(ctx context.Context, hook config.Hook, pod Endpoint, reply
 	return nil
 }
 
-func (r request) build(ctx context.Context, hook config.Hook, pod Endpoint) (*http.Request, error) {
-	target, err := pod.requestURI(r.path)
+func (r request) build(ctx context.Context, a attempt) (*http.Request, error) {
+	hook := a.hook
+	target, err := a.requestURI(r.path)
 	if err != nil {
 		return nil, err
 	}
-	target.Scheme, target.Host = string(hook.Scheme), pod.Address.String()
+	target.Scheme, target.Host = string(hook.Scheme), a.pod.Address.String()
 	contentType := cmp.Or(hook.Headers["Content-Type"], contentTypeOf(r.body))
-	body, err := pod.expand(r.body, escaperFor(contentType))
+	body, err := a.expand(r.body, escaperFor(contentType))
 	if err != nil {
 		return nil, err
 	}
 	req, err := http.NewRequestWithContext(ctx, r.method, target.String(), strings.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, errBadPath
 	}
 	req.Header.Set("User-Agent", "teardown")
 	for name, value := range hook.Headers {
@@ -112,35 +110,25 @@ func (r request) build(ctx context.Context, hook config.Hook, pod Endpoint) (*ht
 	return req, nil
 }
 
-func (e Endpoint) requestURI(template config.Template) (*url.URL, error) {
+// errBadPath stands in for errors that would quote a variable's value.
+var errBadPath = errors.New("with its variables' values, the path is not valid or leads elsewhere")
+
+func (a attempt) requestURI(template config.Template) (*url.URL, error) {
 	rawPath, rawQuery, _ := strings.Cut(string(template), "?")
-	path, err := e.expand(config.Template(rawPath), url.PathEscape)
+	var dotSegment bool // no escape keeps a server from resolving one
+	path, err := a.expand(config.Template(rawPath), func(value string) string {
+		dotSegment = dotSegment || slices.ContainsFunc(strings.Split(value, "/"), func(s string) bool { return s == "." || s == ".." })
+		return url.PathEscape(value)
+	})
 	if err != nil {
 		return nil, err
 	}
 	target, err := url.ParseRequestURI(path)
-	if err != nil {
-		return nil, err
+	if err != nil || dotSegment {
+		return nil, errBadPath
 	}
-	target.RawQuery, err = e.expand(config.Template(rawQuery), url.QueryEscape)
+	target.RawQuery, err = a.expand(config.Template(rawQuery), url.QueryEscape)
 	return target, err
-}
-
-func (e Endpoint) expand(template config.Template, escape func(string) string) (string, error) {
-	return template.Expand(func(variable config.Variable) (string, error) {
-		switch variable {
-		case config.PodName:
-			return escape(e.Name), nil
-		case config.PodNamespace:
-			return escape(e.Namespace), nil
-		default:
-			_, ordinal, ok := ownership.SplitOrdinal(e.Name)
-			if !ok {
-				return "", fmt.Errorf("the hook uses $(%s), but the pod's name ends in no ordinal", variable)
-			}
-			return strconv.Itoa(ordinal), nil
-		}
-	})
 }
 
 func contentTypeOf(body config.Template) string {
@@ -162,6 +150,6 @@ func escaperFor(contentType string) func(string) string {
 	case strings.Contains(contentType, "xml"):
 		return html.EscapeString
 	default:
-		return func(text string) string { return text }
+		return verbatim
 	}
 }

@@ -3,11 +3,10 @@ package hook
 import (
 	"context"
 	"errors"
-	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
@@ -16,23 +15,42 @@ import (
 // Teardown tells one teardown from every other of its namespace, earlier ones included.
 type Teardown string
 
-// Target is a pod to drain. The UID tells it from a replacement of the same name.
+// Target is one step of one pod's drain. The UID tells the pod from a replacement of the same name.
 type Target struct {
 	Name string
 	UID  types.UID
 	// Teardown is the one whose copy of the Secret the hook uses.
 	Teardown Teardown
+	// Step is the step's index.
+	Step int
 }
 
-// Result is how a pod's hook has fared so far.
+// Step is what to run for a Target.
+type Step struct {
+	Hook config.Hook
+	// Values are what earlier steps have captured.
+	Values config.Values
+	// Peers are the pods that the step may call or name, the best first.
+	Peers []Peer
+	// Requested says that a held request proves the pod's deletion, so that its owners are not read.
+	Requested bool
+}
+
+// Result is how a pod's step has fared so far.
 type Result struct {
+	// Teardown and Step are those of the Target.
+	Teardown Teardown
+	Step     int
+	// Drained says that the step is done.
 	Drained bool
+	// Captured is what this step captured, once it is done. It is not safe to show.
+	Captured config.Values
 	// Failure is the latest one, until the pod says "not yet" or has drained. It is safe to show.
 	Failure string
 	// FailingSince is the start of the first attempt that has failed since then. It is
 	// zero while the API server cannot be read, since the pod is not being asked.
 	FailingSince time.Time
-	// Failures counts the requests that failed. It never falls.
+	// Failures counts the requests of this step that failed. It never falls.
 	Failures int
 }
 
@@ -41,19 +59,22 @@ type Runner struct {
 	pool      *Pool
 	namespace string
 	changed   func()
-	share     share
-	keyring   keyring
+	// Probes have a share of their own, so that they never queue behind long steps.
+	share, probeShare share
+	keyring           keyring
 
 	ctx     context.Context // the lifetime of every drain
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu   sync.Mutex
-	jobs map[Target]*job
+	mu     sync.Mutex
+	jobs   map[Target]*job
+	probes map[ProbeTarget]*probeJob
 }
 
 type job struct {
 	cancel context.CancelFunc
+	step   Step
 	result Result
 	// firstFailed is when the pod's run of failures began. It outlasts a readError.
 	firstFailed time.Time
@@ -81,14 +102,14 @@ func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runne
 	ctx, stop := context.WithCancel(ctx)
 	return &Runner{
 		pool: p, namespace: namespace, changed: changed,
-		share:   p.newShare(),
+		share: p.newShare(), probeShare: p.newShare(),
 		keyring: keyring{cluster: p.cluster, namespace: namespace},
 		ctx:     ctx, stop: stop,
-		jobs: map[Target]*job{},
+		jobs: map[Target]*job{}, probes: map[ProbeTarget]*probeJob{},
 	}
 }
 
-// Prepare names the open teardowns that have hooks. It reads the Secret for those that
+// Prepare names the open teardowns that have steps or probes. It reads the Secret for those that
 // are new, whose hooks may start after it has been deleted, and drops the copies of those
 // that are over. A failed read shows in the Result of each hook that needs the Secret.
 func (r *Runner) Prepare(ctx context.Context, open ...Teardown) {
@@ -97,96 +118,108 @@ func (r *Runner) Prepare(ctx context.Context, open ...Teardown) {
 	}
 }
 
-// Sync starts the hooks of new targets, and cancels and forgets those of targets
-// that are no longer listed. A hook is retried until then. Sync never blocks.
-func (r *Runner) Sync(hooks map[Target]config.Hook) {
+// Sync starts the steps of new targets, and cancels and forgets those of targets that
+// are no longer listed. A step is retried until then. One that is running takes up new
+// Peers and Requested, and starts anew if its Hook has changed. Sync never blocks.
+func (r *Runner) Sync(steps map[Target]Step) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for target, job := range r.jobs {
-		if _, listed := hooks[target]; !listed {
-			job.cancel()
-			delete(r.jobs, target)
+		if step, listed := steps[target]; listed && reflect.DeepEqual(step.Hook, job.step.Hook) {
+			job.step = step
+			continue
 		}
+		job.cancel()
+		delete(r.jobs, target)
 	}
-	for target, hook := range hooks {
+	for target, step := range steps {
 		if r.jobs[target] == nil && r.ctx.Err() == nil {
-			r.jobs[target] = r.start(target, hook)
+			r.jobs[target] = r.start(target, step)
 		}
 	}
 }
 
-// Results returns the Result of each target of the last Sync.
+// Results returns the Result of each target of the last Sync, which lists a pod at most once.
 func (r *Runner) Results() map[types.UID]Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	results := make(map[types.UID]Result, len(r.jobs))
 	for target, job := range r.jobs {
-		results[target.UID] = job.result
+		result := job.result
+		result.Teardown, result.Step = target.Teardown, target.Step
+		results[target.UID] = result
 	}
 	return results
 }
 
-// Close cancels every hook and returns when none is running.
+// Close cancels every step and probe, and returns when none is running.
 func (r *Runner) Close() {
 	r.stop()
 	r.Sync(nil)
+	r.SyncProbes(nil)
 	r.running.Wait()
 	r.keyring.keep(nil)
 }
 
-func (r *Runner) start(target Target, hook config.Hook) *job {
+func (r *Runner) start(target Target, step Step) *job {
 	ctx, cancel := context.WithCancel(r.ctx)
-	j := &job{cancel: cancel}
-	var began time.Time
+	j := &job{cancel: cancel, step: step}
+	var (
+		began time.Time
+		peers rotation
+	)
 	reach := func(ctx context.Context, send func(Endpoint) error) error {
 		return r.share.do(ctx, func() error {
-			pod, err := r.locate(ctx, target, hook)
+			pod, err := r.locateStep(ctx, target, j, &peers)
 			began = time.Now() // the wait for a slot and for the API server is not the pod's
 			if err != nil {
 				return err
 			}
-			return send(pod)
+			// A peer that the call has named stays, whatever the pod itself then answers to polls.
+			if err = send(pod); err != nil && (step.Hook.Peer || !errors.As(err, new(pollError))) {
+				peers.fail()
+			}
+			return err
 		})
 	}
 	r.running.Go(func() {
-		err := Drain(ctx, hook, reach, func(failure error) { r.update(j, func() { j.note(failure, began) }) })
+		captured, err := Drain(ctx, step.Hook, step.Values, reach, func(failure error) { r.update(j, func() { j.note(failure, began) }) })
 		if err == nil {
-			r.update(j, func() { j.result = Result{Drained: true, Failures: j.result.Failures} })
+			r.update(j, func() { j.result = Result{Drained: true, Captured: captured, Failures: j.result.Failures} })
 		}
 	})
 	return j
+}
+
+// locateStep finds a job's pod and peer as the last Sync described them.
+func (r *Runner) locateStep(ctx context.Context, target Target, j *job, peers *rotation) (endpoint Endpoint, err error) {
+	r.mu.Lock()
+	step := j.step
+	r.mu.Unlock()
+	read := r.pool.cluster.Pod
+	if step.Requested {
+		read = r.pool.cluster.AnyPod
+	}
+	var peer Peer
+	if step.Hook.NeedsPeer() {
+		if peer, err = peers.pick(step.Peers); err != nil {
+			return Endpoint{}, err
+		}
+	}
+	endpoint, err = r.locate(ctx, target, step.Hook, read, peer)
+	if errors.As(err, new(peerError)) && !errors.As(err, new(readError)) {
+		peers.fail()
+	}
+	return endpoint, err
 }
 
 func (r *Runner) update(j *job, change func()) {
 	r.mu.Lock()
 	before := j.result
 	change()
-	differs := j.result != before
+	differs := !reflect.DeepEqual(j.result, before)
 	r.mu.Unlock()
 	if differs {
 		r.changed()
 	}
-}
-
-// locate reads the pod last, so that its IP is as fresh as it can be.
-func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook) (Endpoint, error) {
-	var secret Secret
-	if needsSecret(hook) {
-		var err error
-		if secret, err = r.keyring.get(ctx, target.Teardown); err != nil {
-			return Endpoint{}, err
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	pod, err := r.pool.cluster.Pod(ctx, r.namespace, target.Name)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return Endpoint{}, readError{fmt.Errorf("reading the pod: %w", err)}
-	}
-	if err != nil || pod == nil || pod.UID != target.UID {
-		return Endpoint{}, errors.New("the pod is gone")
-	}
-	endpoint, err := endpointOf(pod, hook.Port, r.pool.limits.AllowHostNetworkHooks)
-	endpoint.Secret = secret
-	return endpoint, err
 }

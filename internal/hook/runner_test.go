@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"testing"
 
-	"teardown/config"
 	"teardown/internal/hook"
 )
 
@@ -18,7 +17,7 @@ func TestSyncStartsOnceAndCancels(t *testing.T) {
 	f.server.Start()
 	runner := f.start("path: /drain, timeout: 5m")
 	eventually(t, "the pod is called", func() bool { return len(f.received()) > 0 })
-	runner.Sync(map[hook.Target]config.Hook{target: f.hook("path: /drain, timeout: 5m")})
+	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook("path: /drain, timeout: 5m")}})
 	runner.Sync(nil)
 	<-cancelled
 	if results, requests := runner.Results(), f.received(); len(results) != 0 || len(requests) != 1 {
@@ -33,11 +32,11 @@ func TestHangingNamespacesStarveNoOther(t *testing.T) {
 		}
 	})
 	f.server.Start()
-	pool := hook.NewPool(f, f.limits)
+	pool := hook.NewPool(f, f.limits, "teardown-system")
 	flood := func(namespace int) {
-		hooks := map[hook.Target]config.Hook{}
+		hooks := map[hook.Target]hook.Step{}
 		for i := range 40 {
-			hooks[hook.Target{Name: fmt.Sprint("db-", i), UID: target.UID}] = f.hook("path: /hang, timeout: 5m")
+			hooks[hook.Target{Name: fmt.Sprint("db-", i), UID: target.UID}] = hook.Step{Hook: f.hook("path: /hang, timeout: 5m")}
 		}
 		runner := pool.For(t.Context(), fmt.Sprint("stuck-", namespace), func() {})
 		t.Cleanup(runner.Close)
@@ -52,7 +51,7 @@ func TestHangingNamespacesStarveNoOther(t *testing.T) {
 	changed := make(chan struct{}, 1)
 	runner := pool.For(t.Context(), "shop", func() { changed <- struct{}{} })
 	t.Cleanup(runner.Close)
-	runner.Sync(map[hook.Target]config.Hook{target: f.hook("path: /drain")})
+	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook("path: /drain")}})
 	mustDrain(t, runner)
 	<-changed
 	if hanging := len(f.received()) - 1; hanging > shared+namespaces {

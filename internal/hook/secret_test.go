@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"teardown/config"
 	"teardown/internal/hook"
 )
 
@@ -139,7 +138,7 @@ func TestSecretOutlivesItsDeletion(t *testing.T) {
 	runner := f.runner()
 	runner.Prepare(t.Context(), target.Teardown)
 	f.change(func() { f.secret = nil })
-	runner.Sync(map[hook.Target]config.Hook{target: f.hook("path: /drain, credentials: db")})
+	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook("path: /drain, credentials: db")}})
 	// The fifth attempt comes after the Secret has been looked for again.
 	eventually(t, "five attempts have failed", func() bool { return runner.Results()[target.UID].Failures >= 5 })
 	mustFail(t, runner, "503")
@@ -161,13 +160,13 @@ func TestDeletedSecretServesNoLaterTeardown(t *testing.T) {
 			f.change(func() { f.secret = nil })
 
 			runner.Prepare(t.Context(), open...)
-			runner.Sync(map[hook.Target]config.Hook{target: drain})
+			runner.Sync(map[hook.Target]hook.Step{target: {Hook: drain}})
 			mustFail(t, runner, "teardown-hooks is missing")
 			if got := f.received(); len(got) > 0 {
 				t.Errorf("the server got %q", got)
 			}
 
-			runner.Sync(map[hook.Target]config.Hook{earlier: drain})
+			runner.Sync(map[hook.Target]hook.Step{earlier: {Hook: drain}})
 			if got, want := outcome(t, runner), slices.Contains(open, earlier.Teardown); got.Drained != want {
 				t.Errorf("the earlier teardown's result = %+v; want drained = %v", got, want)
 			}
@@ -183,7 +182,7 @@ func TestNewTeardownReadsTheSecretHoweverFreshTheLastRead(t *testing.T) {
 	f.change(func() { f.secret = secret{"db.token": private} })
 	runner.Prepare(t.Context(), "web", target.Teardown)
 	f.change(func() { f.secret = nil })
-	runner.Sync(map[hook.Target]config.Hook{target: f.hook("path: /drain, credentials: db")})
+	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook("path: /drain, credentials: db")}})
 	mustDrain(t, runner)
 }
 

@@ -36,6 +36,7 @@ type Client struct {
 	// Watches is the same client without the timeout, which would cut a watch short.
 	Watches *Client
 
+	config        *rest.Config
 	authorization authorizationv1.AuthorizationV1Interface
 }
 
@@ -68,5 +69,5 @@ func newClient(config *rest.Config, connection *http.Client) (*Client, error) {
 	authorization, authorizationErr := authorizationv1.NewForConfigAndClient(typed, connection)
 	meta, metaErr := metadata.NewForConfigAndClient(config, connection)
 	whole, wholeErr := dynamic.NewForConfigAndClient(config, connection)
-	return &Client{Host: config.Host, Core: core, Metadata: meta, Dynamic: whole, authorization: authorization}, errors.Join(coreErr, authorizationErr, metaErr, wholeErr)
+	return &Client{Host: config.Host, Core: core, Metadata: meta, Dynamic: whole, config: config, authorization: authorization}, errors.Join(coreErr, authorizationErr, metaErr, wholeErr)
 }

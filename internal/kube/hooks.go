@@ -16,7 +16,7 @@ import (
 func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	pod, err := c.Core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	pod, err := c.AnyPod(ctx, namespace, name)
 	if err != nil {
 		return nil, err
 	}
@@ -24,6 +24,13 @@ func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, 
 		return nil, fmt.Errorf("pod %s is not known to be eligible for deletion", name)
 	}
 	return pod, nil
+}
+
+// AnyPod reads a pod whose owners need prove nothing: a peer, one to probe, or one that a held request names.
+func (c *Client) AnyPod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return c.Core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
 // HookSecret reads the only Secret that the function may.

@@ -10,8 +10,6 @@ import (
 	"net/netip"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	"teardown/config"
 	"teardown/internal/hook"
 )
@@ -19,10 +17,11 @@ import (
 // Stop is one run of the preStop command.
 type Stop struct {
 	Namespace, Pod string
-	IP             netip.Addr
-	// Hooks has the hook of each Fate, or nil for no call. Deleted and Unknown,
+	// IP is the address to call, which --host can make another than the pod's own.
+	IP, PodIP netip.Addr
+	// Hooks has the steps of each Fate, or nil for no call. Deleted and Unknown,
 	// if they are left out, have that of Removed.
-	Hooks   map[Fate]*config.Hook
+	Hooks   map[Fate][]config.Hook
 	Secret  hook.Secret
 	Cluster Reader
 	// RetryFor is how long the reads, and then the hook, may keep failing.
@@ -54,39 +53,11 @@ func (s Stop) Run(ctx context.Context) error {
 		return unread
 	}
 	s.logf("%s; draining", fate)
-	if err := s.drain(ctx, *chosen); err != nil {
+	if err := s.drain(ctx, chosen); err != nil {
 		return errors.Join(fmt.Errorf("pod %s was not drained: %w", s.Pod, err), unread)
 	}
 	s.logf("has drained")
 	return unread
-}
-
-func (s Stop) drain(ctx context.Context, chosen config.Hook) error {
-	if chosen.Port.Type != intstr.Int {
-		return fmt.Errorf("port %q is a name, which a pod cannot look up; give the number", chosen.Port.StrVal)
-	}
-	pod := hook.Endpoint{
-		Address:   netip.AddrPortFrom(s.IP, uint16(chosen.Port.IntVal)), //nolint:gosec // The parser has checked the range.
-		Namespace: s.Namespace, Name: s.Pod, Secret: s.Secret,
-	}
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	var failingSince time.Time
-	return hook.Drain(ctx, chosen,
-		func(_ context.Context, send func(hook.Endpoint) error) error { return send(pod) },
-		func(failure error) {
-			if failure == nil {
-				failingSince = time.Time{}
-				return
-			}
-			if failingSince.IsZero() {
-				failingSince = time.Now()
-			}
-			// The kubelet reports a hook that fails, but not one that it cuts off at the end of the grace.
-			if time.Since(failingSince) >= s.RetryFor {
-				giveUp(failure)
-			}
-		})
 }
 
 func (s Stop) logf(format string, args ...any) {

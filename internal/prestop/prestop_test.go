@@ -82,16 +82,16 @@ func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Fate]string) (string
 		}
 	}))
 	address := netip.MustParseAddrPort(server.Listener.Addr().String())
-	stop.IP, stop.Log, stop.Hooks = address.Addr(), io.Discard, map[prestop.Fate]*config.Hook{}
+	stop.IP, stop.Log, stop.Hooks = address.Addr(), io.Discard, map[prestop.Fate][]config.Hook{}
 	for fate, path := range hooks {
 		if stop.Hooks[fate] = nil; path == "" {
 			continue
 		}
-		parsed, err := config.ParseHook(fmt.Sprintf("{port: %d, credentials: db, path: %s}", address.Port(), path), config.DefaultLimits())
+		parsed, err := prestop.ParseSteps(fmt.Sprintf("{port: %d, credentials: db, path: %s}", address.Port(), path))
 		if err != nil {
 			t.Fatal(err)
 		}
-		stop.Hooks[fate] = &parsed
+		stop.Hooks[fate] = parsed
 	}
 	err := stop.Run(t.Context())
 	server.Close()

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/config"
 	"teardown/internal/hook"
 	"teardown/internal/planner"
 	"teardown/internal/report"
@@ -31,9 +30,9 @@ func (r *drainer) Sync(ctx context.Context, d *planner.Plan) {
 	}
 	// An uninstall may remove the Secret long before a later stage needs it.
 	r.hooks.Prepare(ctx, slices.Collect(maps.Values(teardowns))...)
-	wanted := make(map[hook.Target]config.Hook, len(d.Drains))
+	wanted := make(map[hook.Target]hook.Step, len(d.Drains))
 	for _, drain := range d.Drains {
-		wanted[hook.Target{Name: drain.Pod.Name, UID: drain.Pod.UID, Teardown: teardowns[drain.Teardown]}] = drain.Hook
+		wanted[hook.Target{Name: drain.Pod.Name, UID: drain.Pod.UID, Teardown: teardowns[drain.Teardown]}] = hook.Step{Hook: drain.Hook}
 	}
 	r.hooks.Sync(wanted)
 }
