@@ -22,6 +22,7 @@ func Recipes() []string {
 	for i, file := range names {
 		names[i] = strings.TrimSuffix(path.Base(file), ".yaml")
 	}
+	slices.Sort(names)
 	return names
 }
 

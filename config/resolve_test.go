@@ -88,7 +88,7 @@ func TestLowCeilingsBindDefaultsAndRecipes(t *testing.T) {
 }
 
 func TestEveryRecipeFitsTheDefaultCeilings(t *testing.T) {
-	if diff := cmp.Diff([]string{"celeborn", "cluster-api", "flink", "teraslice"}, config.Recipes()); diff != "" {
+	if diff := cmp.Diff([]string{"celeborn", "celeborn-full", "cluster-api", "flink", "teraslice"}, config.Recipes()); diff != "" {
 		t.Errorf("recipes (-want +got):\n%s", diff)
 	}
 	for _, name := range config.Recipes() {
