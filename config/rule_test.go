@@ -187,6 +187,9 @@ func TestRulesPastALimitAreRefused(t *testing.T) {
 // print, and that whatever is accepted survives being stored in a record.
 func FuzzParse(f *testing.F) {
 	f.Add("rules", everyField)
+	f.Add("rules", everyStep)
+	f.Add("rules", "- {name: a, selector: a, stages: [{name: s, drain: [{exec: [a, '', '$$(b)'], capture: {b: '{[1]}'}, when: 'delete rollout'}, {exec: [a, $(B)]}]}]}")
+	f.Add("rules", `- {name: a, selector: a, stages: [{name: s, probe: {port: 1, path: /, headers: {}, jsonPath: a, matches: '(?i)\pL{3}$(POD_IP)'}}]}`)
 	f.Add("rules", "- &a {name: a, selector: 'x in (b,a), !y'}\n- {<<: *a, name: b}")
 	f.Add("rules", "- {name: a, selector: 'x in (,a),y>1,z=', stages: [{name: s, drain: {port: 1, path: /, body: !!binary /w==}}]}")
 	f.Add("recipes", "flink, celeborn")
