@@ -3,9 +3,11 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,6 +22,8 @@ const defaultSettle = 5 * time.Second
 type Rule struct {
 	Name     string   `json:"name"`
 	Selector Selector `json:"selector,omitzero"`
+	// Revision is raised to make the rule's open teardowns take up a correction.
+	Revision int `json:"revision,omitempty"`
 	// GroupBy is a label: each of its values gets a teardown of its own.
 	GroupBy string          `json:"groupBy,omitempty"`
 	Timeout metav1.Duration `json:"timeout"`
@@ -116,6 +120,7 @@ func parseRule(n node, source string, limits Limits) (Rule, error) {
 	err := n.decode(fields{
 		"name":     scalar(&rule.Name, parseName),
 		"selector": scalar(&rule.Selector, ParseSelector),
+		"revision": scalar(&rule.Revision, parseRevision),
 		"groupBy":  scalar(&rule.GroupBy, parseLabelKey),
 		"timeout":  scalar(&rule.Timeout.Duration, limits.parseTimeout),
 		"settle":   scalar(&rule.Settle.Duration, limits.parseSettle),
@@ -206,6 +211,14 @@ func parseName(text string) (string, error) {
 		return "", fmt.Errorf("%s is not a name; use up to 63 letters, digits, '-', '_' and '.'", quote(text))
 	}
 	return text, nil
+}
+
+func parseRevision(text string) (int, error) {
+	revision, err := strconv.ParseInt(clean(text), 10, 32)
+	if err != nil || revision < 0 {
+		return 0, fmt.Errorf("%s is not a revision; write a whole number from 0 to %d", quote(clean(text)), math.MaxInt32)
+	}
+	return int(revision), nil
 }
 
 func parseLabelKey(text string) (string, error) {

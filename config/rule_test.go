@@ -110,6 +110,10 @@ func TestRuleErrorGivesLineFieldAndFix(t *testing.T) {
 	const drain = "stages[0].drain"
 	tests := []struct{ from, to, place, fix string }{
 		{"- name: etl\n ", "-", "line 1, name", "add one"},
+		{"groupBy: job-id", "revision: -1", "line 3, revision", "a whole number from 0"},
+		{"groupBy: job-id", "revision: v2", "line 3, revision", "a whole number from 0"},
+		{"groupBy: job-id", "revision: 1.1", "line 3, revision", "a whole number from 0"},
+		{"groupBy: job-id", "revision: 2147483648", "line 3, revision", "to 2147483647"},
 		{"name: etl", "name: my etl", "line 1, name", "letters, digits"},
 		{"  selector: app.kubernetes.io/part-of=etl\n", "", "line 1, selector", "add the pods' labels"},
 		{"app.kubernetes.io/part-of=etl", `""`, "line 2, selector", "empty"},
@@ -224,4 +228,13 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRuleRevision(t *testing.T) {
+	rule := func(revision string) string { return "- name: db\n  selector: app=db\n  revision: " + revision }
+	for text, want := range map[string]int{"0": 0, "3": 3, `" 12 "`: 12, "010": 10, "2147483647": 2147483647} {
+		if got := policyOf(t, data{"rules": rule(text)}).Rules[0].Revision; got != want {
+			t.Errorf("revision %s is read as %d, want %d", text, got, want)
+		}
+	}
 }
