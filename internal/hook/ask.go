@@ -1,7 +1,6 @@
 package hook
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,11 +26,13 @@ func (a attempt) ask(ctx context.Context, question config.Until) (bool, error) {
 		}
 		return err == nil, get.describe(a.hook, err)
 	}
-	var reply bytes.Buffer
-	if err := get.do(ctx, a, &reply); err != nil {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reply, err := a.collect(ctx, get)
+	if err != nil {
 		return false, get.describe(a.hook, err)
 	}
-	yes, err := a.satisfies(reply.Bytes(), question)
+	yes, err := a.satisfies(reply, question)
 	return yes, get.describe(a.hook, err)
 }
 

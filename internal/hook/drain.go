@@ -7,7 +7,6 @@
 package hook
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -33,6 +32,8 @@ type Endpoint struct {
 	Restarts int32
 	Secret   Secret
 	Exec     Executor
+
+	largeReplies *part // nil inside a pod, where nothing is shared
 }
 
 // Reach finds the pod afresh and lets send make one request to it.
@@ -143,10 +144,12 @@ func (a attempt) call(ctx context.Context) (config.Values, error) {
 		}
 		return nil, call.describe(a.hook, err)
 	}
-	var output bytes.Buffer
-	if err := call.do(ctx, a, &output); err != nil {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	output, err := a.collect(ctx, call)
+	if err != nil {
 		return nil, call.describe(a.hook, err)
 	}
-	values, err := capture(output.Bytes(), a.hook.Capture)
+	values, err := capture(output, a.hook.Capture)
 	return values, call.describe(a.hook, err)
 }

@@ -134,8 +134,12 @@ func (f *fixture) hook(fields string) config.Hook {
 	return parsed
 }
 
+func (f *fixture) pool(qps int) *hook.Pool {
+	return hook.NewPool(f, config.Settings{SystemNamespace: "teardown-system", QPS: qps, Limits: f.limits})
+}
+
 func (f *fixture) runner() *hook.Runner {
-	runner := hook.NewPool(f, f.limits, "teardown-system").For(f.t.Context(), "shop", func() {})
+	runner := f.pool(config.DefaultSettings().QPS).For(f.t.Context(), "shop", func() {})
 	f.t.Cleanup(runner.Close)
 	return runner
 }

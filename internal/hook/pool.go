@@ -3,6 +3,7 @@ package hook
 import (
 	"context"
 	"io"
+	"time"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -11,11 +12,19 @@ import (
 )
 
 const (
-	// sharedRequests is how many requests all namespaces together have in flight,
-	// beyond the one that each can always make.
-	sharedRequests = 128
+	// sharedRequests is how many requests in flight the namespaces divide among them.
+	sharedRequests = 512
 	// requestsPerSecond paces a namespace, because each request also costs a read of its pod.
 	requestsPerSecond = 50
+
+	// Replies above smallReplyBytes have few slots of their own, so that a request which hangs costs little memory.
+	smallReplyBytes                     = 32 << 10
+	sharedLargeReplies, ownLargeReplies = 32, 4
+
+	// qpsPerRepeat keeps polls and retries to a quarter of the API request rate: each reads its pod, and an owner.
+	qpsPerRepeat = 8
+	// A namespace has ownRepeats beyond that, and gets one back each ownRepeatInterval.
+	ownRepeats, ownRepeatInterval = 100, 5 * time.Second
 )
 
 // Cluster is what hooks need of the API server. Reads are uncached, and errors are the API's own.
@@ -27,56 +36,33 @@ type Cluster interface {
 	Exec(ctx context.Context, namespace, name, container string, command []string, stdout io.Writer) error
 }
 
-// Pool bounds the hook requests of all namespaces.
+// Pool divides what hooks cost among the namespaces.
 type Pool struct {
 	cluster         Cluster
 	limits          config.Limits
 	systemNamespace string
-	shared          slots
+
+	requests, largeReplies slots
+	repeats                *rate.Limiter
 }
 
-// NewPool returns a Pool that has nothing running. The system namespace is the function's own.
-func NewPool(cluster Cluster, limits config.Limits, systemNamespace string) *Pool {
-	return &Pool{cluster: cluster, limits: limits, systemNamespace: systemNamespace, shared: make(slots, sharedRequests)}
-}
-
-// slots is a semaphore that a select can wait on.
-type slots chan struct{}
-
-// share is one namespace's part of the pool.
-type share struct {
-	pace                  *rate.Limiter
-	quota, shared, backup slots
+// NewPool returns a Pool that has nothing running.
+func NewPool(cluster Cluster, settings config.Settings) *Pool {
+	return &Pool{
+		cluster: cluster, limits: settings.Limits, systemNamespace: settings.SystemNamespace,
+		requests: slots{size: sharedRequests}, largeReplies: slots{size: sharedLargeReplies},
+		repeats: rate.NewLimiter(rate.Limit(settings.QPS)/qpsPerRepeat, 1),
+	}
 }
 
 func (p *Pool) newShare() share {
 	return share{
-		pace:   rate.NewLimiter(requestsPerSecond, requestsPerSecond),
-		quota:  make(slots, p.limits.MaxHookRequests),
-		shared: p.shared,
-		backup: make(slots, 1),
+		pace:         rate.NewLimiter(requestsPerSecond, requestsPerSecond),
+		requests:     p.requests.newPart(p.limits.MaxHookRequests),
+		largeReplies: p.largeReplies.newPart(ownLargeReplies),
 	}
 }
 
-// do runs request in its turn. The backup slot is the namespace's alone, so it
-// makes progress even when other namespaces' hooks hang in all the shared ones.
-func (s share) do(ctx context.Context, request func() error) error {
-	select {
-	case s.quota <- struct{}{}:
-		defer func() { <-s.quota }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if err := s.pace.Wait(ctx); err != nil {
-		return err
-	}
-	select {
-	case s.shared <- struct{}{}:
-		defer func() { <-s.shared }()
-	case s.backup <- struct{}{}:
-		defer func() { <-s.backup }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return request()
+func (p *Pool) newRepeats() repeats {
+	return repeats{own: rate.NewLimiter(rate.Every(ownRepeatInterval), ownRepeats), shared: p.repeats, turn: make(chan struct{}, 1)}
 }

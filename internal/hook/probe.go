@@ -92,6 +92,7 @@ func (r *Runner) probe(ctx context.Context, target Target, probe config.Probe) P
 	err := r.probeShare.do(ctx, func() (err error) {
 		a := attempt{hook: probe.Hook()}
 		if a.pod, err = r.locate(ctx, target, a.hook, r.pool.cluster.AnyPod, Peer{}); err == nil {
+			a.pod.largeReplies = r.probeShare.largeReplies
 			passed, err = a.ask(ctx, probe.Until)
 		}
 		return err

@@ -61,6 +61,7 @@ type Runner struct {
 	changed   func()
 	// Probes have a share of their own, so that they never queue behind long steps.
 	share, probeShare share
+	repeats           repeats
 	keyring           keyring
 
 	ctx     context.Context // the lifetime of every drain
@@ -102,7 +103,7 @@ func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runne
 	ctx, stop := context.WithCancel(ctx)
 	return &Runner{
 		pool: p, namespace: namespace, changed: changed,
-		share: p.newShare(), probeShare: p.newShare(),
+		share: p.newShare(), probeShare: p.newShare(), repeats: p.newRepeats(),
 		keyring: keyring{cluster: p.cluster, namespace: namespace},
 		ctx:     ctx, stop: stop,
 		jobs: map[Target]*job{}, probes: map[ProbeTarget]*probeJob{},
@@ -165,16 +166,23 @@ func (r *Runner) start(target Target, step Step) *job {
 	ctx, cancel := context.WithCancel(r.ctx)
 	j := &job{cancel: cancel, step: step}
 	var (
-		began time.Time
-		peers rotation
+		began     time.Time
+		peers     rotation
+		repeating bool
 	)
 	reach := func(ctx context.Context, send func(Endpoint) error) error {
+		if repeating {
+			if err := r.repeats.wait(ctx); err != nil {
+				return err
+			}
+		}
 		return r.share.do(ctx, func() error {
 			pod, err := r.locateStep(ctx, target, j, &peers)
 			began = time.Now() // the wait for a slot and for the API server is not the pod's
 			if err != nil {
 				return err
 			}
+			pod.largeReplies = r.share.largeReplies
 			// A peer that the call has named stays, whatever the pod itself then answers to polls.
 			if err = send(pod); err != nil && (step.Hook.Peer || !errors.As(err, new(pollError))) {
 				peers.fail()
@@ -183,7 +191,10 @@ func (r *Runner) start(target Target, step Step) *job {
 		})
 	}
 	r.running.Go(func() {
-		captured, err := Drain(ctx, step.Hook, step.Values, reach, func(failure error) { r.update(j, func() { j.note(failure, began) }) })
+		captured, err := Drain(ctx, step.Hook, step.Values, reach, func(failure error) {
+			repeating = true
+			r.update(j, func() { j.note(failure, began) })
+		})
 		if err == nil {
 			r.update(j, func() { j.result = Result{Drained: true, Captured: captured, Failures: j.result.Failures} })
 		}

@@ -25,7 +25,7 @@ func (s *secretReads) HookSecret(context.Context, string) (*corev1.Secret, error
 
 func TestEachTeardownOfAKeyReadsTheSecretForItself(t *testing.T) {
 	reads := &secretReads{}
-	r := &drainer{hooks: hook.NewPool(reads, config.DefaultLimits(), "teardown-system").For(t.Context(), "shop", func() {})}
+	r := &drainer{hooks: hook.NewPool(reads, config.DefaultSettings()).For(t.Context(), "shop", func() {})}
 	t.Cleanup(r.hooks.Close)
 	record := planner.Record{Key: "rule/db", Rule: config.Rule{Stages: []config.Stage{{Drain: &config.Hook{}}}}}
 	for _, step := range []struct{ started, wantReads int }{{1, 1}, {1, 1}, {2, 2}} {
