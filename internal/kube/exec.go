@@ -15,7 +15,7 @@ import (
 // Exec runs a command in a container, and returns when it exits or ctx ends. The
 // command outlives ctx, and so may a write to stdout. Its standard error is dropped.
 func (c *Client) Exec(ctx context.Context, namespace, name, container string, command []string, stdout io.Writer) error {
-	url := c.Core.RESTClient().Get().Namespace(namespace).Resource("pods").Name(name).SubResource("exec").
+	url := c.Watches.Core.RESTClient().Get().Namespace(namespace).Resource("pods").Name(name).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{Container: container, Command: command, Stdout: true}, scheme.ParameterCodec).URL()
 	// Over SPDY, a connection that breaks would pass for exit code 0.
 	executor, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, url.String())
