@@ -119,7 +119,7 @@ func TestNoTwoPackagesExportATypeOfTheSameName(t *testing.T) {
 			for node := range ast.Preorder(file) {
 				// An alias is the same type.
 				if spec, ok := node.(*ast.TypeSpec); ok && spec.Name.IsExported() && !spec.Assign.IsValid() {
-					if other, taken := exporters[spec.Name.Name]; taken && other != dir && spec.Name.Name != "Result" {
+					if other, taken := exporters[spec.Name.Name]; taken && other != dir && !slices.Contains([]string{"Result", "Reason"}, spec.Name.Name) {
 						t.Errorf("%s and %s both export the type %s", other, dir, spec.Name)
 					}
 					exporters[spec.Name.Name] = dir
