@@ -14,6 +14,8 @@ const (
 	SkipLabel = "teardown.dev/skip"
 	// GraceAnnotation overrides the grace of a pod or of a Knative Service's pods.
 	GraceAnnotation = "teardown.dev/grace-period"
+	// ReleasedAnnotation, set to "true" on an Eviction, lets it past the gate.
+	ReleasedAnnotation = "teardown.dev/released"
 	// KeepFinalizer keeps a Service until its group's pods are gone.
 	KeepFinalizer = "teardown.dev/keep"
 	// KeepLabel goes on a Service with KeepFinalizer, and Kubernetes copies it to the

@@ -11,6 +11,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"knative.dev/pkg/logging"
 
+	"teardown/config"
 	"teardown/internal/delivery"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -34,6 +35,7 @@ const (
 type resultData struct {
 	Namespace string              `json:"namespace"`
 	Teardown  planner.TeardownKey `json:"teardown"`
+	Reason    config.Reason       `json:"reason"`
 	Subject   ownership.Ref       `json:"subject"`
 	Pods      int                 `json:"pods"`
 	Started   time.Time           `json:"started"`
@@ -106,8 +108,10 @@ func resultEvent(result report.Milestone) (event.Event, error) {
 	e.SetSource("/teardown/namespaces/" + result.Namespace)
 	// An owner reference can hold any text, and this goes into a header.
 	e.SetSubject(url.PathEscape(result.Subject.Kind) + "/" + url.PathEscape(result.Subject.Name))
+	// A Trigger can filter on it, and so tell a deletion from a scale-in.
+	e.SetExtension("reason", string(result.Reason))
 	err := e.SetData(event.ApplicationJSON, resultData{
-		Namespace: result.Namespace, Teardown: result.Key, Subject: result.Subject, Pods: result.Pods,
+		Namespace: result.Namespace, Teardown: result.Key, Reason: result.Reason, Subject: result.Subject, Pods: result.Pods,
 		Started: result.Started.UTC(), Deadline: result.Deadline.UTC(), Outcome: result.Outcome, Message: result.Message,
 	})
 	return e, err

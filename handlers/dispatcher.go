@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"teardown/config"
+	"teardown/internal/gate"
 	"teardown/internal/hook"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
@@ -46,6 +47,7 @@ type Dispatcher struct {
 	shared        reconciler.Shared
 	clock         clock.Clock
 	newController func(ctx context.Context, namespace *ownership.Object, memo *policy.Memo, changed func()) controller
+	gate          *gate.Keeper
 	namespaces    informer
 	policies      []informer
 	finalized     kindWatches
@@ -83,6 +85,7 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 	d.newController = func(ctx context.Context, namespace *ownership.Object, memo *policy.Memo, changed func()) controller {
 		return reconciler.NewController(ctx, d.shared, namespace, memo, changed)
 	}
+	d.gate = gate.New(gateHost{d}, settings.Kinds, clock)
 	d.namespaces = newInformer(client, namespaces, metav1.ListOptions{LabelSelector: config.ModeLabel}, d.namespaceChanged)
 	for _, selection := range policy.Selections {
 		d.policies = append(d.policies, newInformer(client, configMaps, selection, d.policyChanged))

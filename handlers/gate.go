@@ -2,30 +2,54 @@ package handlers
 
 import (
 	"context"
-	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/pkg/logging"
 
 	"teardown/config"
+	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/webhook"
 )
 
-const (
-	collectorUser           = "system:serviceaccount:kube-system:generic-garbage-collector"
-	namespaceControllerUser = "system:serviceaccount:kube-system:namespace-controller"
-)
+// Decide is the gate's answer to a request that the API server asks the webhook about.
+func (d *Dispatcher) Decide(ctx context.Context, attempt webhook.Attempt) webhook.Answer {
+	return d.gate.Decide(ctx, attempt)
+}
 
-// Decide holds what the gate's admission policy would, while the function is Ready.
-func (d *Dispatcher) Decide(_ context.Context, a webhook.Attempt) webhook.Answer {
-	if a.Eviction || (a.User != collectorUser && a.User != namespaceControllerUser) {
-		return webhook.Answer{}
+// gateHost is the dispatcher as the gate sees it.
+type gateHost struct{ *Dispatcher }
+
+func (h gateHost) Policy(namespace string) (config.Mode, *config.Policy) {
+	cached, current := h.Cached(namespace)
+	if !current {
+		return cached.Mode, nil
 	}
-	namespace := d.cached(a.Namespace)
-	held := planner.GateHolds(a.Object, d.shared.Settings.Kinds) || planner.KeptEndpointSlice(a.Object)
-	if !held || namespace == nil || !config.ModeOf(namespace.Labels).Acts() || d.Ready() != nil {
-		return webhook.Answer{}
+	return cached.Mode, &cached.Policy
+}
+
+// Wake interrupts no writes, as Enqueue would: refusals come all through a large teardown.
+func (h gateHost) Wake(namespace string) {
+	if s := h.state(namespace); s != nil {
+		h.request(s, held)
 	}
-	if a.Trusted && !a.DryRun {
-		d.Enqueue(a.Namespace)
+}
+
+func (h gateHost) Pod(ctx context.Context, namespace, name string) (o *ownership.Object, err error) {
+	pod, err := h.shared.Client.Core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		o = ownership.NewPod(pod)
+	} else if !apierrors.IsNotFound(err) {
+		return nil, err
 	}
-	return webhook.Answer{Code: http.StatusTooManyRequests, Message: "teardown has not reached this object yet"}
+	return o, nil
+}
+
+func (h gateHost) Report(ctx context.Context, name string, event planner.Event) {
+	if namespace := h.cached(name); namespace != nil {
+		// The Event outlasts the request that caused it.
+		ctx = logging.WithLogger(context.WithoutCancel(ctx), logging.FromContext(ctx).With("namespace", name))
+		h.shared.Reporter.Report(ctx, namespace, []planner.Event{event})
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/kube"
+	"teardown/internal/planner"
 	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 )
@@ -41,6 +42,8 @@ type cause uint32
 const (
 	// deletion: an event spoke of a deletion here.
 	deletion cause = 1 << iota
+	// held: the gate has refused a request.
+	held
 	// changed: an object that needs a finalizer has changed.
 	changed
 	// reload: the policy, the stored state or the mode may have changed.
@@ -104,7 +107,13 @@ func (d *Dispatcher) process(run context.Context, name string) {
 	s.read.Store(began.UnixNano())
 	s.requests.Store(requests)
 	defer s.requests.Store(nil)
-	result, optedIn, err := d.reconcile(ctx, s, why)
+	round := d.gate.Begin(name)
+	result, optedIn, err := d.reconcile(ctx, s, why, round.Requests)
+	if err == nil {
+		round.End(&result.Plan)
+	} else {
+		round.Fail()
+	}
 	if ctx.Err() != nil {
 		return
 	}
@@ -144,7 +153,7 @@ func (d *Dispatcher) process(run context.Context, name string) {
 // staysActive reports whether the controller has work, or is likely to be asked for more.
 func (s *namespaceState) staysActive(now time.Time, why cause, result reconciler.Result) bool {
 	large := result.Input.Graph != nil && len(result.Input.Graph.Objects()) >= largeNamespace
-	if result.Busy || result.Again || why&(deletion|changed) != 0 {
+	if result.Busy || result.Again || why&(deletion|held|changed) != 0 {
 		until := now.Add(linger)
 		if large || len(result.Relabel) > 0 {
 			until = now.Add(longLinger)
@@ -173,7 +182,7 @@ func (d *Dispatcher) requeue(s *namespaceState, now time.Time, result reconciler
 }
 
 // reconcile also serves a namespace that has opted out or gone, by clearing up after it.
-func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause) (result reconciler.Result, optedIn bool, err error) {
+func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause, requests map[types.UID]planner.Request) (result reconciler.Result, optedIn bool, err error) {
 	namespace := d.cached(s.name)
 	if namespace == nil {
 		// Only an uncached read may cost a namespace its records.
@@ -200,11 +209,12 @@ func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause
 			why |= reload
 		}
 	}
-	if why&scan != 0 && why&deletion == 0 {
+	if why&scan != 0 && why&(deletion|held) == 0 {
 		ctx = kube.LowPriority(ctx)
 	}
 	result, err = s.controller.Reconcile(ctx, reconciler.Trigger{
 		Namespace:   namespace,
+		Requests:    requests,
 		Reload:      why&reload != 0 || !optedIn,
 		Interrupted: func() bool { return cause(s.pending.Load())&deletion != 0 },
 	})

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
@@ -60,38 +62,59 @@ func (c *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []pl
 	return errs[:started]
 }
 
-// delete is the only place where a tenant's object is deleted. It takes no plan's
-// word: it applies the rule again, and its preconditions make the API server refuse
-// if the object is not exactly the one that was judged. It reports whether the
-// server answered that it has removed that object.
+// delete is the only place where a tenant's object is deleted. Unless a held request is the
+// proof, it takes no plan's word and applies the rule again. It reports whether the server
+// answered that it has removed that object.
 func (c *Client) delete(ctx context.Context, facts *liveReader, d planner.Delete) (removed bool, err error) {
-	o := d.Object
-	if !ownership.Eligible(facts, o) {
-		return false, fmt.Errorf("%s is no longer known to be eligible for deletion: %w", o, ErrStale)
+	if d.RequestedBy == "" && !ownership.Eligible(facts, d.Object) {
+		return false, fmt.Errorf("%s is no longer known to be eligible for deletion: %w", d.Object, ErrStale)
 	}
+	answer, err := c.send(ctx, facts.namespace, d, nil)
+	return err == nil && saysRemoved(answer, d.Object.UID), err
+}
+
+// send makes the call, with preconditions on which the API server refuses it for any other object than the one that was judged.
+func (c *Client) send(ctx context.Context, namespace string, d planner.Delete, dryRun []string) (answer []byte, err error) {
+	o := d.Object
 	resource, err := c.RESTMapper.Exact(o.GroupVersionKind())
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	options := metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion},
-		PropagationPolicy: &d.Propagation,
+	options := metav1.DeleteOptions{DryRun: dryRun, Preconditions: &metav1.Preconditions{UID: &o.UID}}
+	// What rests on an object's owners holds for one version of it. A controller or an eviction asked for the pod itself.
+	if d.RequestedBy == "" || d.RequestedBy == planner.ByCollector {
+		options.Preconditions.ResourceVersion = &o.ResourceVersion
+	}
+	if d.Propagation != "" {
+		options.PropagationPolicy = &d.Propagation
 	}
 	if seconds, set := d.Grace.Seconds(); set {
 		options.GracePeriodSeconds = &seconds
 	}
-	body, err := json.Marshal(options)
-	if err != nil {
-		return false, fmt.Errorf("deleting %s: %w", o, err)
-	}
 	// The generic clients drop the answer, which saves a read at each level of a tree.
-	result := c.Core.RESTClient().Delete().AbsPath(resource.apiPath()).Namespace(facts.namespace).Resource(resource.Path.Resource).Name(o.Name).
-		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", acceptMetadata).Body(body).Do(ctx)
-	if err := result.Error(); err != nil {
-		return false, writeError(err)
+	request := c.Core.RESTClient().Delete().SetHeader("Accept", acceptMetadata)
+	body, err := json.Marshal(options)
+	if d.RequestedBy == planner.ByEviction {
+		// A budget's refusal is an answer, and no reason to keep the reconcile waiting.
+		request = c.Core.RESTClient().Post().SubResource("eviction").SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0)
+		body, err = json.Marshal(eviction(namespace, o.Name, options))
 	}
-	answer, _ := result.Raw()
-	return saysRemoved(answer, o.UID), nil
+	if err != nil {
+		return nil, fmt.Errorf("deleting %s: %w", o, err)
+	}
+	result := request.AbsPath(resource.apiPath()).Namespace(namespace).Resource(resource.Path.Resource).Name(o.Name).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx)
+	answer, _ = result.Raw()
+	return answer, writeError(result.Error())
+}
+
+// eviction is marked, so that the gate does not hold that of `teardown release`, which its user sends.
+func eviction(namespace, name string, options metav1.DeleteOptions) policyv1.Eviction {
+	return policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{config.ReleasedAnnotation: "true"}},
+		DeleteOptions: &options,
+	}
 }
 
 // saysRemoved reads the answer to a delete. An object that lingers comes back as

@@ -54,6 +54,12 @@ func KnativeServiceOf(o *Object) (Ref, bool) {
 	return Ref{APIVersion: knativeGroup + "/v1", Kind: KnativeService.Kind, Name: name, UID: types.UID(uid)}, true
 }
 
+// InKnativeRevision reports whether Knative Serving runs the pod, with a Service above it or without.
+func InKnativeRevision(pod *Object) bool {
+	owner, _ := ScaledOwner(pod)
+	return pod.Labels[knativeGroup+"/revision"] != "" && owner.GroupKind() == ReplicaSet
+}
+
 // SplitOrdinal splits the name of a StatefulSet's pod into the set's name and the ordinal.
 func SplitOrdinal(pod string) (set string, ordinal int, ok bool) {
 	dash := strings.LastIndexByte(pod, '-')

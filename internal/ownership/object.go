@@ -59,6 +59,8 @@ type Object struct {
 	Grace int64
 	// MayRun is set for a pod that has a node and has not finished.
 	MayRun bool
+	// Ready, Finished and Evicted are a pod's: its condition, its phase, and whether the Eviction API stopped it.
+	Ready, Finished, Evicted bool
 	// Selector is spec.selector. It is read only for owners that wait for descendants.
 	Selector labels.Selector
 }
@@ -87,7 +89,14 @@ func NewObject(kind schema.GroupVersionKind, meta metav1.Object) *Object {
 // NewPod keeps what matters of a pod.
 func NewPod(pod *corev1.Pod) *Object {
 	o := NewObject(Pod.WithVersion("v1"), pod)
-	o.MayRun = pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	o.Finished = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	o.MayRun = pod.Spec.NodeName != "" && !o.Finished
+	for _, condition := range pod.Status.Conditions {
+		if condition.Status == corev1.ConditionTrue {
+			o.Ready = o.Ready || condition.Type == corev1.PodReady
+			o.Evicted = o.Evicted || (condition.Type == corev1.DisruptionTarget && condition.Reason == "EvictionByEvictionAPI")
+		}
+	}
 	switch {
 	case pod.DeletionGracePeriodSeconds != nil:
 		o.Grace = *pod.DeletionGracePeriodSeconds

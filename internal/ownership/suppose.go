@@ -30,6 +30,24 @@ func (g *Graph) Suppose(change func(*Object) *Object) *Graph {
 	return NewGraph(g.Namespace, objects, absent)
 }
 
+// PresumeGone returns the graph with those of the owners gone of which there is no telling.
+func (g *Graph) PresumeGone(owners []Ref) *Graph {
+	gone := map[Ref]Absence{}
+	for _, ref := range owners {
+		if _, absence := g.Owner(ref); absence.Unknown() {
+			gone[ref] = Gone
+		}
+	}
+	if len(gone) == 0 {
+		return g
+	}
+	presumed := *g
+	presumed.absent = map[Ref]Absence{}
+	maps.Copy(presumed.absent, g.absent)
+	maps.Copy(presumed.absent, gone)
+	return &presumed
+}
+
 // Descendants returns all that names one of the roots as an owner, at any depth,
 // whatever other owners it has.
 func (g *Graph) Descendants(roots ...types.UID) map[types.UID]bool {

@@ -13,12 +13,7 @@ func (p *planning) checkAbort(t *teardown) {
 	if t.Aborted != "" {
 		return
 	}
-	var waiting []*ownership.Object
-	for _, pod := range t.pods {
-		if !pod.Pod.Terminating() {
-			waiting = append(waiting, pod.Pod)
-		}
-	}
+	waiting := t.undeleted()
 	// Where nothing takes turns, a replacement has nothing to wait for or to release.
 	var replacements []*ownership.Object
 	if t.Stored() {
@@ -56,7 +51,7 @@ func (p *planning) abort(t *teardown, outcome Outcome, reason Reason, why string
 	t.Aborted = outcome
 	t.changed()
 	how := describeGrace(t.graceAfter(outcome))
-	p.emit(&t.Record, reason, t.Subject, fmt.Sprintf("The teardown of %s is cut short: %s. What is left goes at once, %s: %s.", t.Title(), why, how, nameSome(waiting)))
+	p.emit(&t.Record, reason, t.Subject, fmt.Sprintf("The %s is cut short: %s. What is left goes at once, %s: %s.", t.noun(), why, how, nameSome(waiting)))
 	for _, pod := range t.pods {
 		if t.needsDrain(pod) && !pod.Pod.Terminating() && outcome == TimedOutOutcome {
 			p.reportUndrained(t, pod, why)

@@ -40,15 +40,18 @@ func (p *planning) advance(t *teardown) {
 		p.timeOutPods(t)
 		waitsFor = p.runStage(t)
 	}
-	for _, pod := range t.pods {
-		if pod.Pod.Terminating() {
-			p.recheckAt(pod.Pod.Deletion.Add(overdueAfter))
-		}
-	}
 	p.carryOn(t, waitsFor)
 }
 
 func (p *planning) carryOn(t *teardown, waitsFor string) {
+	if p.Mode.Acts() {
+		p.claim(t)
+		for _, pod := range t.pods {
+			if pod.Pod.Terminating() {
+				p.recheckAt(pod.Pod.Deletion.Add(overdueAfter))
+			}
+		}
+	}
 	p.Plan.Records = append(p.Plan.Records, t.Record)
 	p.Open = append(p.Open, t.status(waitsFor))
 }
@@ -109,10 +112,18 @@ func (p *planning) deleteOwner(t *teardown, o *ownership.Object) {
 // stop deletes a pod. One that is terminating gets a second delete only if the
 // reaper is there to enforce it: the kubelet would not, and the API would mislead.
 func (p *planning) stop(t *teardown, pod *pod) {
-	if !pod.Pod.Terminating() {
+	switch {
+	case pod.Pod.Terminating():
+		if p.Reaper && pod.graceTooLong() {
+			p.delete(t.Key, pod.Pod, pod.Grace)
+		}
+	case t.Reason != "":
+		p.carryOut(t, pod)
+	case p.requested(t, pod) && !ownership.Eligible(p.Graph, pod.Pod):
 		pod.State = PodDue
-		p.delete(t.Key, pod.Pod, pod.Grace)
-	} else if p.Reaper && pod.graceTooLong() {
+		p.add(t.member(pod).Request.delete(t.Key, pod.Pod, pod.Grace))
+	default:
+		pod.State = PodDue
 		p.delete(t.Key, pod.Pod, pod.Grace)
 	}
 }
@@ -145,12 +156,12 @@ func (p *planning) finish(t *teardown) {
 	case outcome != "":
 	case timedOut:
 		outcome = TimedOutOutcome
-	case t.Lost || t.Disordered || undrained > 0 || len(left) > 0:
+	case t.Lost || t.Disordered || t.skippedOnce() || undrained > 0 || len(left) > 0:
 		outcome = IncompleteOutcome
 	default:
 		outcome = CompletedOutcome
 	}
-	message := fmt.Sprintf("The teardown of %s is over after %v (%s): %s gone", t.Title(), rounded(p.Now.Sub(t.Started)), outcome, countPods(gone))
+	message := fmt.Sprintf("The %s is over after %v (%s): %s gone", t.noun(), rounded(p.Now.Sub(t.Started)), outcome, countPods(gone))
 	if missed > 0 {
 		message += fmt.Sprintf(", %d already terminating", missed)
 	}

@@ -21,6 +21,10 @@ type teardown struct {
 	fresh bool
 	// spent is set once a rule's teardown takes no more pods.
 	spent bool
+	// revised is set in the reconcile that takes up a corrected rule.
+	revised bool
+	// group caches the pods that may serve as peers.
+	group []*ownership.Object
 	// unsure are the members with an owner that cannot be read.
 	unsure []Member
 	pods   []*pod
@@ -47,12 +51,16 @@ type roster struct {
 	rules []*teardown
 }
 
-// assign gives every pod that will be deleted a teardown, and returns them with the smallest
-// first, so that a large one starves none.
-func (p *planning) assign() []*teardown {
+func newRoster() *roster {
+	return &roster{byKey: map[TeardownKey]*teardown{}, byPod: map[types.UID]*teardown{}}
+}
+
+// assign gives every pod that will be deleted a teardown, unless a request has taken it. It
+// returns them with the smallest first, so that a large one starves none.
+func (p *planning) assign(taken map[types.UID]*teardown) []*teardown {
 	r := p.resume()
 	for _, o := range p.Graph.Objects() {
-		if !o.IsPod() || !p.cascade.WillBeDeleted(o) || p.spare(o, r.byPod[o.UID]) {
+		if !o.IsPod() || !p.cascade.WillBeDeleted(o) || taken[o.UID] != nil || p.spare(o, r.byPod[o.UID]) {
 			continue
 		}
 		t := p.teardownOf(r, o)
@@ -70,9 +78,9 @@ func (p *planning) assign() []*teardown {
 }
 
 func (p *planning) resume() *roster {
-	r := &roster{byKey: map[TeardownKey]*teardown{}, byPod: map[types.UID]*teardown{}}
+	r := newRoster()
 	for i := range p.Input.Records {
-		if p.Input.Records[i].Key.isForeground() {
+		if p.Input.Records[i].Key.isForeground() || p.Input.Records[i].Reason != "" {
 			continue
 		}
 		t := &teardown{Record: p.Input.Records[i].clone()}
@@ -94,6 +102,9 @@ func (p *planning) resume() *roster {
 			}
 		}
 		if t.Key.isRule() {
+			if undeleted > 0 {
+				p.revise(t)
+			}
 			// A rule's key comes round again. A later deletion must not inherit a spent timeout.
 			if present == 0 && len(t.Pods) > 0 && len(p.followers(t)) == 0 {
 				p.finish(t)
@@ -163,13 +174,15 @@ func (p *planning) takes(t *teardown, o *ownership.Object) bool {
 		return false
 	}
 	first := p.ruleFor(o)
-	return first == nil || (first.Name == t.Rule.Name && first.Origin.Source == t.Rule.Origin.Source)
+	return first == nil || sameRule(first, &t.Rule)
 }
 
-func (p *planning) ruleFor(o *ownership.Object) *config.Rule {
-	for i := range p.Policy.Rules {
-		if p.Policy.Rules[i].Selector.Matches(o.Labels) {
-			return &p.Policy.Rules[i]
+func (p *planning) ruleFor(o *ownership.Object) *config.Rule { return ruleFor(&p.Policy, o) }
+
+func ruleFor(policy *config.Policy, o *ownership.Object) *config.Rule {
+	for i := range policy.Rules {
+		if policy.Rules[i].Selector.Matches(o.Labels) {
+			return &policy.Rules[i]
 		}
 	}
 	return nil
@@ -205,7 +218,7 @@ func (p *planning) statefulSetRule() config.Rule {
 // policyKeys lists the keys that went into a record's nameless rule.
 func policyKeys(r *Record) []config.Key {
 	switch {
-	case r.Key.isRule():
+	case r.Key.isRule() || r.Reason != "":
 		return nil
 	case strings.HasPrefix(string(r.Key), servicePrefix):
 		return []config.Key{config.KeyServiceGrace, config.KeyTimeout}

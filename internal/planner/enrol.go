@@ -12,10 +12,12 @@ import (
 // maxOwners bounds the deleted owners that one record names.
 const maxOwners = 64
 
-// enrol gives each new pod its stage, batch and grace, and sorts the pods into the
-// order in which they go.
+// enrol gives each new pod its stage, and arranges them all.
 func (p *planning) enrol(t *teardown) {
 	grown := map[int]bool{}
+	if t.revised {
+		grown = t.allStages()
+	}
 	mustStore := t.Key.isRule()
 	joined := p.joiningTime(t)
 	for _, pod := range t.pods {
@@ -29,34 +31,67 @@ func (p *planning) enrol(t *teardown) {
 			t.Pods[pod.Pod.UID], grown[member.Stage] = member, true
 			p.noteOwner(t, pod.Pod)
 		}
-		pod.joined, pod.stage, pod.Stage, pod.Batch = !known, member.Stage, t.stage(member.Stage), member.Batch
-		pod.Grace, pod.State, pod.began = pod.Stage.Grace, PodHeld, cmp.Or(member.Joined, t.Started)
-		if t.NeverShorten && pod.graceTooLong() {
-			pod.Grace, pod.Override = config.Grace{}, "a policy's being refused"
-		}
-		if member.Grace != nil {
-			pod.Grace, pod.Override, mustStore = *member.Grace, "its Knative Service's metadata", true
-		}
-		if config.Skipped(pod.Pod.Labels) {
-			pod.Grace = config.Grace{}
-		} else if grace := p.graceOverride(pod.Pod, pod.Pod.Ref); grace != nil {
-			pod.Grace, pod.Override = *grace, "its annotation"
-		}
-		if pod.Pod.Terminating() {
-			pod.State = PodTerminating
-		}
+		pod.joined, mustStore = !known, mustStore || member.Grace != nil
+		p.noteCollectorRequest(t, pod)
 	}
-	slices.SortStableFunc(t.pods, byStageAndOrder)
-	for stage := range grown {
-		t.numberBatches(stage)
-	}
-	slices.SortStableFunc(t.pods, func(a, b *pod) int { return cmp.Or(a.stage-b.stage, a.Batch-b.Batch) })
-	p.setLimits(t)
+	p.arrange(t, grown)
 	if len(grown) > 0 {
 		t.changed()
 	}
 	if !t.Stored() && len(t.pods) > 0 && (mustStore || t.pods[len(t.pods)-1].Batch > 0) {
 		t.Revision = 1
+	}
+}
+
+// arrange gives each pod its steps, grace and limit, and sorts the pods into the order in
+// which they go. It deals the batches of the given stages again.
+func (p *planning) arrange(t *teardown, deal map[int]bool) {
+	steps := make([][]config.Hook, len(t.Rule.Stages)+1)
+	for i := range steps {
+		steps[i] = t.stage(i).StepsFor(t.Reason)
+	}
+	for _, pod := range t.pods {
+		member := t.member(pod)
+		pod.stage, pod.Stage, pod.Batch = member.Stage, t.stage(member.Stage), member.Batch
+		pod.Steps, pod.Step, pod.began = steps[min(member.Stage, len(steps)-1)], member.Step, cmp.Or(member.Joined, t.Started)
+		if pod.Pod.Terminating() {
+			pod.State = PodTerminating
+		}
+		pod.State = cmp.Or(pod.State, PodHeld)
+		p.setGrace(t, pod)
+	}
+	if t.Reason != "" {
+		t.queueUp()
+	} else {
+		slices.SortStableFunc(t.pods, byStageAndOrder)
+		for stage := range deal {
+			t.numberBatches(stage)
+		}
+		slices.SortStableFunc(t.pods, func(a, b *pod) int { return cmp.Or(a.stage-b.stage, a.Batch-b.Batch) })
+	}
+	p.setLimits(t)
+}
+
+func (t *teardown) allStages() map[int]bool {
+	all := map[int]bool{}
+	for i := range t.Rule.Stages {
+		all[i] = true
+	}
+	return all
+}
+
+func (p *planning) setGrace(t *teardown, pod *pod) {
+	pod.Grace, pod.Override = pod.Stage.Grace, ""
+	if t.NeverShorten && pod.graceTooLong() {
+		pod.Grace, pod.Override = config.Grace{}, "a policy's being refused"
+	}
+	if grace := t.member(pod).Grace; grace != nil {
+		pod.Grace, pod.Override = *grace, "its Knative Service's metadata"
+	}
+	if config.Skipped(pod.Pod.Labels) {
+		pod.Grace = config.Grace{}
+	} else if grace := p.graceOverride(pod.Pod, pod.Pod.Ref); grace != nil {
+		pod.Grace, pod.Override = *grace, "its annotation"
 	}
 }
 
@@ -80,13 +115,13 @@ func (p *planning) graceOverride(o *ownership.Object, about ownership.Ref) *conf
 	return &grace
 }
 
-// stageOf picks the first stage that matches, else the one without a selector, else
-// one past the last.
+// stageOf picks among the stages without a probe: the first that matches, else the one
+// without a selector, else one past the last.
 func stageOf(rule config.Rule, labels map[string]string) int {
-	if i := slices.IndexFunc(rule.Stages, func(s config.Stage) bool { return s.Selector.Matches(labels) }); i >= 0 {
+	if i := slices.IndexFunc(rule.Stages, func(s config.Stage) bool { return s.Probe == nil && s.Selector.Matches(labels) }); i >= 0 {
 		return i
 	}
-	if i := slices.IndexFunc(rule.Stages, func(s config.Stage) bool { return s.Selector.IsZero() }); i >= 0 {
+	if i := slices.IndexFunc(rule.Stages, func(s config.Stage) bool { return s.Probe == nil && s.Selector.IsZero() }); i >= 0 {
 		return i
 	}
 	return len(rule.Stages)
@@ -114,12 +149,6 @@ func (t *teardown) numberBatches(stage int) {
 			t.update(pod, func(m *Member) { m.Batch = pod.Batch })
 		}
 	}
-}
-
-func (t *teardown) update(pod *pod, change func(*Member)) {
-	member := t.Pods[pod.Pod.UID]
-	change(&member)
-	t.Pods[pod.Pod.UID] = member
 }
 
 func byStageAndOrder(a, b *pod) int {

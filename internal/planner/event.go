@@ -1,10 +1,12 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
+	"teardown/config"
 	"teardown/internal/ownership"
 )
 
@@ -23,6 +25,8 @@ const (
 	Released              Reason = "Released"
 	WouldTearDown         Reason = "WouldTearDown"
 	WaitingForDescendants Reason = "WaitingForDescendants"
+	PodSpared             Reason = "PodSpared"
+	RuleRevised           Reason = "RuleRevised"
 )
 
 // Reasons that tell of a shortfall.
@@ -40,6 +44,7 @@ const (
 	NeedsStrict        Reason = "NeedsStrict"
 	OrderNotKept       Reason = "OrderNotKept"
 	OwnerNotServed     Reason = "OwnerNotServed"
+	GateOpened         Reason = "GateOpened"
 )
 
 // Event is something to tell people. A state of affairs, such as a held pod, is
@@ -55,6 +60,7 @@ type Event struct {
 // Summary identifies one run of a teardown.
 type Summary struct {
 	Key      TeardownKey
+	Reason   config.Reason
 	Title    string
 	Subject  ownership.Ref
 	Started  time.Time
@@ -68,7 +74,7 @@ type Summary struct {
 func (n Event) Warning() bool {
 	switch n.Reason {
 	case AlreadyTerminating, LostRace, PodOverdue, TimedOut, DeleteRefused, HookFailed,
-		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed:
+		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed, GateOpened:
 		return true
 	default:
 		return n.Teardown != nil && n.Teardown.Outcome.Failed()
@@ -79,7 +85,7 @@ func (n Event) Warning() bool {
 func (o Outcome) Failed() bool { return o == TimedOutOutcome || o == IncompleteOutcome }
 
 func (r *Record) summary() *Summary {
-	return &Summary{Key: r.Key, Title: r.Title(), Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods)}
+	return &Summary{Key: r.Key, Reason: cmp.Or(r.Reason, config.ReasonDelete), Title: r.Title(), Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods)}
 }
 
 // event adds an event. The record may be nil.

@@ -62,8 +62,11 @@ func (p *planning) keepEndpointSlice(o *ownership.Object) {
 	}
 	p.followEndpointSlices()
 	service, _ := p.Graph.Owner(o.Owners[0])
-	if (service == nil || !service.HasFinalizer(config.KeepFinalizer)) && ownership.Collectable(p.Graph, o) {
-		p.Deletes = append(p.Deletes, Delete{Object: o, Propagation: p.Graph.Propagation(o)})
+	switch {
+	case service != nil && service.HasFinalizer(config.KeepFinalizer):
+		p.Verdicts[o.UID] = Verdict{Action: Wait, Why: "its Service is kept until the pods are gone"}
+	case ownership.Collectable(p.Graph, o):
+		p.add(Delete{Object: o, Propagation: p.Graph.Propagation(o)})
 	}
 }
 

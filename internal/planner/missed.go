@@ -27,26 +27,40 @@ func (p *planning) reportMissedPods(t *teardown) {
 		shortfall := t.shortfall(pod)
 		// A pod with the very grace that we would give had it from us, before a restart.
 		seconds, set := pod.Grace.Seconds()
-		foreign := t.fresh && pod.Pod.MayRun && (!set || seconds != pod.Pod.Grace)
+		foreign := t.fresh && pod.Pod.MayRun && (!set || seconds != pod.Pod.Grace) && p.wasHeld(pod.Pod)
 		if shortfall == "" && !foreign {
 			continue
 		}
 		t.update(pod, func(m *Member) { m.Missed = true })
 		t.changed()
-		message := fmt.Sprintf("Pod %s was already terminating, with a grace of %v, when the teardown of %s reached it.",
-			pod.Pod.Name, time.Duration(pod.Pod.Grace)*time.Second, t.Title())
+		message := fmt.Sprintf("Pod %s was already terminating, with a grace of %v, when the %s reached it.",
+			pod.Pod.Name, time.Duration(pod.Pod.Grace)*time.Second, t.noun())
 		p.emit(&t.Record, AlreadyTerminating, pod.Pod.Ref, message+shortfall+p.reaperAdvice(pod))
-		if shortfall != "" && (collected || !pod.joined) {
+		switch {
+		case shortfall == "" || (pod.joined && !collected):
+		case pod.Pod.Evicted:
+			p.disorder(t, fmt.Sprintf("pod %s was evicted, which waits its turn only if a step of its stage says \"when: eviction\"", pod.Pod.Name))
+		default:
 			lost = append(lost, pod.Pod)
 		}
 	}
 	if len(lost) > 0 && !t.Lost {
 		t.Lost = true
 		p.emit(&t.Record, LostRace, t.Subject, fmt.Sprintf(
-			"The teardown of %s lost the race for %s: someone else deleted first. If that was the garbage collector, the gate is missing or was open; `teardown doctor` tells.",
-			t.Title(), nameSome(lost)))
+			"The %s lost the race for %s: someone else deleted first. If that was the garbage collector, the gate is missing or was open; `teardown doctor` tells.",
+			t.noun(), nameSome(lost)))
 	}
 }
+
+// wasHeld reports whether the gate should have kept the collector from a pod that is now terminating.
+func (p *planning) wasHeld(pod *ownership.Object) bool {
+	running := *pod
+	running.Deletion = time.Time{}
+	return p.policyHolds() || Holds(&p.Policy, &running, p.Kinds)
+}
+
+// policyHolds reports whether the gate's admission policy is in force here, which holds by the owners' kinds.
+func (p *planning) policyHolds() bool { return !p.Webhook || p.Mode == config.Strict }
 
 // shortfall says, as a sentence to append, how a terminating pod departs from the policy.
 func (t *teardown) shortfall(pod *pod) string {
@@ -57,6 +71,8 @@ func (t *teardown) shortfall(pod *pod) string {
 		return ""
 	case t.needsDrain(pod):
 		return " It has not been drained."
+	case t.Reason != "":
+		return ""
 	case !t.inCurrentBatch(pod) && !interrupted:
 		return " It goes before its turn."
 	case pod.graceTooLong():
@@ -85,7 +101,7 @@ func (p *planning) reaperAdvice(pod *pod) string {
 // warnOfUnheldPods warns, once a rule, of a live pod that the gate will let the
 // collector delete before its turn.
 func (p *planning) warnOfUnheldPods() {
-	if len(p.Policy.Rules) == 0 {
+	if len(p.Policy.Rules) == 0 || p.Webhook {
 		return
 	}
 	warned := map[*config.Rule]bool{}
@@ -104,7 +120,7 @@ func (p *planning) warnOfUnheldPods() {
 	}
 }
 
-// GateHolds mirrors the gate: whether it keeps the collector from deleting the object.
+// GateHolds mirrors the gate's admission policy: whether it keeps the collector from deleting the object.
 func GateHolds(o *ownership.Object, kinds config.Kinds) bool {
 	if o.Terminating() || whyUnheld(o, kinds) != "" {
 		return false

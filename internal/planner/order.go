@@ -53,7 +53,14 @@ func (p *planning) disorder(t *teardown, why string) {
 		t.Disordered = true
 		t.changed()
 	}
-	p.emit(&t.Record, OrderNotKept, t.Subject, fmt.Sprintf("The order of %s cannot be kept: %s.", t.Title(), why))
+	p.emit(&t.Record, OrderNotKept, t.Subject, fmt.Sprintf("The order of %s cannot be kept: %s.", t.orderOf(), why))
+}
+
+func (t *teardown) orderOf() string {
+	if t.Reason != "" {
+		return "the " + t.Title()
+	}
+	return t.Title()
 }
 
 func (p *planning) wouldJoin(t *teardown, o *ownership.Object) bool {

@@ -26,17 +26,31 @@ type Input struct {
 	Kinds      config.Kinds
 	// Reaper says that a second delete of a terminating pod will be enforced.
 	Reaper bool
+	// Webhook says that the gate is the webhook, which holds only what the policy needs held.
+	Webhook bool
+	// Requests are those that the gate holds, by the UID of the object that each is for.
+	Requests map[types.UID]Request
+	// Scales has the owners of ScalesToRead that could be read.
+	Scales map[types.UID]ownership.Scale
+	// Budgets is nil unless they have been read, as NeedsBudgets asks.
+	Budgets []ownership.Budget
 	// Records is Plan.Records of the reconcile before, or what was stored of it.
-	Records []Record
-	Hooks   map[types.UID]HookResult
+	Records      []Record
+	Hooks        map[types.UID]HookResult
+	ProbeResults map[ProbeID]ProbeResult
+	// DryRunResults answers Plan.DryRuns of a moment ago.
+	DryRunResults map[types.UID]DryRunResult
 	// Refused marks the objects whose last delete the API server turned down.
 	Refused map[types.UID]bool
 	Release Release
 }
 
-// HookResult is how far a pod's drain hook has got.
+// HookResult is how far one step of a pod's drain has got.
 type HookResult struct {
-	Drained bool
+	// Step is Drain.Step. Drained says that it is done, and Captured is what it has captured.
+	Step     int
+	Drained  bool
+	Captured config.Values
 	// Failure is the cause of the last failed attempt, if there was one.
 	Failure string
 	// FailingSince is when the pod's present run of failed attempts began. It is zero
@@ -58,7 +72,12 @@ type Plan struct {
 	// Deletes may run concurrently. Those of small teardowns come first.
 	Deletes []Delete
 	// Drains are the hooks that should be running. Any other is no longer wanted.
-	Drains     []Drain
+	Drains []Drain
+	Probes []Probe
+	// DryRuns stand between a held request and its first hook. Make them, and plan again with the results.
+	DryRuns []Delete
+	// Verdicts are for the gate.
+	Verdicts   map[types.UID]Verdict
 	Finalizers []FinalizerChange
 	Events     []Event
 	Records    []Record
@@ -79,13 +98,22 @@ type Delete struct {
 	Grace       config.Grace
 	Propagation metav1.DeletionPropagation
 	Teardown    TeardownKey
+	// RequestedBy is set if a held request is the proof. ByEviction makes the call an eviction.
+	RequestedBy Caller
 }
 
-// Drain is a hook to run before a pod's delete.
+// Drain is a step to run before a pod's delete.
 type Drain struct {
-	Pod      *ownership.Object
-	Hook     config.Hook
-	Teardown TeardownKey
+	Pod  *ownership.Object
+	Hook config.Hook
+	// Step is the index of Hook among the steps that drain the pod, and Values what the earlier ones captured.
+	Step   int
+	Values config.Values
+	// Peers are the pods that the step may call or name, the best first.
+	Peers []*ownership.Object
+	// Requested is set if a held request is the proof.
+	Requested bool
+	Teardown  TeardownKey
 }
 
 // FinalizerChange puts one of our finalizers on an object or takes it off.
@@ -99,31 +127,47 @@ type FinalizerChange struct {
 type planning struct {
 	Input
 	Plan
+	// presumed is Graph with what the collector's requests show, and cascade is built on it.
+	presumed *ownership.Graph
 	cascade  *ownership.Cascade
 	services map[types.UID]*service
 	// descended holds the owners that have been considered for a delete.
 	descended map[types.UID]bool
-	// deleting holds the objects among Deletes.
-	deleting    map[types.UID]bool
+	// deleting and draining hold the objects among Deletes and Drains.
+	deleting, draining map[types.UID]bool
+	// disrupted holds the pods whose drain has begun, and promised those whose eviction was taken on.
+	disrupted, promised map[types.UID]*ownership.Object
+	// surplus is how many pods each ReplicaSet has too many.
+	surplus     map[types.UID]int
 	overduePods int
 }
 
 // Next decides what to do in a namespace, and when to reconcile again.
 func Next(in Input) Plan {
-	p := &planning{Input: in, cascade: ownership.NewCascade(in.Graph, in.Refused), descended: map[types.UID]bool{}, deleting: map[types.UID]bool{}}
+	p := &planning{
+		Input: in, Plan: Plan{Verdicts: map[types.UID]Verdict{}}, presumed: presume(in),
+		descended: map[types.UID]bool{}, deleting: map[types.UID]bool{}, draining: map[types.UID]bool{},
+		disrupted: map[types.UID]*ownership.Object{}, promised: map[types.UID]*ownership.Object{}, surplus: map[types.UID]int{},
+	}
+	p.cascade = ownership.NewCascade(p.presumed, in.Refused)
 	var teardowns []*teardown
 	if in.Mode != config.Off {
 		p.findServices()
-		teardowns = p.assign()
+		requests := p.resumeRequests()
+		teardowns = p.assign(requests.byPod)
 		p.sumUpOverduePods()
 		p.warnOfUnheldPods()
+		p.warnOfDeclinedPods()
 		p.findStrandedPods()
-	}
-	for _, t := range teardowns {
-		if in.Mode.Acts() {
-			p.advance(t)
-		} else {
-			p.observe(t)
+		for _, t := range teardowns {
+			if in.Mode.Acts() {
+				p.advance(t)
+			} else {
+				p.observe(t)
+			}
+		}
+		for _, t := range p.admitRequests(requests) {
+			p.serve(requests, t)
 		}
 	}
 	for _, o := range in.Graph.Objects() {
@@ -132,6 +176,7 @@ func Next(in Input) Plan {
 			p.foreground(o)
 		}
 	}
+	p.letGoOfUnexplained()
 	return p.Plan
 }
 
@@ -142,9 +187,15 @@ func (p *planning) recheckAt(when time.Time) {
 }
 
 func (p *planning) delete(key TeardownKey, o *ownership.Object, grace config.Grace) {
-	if !p.deleting[o.UID] && ownership.Eligible(p.Graph, o) && !p.Graph.MayDeadlock(o) {
-		p.deleting[o.UID] = true
-		p.Deletes = append(p.Deletes, Delete{Object: o, Grace: grace, Propagation: p.Graph.Propagation(o), Teardown: key})
+	if ownership.Eligible(p.Graph, o) && !p.Graph.MayDeadlock(o) {
+		p.add(Delete{Object: o, Grace: grace, Propagation: p.Graph.Propagation(o), Teardown: key})
+	}
+}
+
+func (p *planning) add(d Delete) {
+	if !p.deleting[d.Object.UID] {
+		p.deleting[d.Object.UID] = true
+		p.Deletes = append(p.Deletes, d)
 	}
 }
 

@@ -38,11 +38,15 @@ func (k TeardownKey) isForeground() bool { return strings.HasPrefix(string(k), f
 // Record is what a teardown carries from one reconcile to the next. Its JSON is a stored format.
 type Record struct {
 	Key TeardownKey `json:"key"`
-	// Subject is the deleted object that Events are about.
+	// Reason is empty for a deletion.
+	Reason config.Reason `json:"reason,omitempty"`
+	// Subject is the deleted object, or the workload, that Events are about.
 	Subject ownership.Ref `json:"subject"`
 	Started time.Time     `json:"started"`
 	// LastJoined is the latest Member.Joined.
 	LastJoined time.Time `json:"lastJoined,omitzero"`
+	// Extended is when the timeout that came with a corrected rule ends.
+	Extended time.Time `json:"extended,omitzero"`
 	// Revision is zero while a restart would lose nothing, and then grows with each
 	// change that has to be stored.
 	Revision int `json:"revision"`
@@ -55,7 +59,9 @@ type Record struct {
 	OnRecreate   config.OnRecreate `json:"onRecreate,omitempty"`
 	NeverShorten bool              `json:"neverShorten,omitempty"`
 
-	// Owners are the deleted objects that the pods descend from.
+	// OwnersGone cannot be read, but the garbage collector has asked for their pods.
+	OwnersGone []ownership.Ref `json:"ownersGone,omitempty"`
+	// Owners are the deleted objects that the pods descend from, or the one that scales in or rolls out.
 	Owners []ownership.Ref      `json:"owners,omitempty"`
 	Pods   map[types.UID]Member `json:"pods,omitempty"`
 	// Stage is the stage in progress and Reached the furthest begun, both from 1.
@@ -69,27 +75,13 @@ type Record struct {
 	// Followers are pods that should go before a member, but descend from it.
 	Followers []types.UID `json:"followers,omitempty"`
 
+	// Round counts the times that the pods have been probed.
+	Round int              `json:"round,omitempty"`
+	Once  map[OnceKey]Once `json:"once,omitempty"`
+
 	// Via is for a foreground owner: the descendants that have had dependents, which
 	// still lead to those after they are gone themselves.
 	Via []types.UID `json:"via,omitempty"`
-}
-
-// Member is a pod's place in a teardown.
-type Member struct {
-	Stage int `json:"stage,omitempty"`
-	// Batch numbers the batches of a stage.
-	Batch int `json:"turn,omitempty"`
-	// Grace pins an override that came from the pod's Knative Service, which goes first.
-	Grace   *config.Grace `json:"grace,omitempty"`
-	Drained bool          `json:"drained,omitempty"`
-	// Missed is set once the pod has been reported as deleted by someone else.
-	Missed bool `json:"missed,omitempty"`
-	// Joined is when the timeout of a pod that came with a later deletion began.
-	Joined time.Time `json:"joined,omitzero"`
-	// Undrained is set once its hook has been given up. The pod still waits its turn.
-	Undrained bool `json:"undrained,omitempty"`
-	// TimedOut is set when its timeout has ended before those of other members.
-	TimedOut bool `json:"timedOut,omitempty"`
 }
 
 // Outcome is how a teardown ended.
@@ -109,68 +101,36 @@ func (r *Record) Stored() bool { return r.Revision > 0 }
 
 // Deadline is when the last of the members' timeouts ends.
 func (r *Record) Deadline() time.Time {
-	return cmp.Or(r.LastJoined, r.Started).Add(r.Rule.Timeout.Duration)
+	return later(cmp.Or(r.LastJoined, r.Started).Add(r.Rule.Timeout.Duration), r.Extended)
 }
 
-// HasHooks reports whether any stage drains its pods.
-func (r *Record) HasHooks() bool {
-	return slices.ContainsFunc(r.Rule.Stages, func(s config.Stage) bool { return s.Drain != nil })
-}
+// HasHooks reports whether any stage drains or probes its pods.
+func (r *Record) HasHooks() bool { return r.Rule.DrainsFor(r.Reason) || r.hasProbes() }
 
 // Title names the teardown in a sentence.
 func (r *Record) Title() string {
+	rule := "rule " + r.Rule.Name
+	if r.Group != "" {
+		rule += " (" + r.Rule.GroupBy + "=" + r.Group + ")"
+	}
 	switch {
-	case !r.Key.isRule():
-		return r.Subject.String()
-	case r.Group == "":
-		return "rule " + r.Rule.Name
+	case r.Reason == config.ReasonEviction:
+		return "eviction under " + rule
+	case r.Reason != "":
+		return string(r.Reason) + " of " + r.Subject.String()
+	case r.Key.isRule():
+		return rule
 	default:
-		return "rule " + r.Rule.Name + " (" + r.Rule.GroupBy + "=" + r.Group + ")"
+		return r.Subject.String()
 	}
 }
 
-// Merge returns the record with the progress that another replica has made in the same teardown.
-func (r *Record) Merge(other *Record) Record {
-	merged := r.clone()
-	merged.Aborted = cmp.Or(r.Aborted, other.Aborted)
-	merged.Lost, merged.Disordered = r.Lost || other.Lost, r.Disordered || other.Disordered
-	merged.Reached = max(r.Reached, other.Reached)
-	merged.Via, merged.Followers = union(merged.Via, other.Via), union(merged.Followers, other.Followers)
-	merged.Owners = union(merged.Owners, other.Owners)
-	if other.LastJoined.After(r.LastJoined) {
-		merged.LastJoined = other.LastJoined
+// noun is the title as it follows "the".
+func (r *Record) noun() string {
+	if r.Reason != "" {
+		return r.Title()
 	}
-	// Batches are numbered for a whole set of pods, so newcomers come only with that numbering.
-	knowsMore := len(other.Pods) > len(r.Pods)
-	for uid := range r.Pods {
-		_, known := other.Pods[uid]
-		knowsMore = knowsMore && known
-	}
-	for uid, theirs := range other.Pods {
-		ours, known := r.Pods[uid]
-		switch {
-		case knowsMore:
-			merged.Pods[uid] = theirs.withProgressOf(ours)
-		case known:
-			merged.Pods[uid] = ours.withProgressOf(theirs)
-		}
-	}
-	return merged
-}
-
-func (m Member) withProgressOf(other Member) Member {
-	m.Drained, m.Missed, m.TimedOut = m.Drained || other.Drained, m.Missed || other.Missed, m.TimedOut || other.TimedOut
-	m.Undrained = (m.Undrained || other.Undrained) && !m.Drained
-	return m
-}
-
-func union[T comparable](ours, theirs []T) []T {
-	for _, item := range theirs {
-		if !slices.Contains(ours, item) {
-			ours = append(ours, item)
-		}
-	}
-	return ours
+	return "teardown of " + r.Title()
 }
 
 // covers reports whether labels match this teardown's rule and group. An earlier rule may match them too.
@@ -196,6 +156,7 @@ func (r *Record) changed() {
 func (r *Record) clone() Record {
 	c := *r
 	c.Owners, c.Via, c.Followers = slices.Clone(r.Owners), slices.Clone(r.Via), slices.Clone(r.Followers)
+	c.OwnersGone, c.Once = slices.Clone(r.OwnersGone), maps.Clone(r.Once)
 	c.Pods = make(map[types.UID]Member, len(r.Pods))
 	maps.Copy(c.Pods, r.Pods)
 	return c

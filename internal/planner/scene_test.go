@@ -158,7 +158,7 @@ func (s *scene) apply() (actions []string) {
 		if seconds, set := d.Grace.Seconds(); set {
 			action += fmt.Sprintf(" %ds", seconds)
 		}
-		if d.Propagation != metav1.DeletePropagationBackground {
+		if d.Propagation != metav1.DeletePropagationBackground && d.RequestedBy == "" {
 			action += " " + string(d.Propagation)
 		}
 		actions = append(actions, action)

@@ -65,7 +65,7 @@ func (p *planning) sumUpOverduePods() {
 // findStrandedPods reports the held pods whose owner's kind has been uninstalled. The
 // collector may have seen the owner go, but we have no proof, so we delete none.
 func (p *planning) findStrandedPods() {
-	if !p.Mode.Acts() {
+	if !p.Mode.Acts() || !p.policyHolds() {
 		return
 	}
 	unserved := func(ref ownership.Ref) bool {

@@ -16,6 +16,9 @@ const maxHeldEvents = 200
 // what the teardown waits for. t.pods is in order and not empty.
 func (p *planning) runStage(t *teardown) (waitsFor string) {
 	defer p.reportHeldPods(t)
+	if awaited := p.probe(t); len(awaited) > 0 {
+		return "the probes of " + nameSome(awaited)
+	}
 	head := t.pods[0]
 	if p.settling(t, head) {
 		return fmt.Sprintf("the earlier stages' workloads to be deleted too, until %s", clock(head.began.Add(t.Rule.Settle.Duration)))
@@ -35,8 +38,12 @@ func (p *planning) runStage(t *teardown) (waitsFor string) {
 	if len(outOfOrder) > 0 {
 		return nameSome(outOfOrder) + " to be gone"
 	}
+	return p.runBatch(t, batch, t.queue())
+}
+
+// runBatch drains each pod, and stops it as soon as it has drained.
+func (p *planning) runBatch(t *teardown, batch []*pod, behind queue) (waitsFor string) {
 	var all, draining []*ownership.Object
-	behind := t.queue()
 	for _, pod := range batch {
 		all = append(all, pod.Pod)
 		if p.drain(t, pod, behind) {
@@ -52,6 +59,9 @@ func (p *planning) runStage(t *teardown) (waitsFor string) {
 }
 
 func (t *teardown) inCurrentBatch(pod *pod) bool {
+	if t.Reason != "" {
+		return pod.Batch == 0
+	}
 	return pod.stage == t.pods[0].stage && pod.Batch == t.pods[0].Batch
 }
 
@@ -93,49 +103,14 @@ func (p *planning) moveToStage(t *teardown, stage int) {
 	t.changed()
 }
 
-// drain runs a pod's hook, and reports whether the pod is ready for its delete.
-func (p *planning) drain(t *teardown, pod *pod, behind queue) bool {
-	if !t.needsDrain(pod) || pod.Pod.Terminating() {
-		return true
-	}
-	result := p.Hooks[pod.Pod.UID]
-	if result.Drained {
-		t.update(pod, func(m *Member) { m.Drained = true })
-		t.changed()
-		p.emit(&t.Record, Drained, pod.Pod.Ref, fmt.Sprintf("Pod %s has drained.", pod.Pod.Name))
-		return true
-	}
-	until := t.retryUntil(pod, result.FailingSince, behind)
-	if !p.Now.Before(until) {
-		t.update(pod, func(m *Member) { m.Undrained = true })
-		t.changed()
-		p.reportUndrained(t, pod, fmt.Sprintf("its hook has failed for %v, and other pods wait behind it (%s)", rounded(p.Now.Sub(result.FailingSince)), result.Failure))
-		return true
-	}
-	p.recheckAt(until)
-	pod.State = PodDraining
-	// A hook changes the pod, so like a delete it waits until the pod is eligible.
-	if ownership.Eligible(p.Graph, pod.Pod) {
-		p.Drains = append(p.Drains, Drain{Pod: pod.Pod, Hook: *pod.Stage.Drain, Teardown: t.Key})
-	}
-	if result.Failure != "" {
-		p.emit(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("The drain hook of pod %s failed: %s. It is retried until %s.", pod.Pod.Name, result.Failure, clock(until)))
-	}
-	return false
-}
-
-func (t *teardown) needsDrain(pod *pod) bool {
-	if pod.Stage.Drain == nil || !pod.Pod.MayRun {
-		return false
-	}
-	member := t.Pods[pod.Pod.UID]
-	return !member.Drained && !member.Undrained && !member.TimedOut
-}
-
 // reportHeldPods tells why each waiting pod is still there, since it shows as Running.
 func (p *planning) reportHeldPods(t *teardown) {
 	waiting := slices.DeleteFunc(slices.Clone(t.pods), func(pod *pod) bool { return pod.State != PodHeld && pod.State != PodDraining })
 	for _, pod := range waiting[:min(len(waiting), maxHeldEvents)] {
+		if t.Reason != "" {
+			p.emit(&t.Record, Held, pod.Pod.Ref, fmt.Sprintf("Held by the %s, to be drained first. Its timeout ends at %s.", t.noun(), clock(t.deadline(pod))))
+			continue
+		}
 		why := "its pods go " + DescribeStage(pod.Stage)
 		if t.Key.isRule() {
 			why = fmt.Sprintf("it is in stage %s, which follows the stages before it and whose pods go %s", pod.Stage.Name, DescribeStage(pod.Stage))

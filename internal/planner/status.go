@@ -28,6 +28,9 @@ type PodStatus struct {
 	Pod   *ownership.Object
 	Stage config.Stage
 	Batch int
+	// Steps are those of the stage that drain the pod, and Step is the index of the first that is not over.
+	Steps []config.Hook
+	Step  int
 	Grace config.Grace
 	// Override says what replaced the stage's grace, if anything did.
 	Override string
@@ -70,7 +73,7 @@ func DescribeStage(stage config.Stage) string {
 	} else {
 		parts = append(parts, "all at once")
 	}
-	if stage.Drain != nil {
+	if len(stage.StepsFor(config.ReasonDelete)) > 0 {
 		parts = append(parts, "each after its drain hook")
 	}
 	if seconds, set := stage.Grace.Seconds(); set {

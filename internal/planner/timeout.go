@@ -5,12 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"teardown/config"
 	"teardown/internal/ownership"
 )
-
-// maxFailing is the longest that a pod whose hook keeps failing makes other pods wait.
-const maxFailing = time.Minute
 
 // joiningTime is when the timeout of a new member begins, or zero if it shares the
 // teardown's. The deletes of one uninstall share it. A later one must not inherit time that is spent.
@@ -23,18 +19,24 @@ func (p *planning) joiningTime(t *teardown) time.Time {
 	return p.Now
 }
 
-func (t *teardown) deadline(pod *pod) time.Time { return pod.began.Add(t.Rule.Timeout.Duration) }
+func (t *teardown) deadline(pod *pod) time.Time {
+	return later(pod.began.Add(t.Rule.Timeout.Duration), t.Extended)
+}
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // setLimits lets each pod wait until its timeout ends, or up to the administrator's
 // limit if its stage or an earlier one has a pod to drain under "onFailure: hold".
 func (p *planning) setLimits(t *teardown) {
 	holder := slices.IndexFunc(t.pods, func(pod *pod) bool {
-		return t.needsDrain(pod) && !pod.Pod.Terminating() && pod.Stage.Drain.OnFailure == config.FailureHold
+		return t.needsDrain(pod) && !pod.Pod.Terminating() && nextHold(pod.Steps, pod.Step) < len(pod.Steps)
 	})
-	for _, pod := range t.pods {
+	for i, pod := range t.pods {
 		pod.limit = t.deadline(pod)
-		if holder >= 0 && pod.stage >= t.pods[holder].stage {
-			pod.limit = pod.began.Add(max(t.Rule.Timeout.Duration, p.Policy.Limits.MaxHold))
+		if holder >= 0 && (i >= holder || (t.Reason == "" && pod.stage == t.pods[holder].stage)) {
+			pod.limit = later(pod.limit, pod.began.Add(p.Policy.Limits.MaxHold))
 		}
 	}
 }
@@ -62,6 +64,8 @@ func (p *planning) timeOutPods(t *teardown) {
 		case pod.Pod.Terminating():
 			continue
 		case t.Pods[pod.Pod.UID].TimedOut:
+		case !t.member(pod).DueAt.IsZero():
+			continue // it waits for Kubernetes now, and not for us
 		case p.Now.Before(pod.limit):
 			p.recheckAt(pod.limit)
 			continue
@@ -77,19 +81,9 @@ func (p *planning) timeOutPods(t *teardown) {
 	}
 	if len(newly) > 0 {
 		t.changed()
-		p.emit(&t.Record, TimedOut, t.Subject, fmt.Sprintf("The timeout has ended for some pods of the teardown of %s. Each goes at once, %s: %s. The others keep their time.",
-			t.Title(), describeGrace(grace), nameSome(newly)))
+		p.emit(&t.Record, TimedOut, t.Subject, fmt.Sprintf("The timeout has ended for some pods of the %s. Each goes at once, %s: %s. The others keep their time.",
+			t.noun(), describeGrace(grace), nameSome(newly)))
 	}
-}
-
-// retryUntil is when a failing hook is given up. Where other batches wait behind it,
-// the pod gets an even share of the time left, so that it costs only its own drain.
-func (t *teardown) retryUntil(failing *pod, since time.Time, behind queue) time.Time {
-	if since.IsZero() || behind.batches == 0 || failing.Stage.Drain.OnFailure == config.FailureHold {
-		return failing.limit
-	}
-	share := behind.deadline.Sub(since) / time.Duration(behind.batches+1)
-	return slices.MinFunc([]time.Time{failing.limit, since.Add(min(share, maxFailing))}, time.Time.Compare)
 }
 
 // queue is what waits behind the batch whose turn it is.
@@ -113,8 +107,4 @@ func (t *teardown) queue() (q queue) {
 		}
 	}
 	return q
-}
-
-func (p *planning) reportUndrained(t *teardown, pod *pod, why string) {
-	p.emit(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("Pod %s is deleted without having drained: %s.", pod.Pod.Name, why))
 }

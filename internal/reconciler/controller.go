@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
@@ -39,6 +40,8 @@ type Trigger struct {
 	Namespace *ownership.Object
 	// Reload reads the policy and the stored state even if no teardown begins.
 	Reload bool
+	// Requests are those that the gate holds.
+	Requests map[types.UID]planner.Request
 	// Interrupted is asked between deletes, so that a long run yields to a new deletion.
 	Interrupted func() bool
 }
@@ -61,7 +64,7 @@ func NewController(ctx context.Context, shared Shared, namespace *ownership.Obje
 
 // Reconcile also updates the metrics, and reports what is wrong with the policy.
 func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, error) {
-	c.loader.Namespace, c.reconciler.Interrupted = trigger.Namespace, trigger.Interrupted
+	c.loader.Namespace, c.loader.Requests, c.reconciler.Interrupted = trigger.Namespace, trigger.Requests, trigger.Interrupted
 	if trigger.Reload {
 		c.loader.Invalidate()
 	}
@@ -120,7 +123,7 @@ func (logged) Deleted(ctx context.Context, d planner.Delete, err error) {
 	log := logging.FromContext(ctx).With("teardown", d.Teardown, "kind", d.Object.Kind, "name", d.Object.Name)
 	switch {
 	case err == nil:
-		log.Infow("Deleted", "uid", d.Object.UID, "grace", d.Grace, "propagation", d.Propagation, "alreadyTerminating", d.Object.Terminating())
+		log.Infow("Deleted", "uid", d.Object.UID, "grace", d.Grace, "propagation", d.Propagation, "requestedBy", d.RequestedBy, "alreadyTerminating", d.Object.Terminating())
 	case errors.Is(err, kube.ErrStale):
 		log.Debugw("Not deleted", "error", err)
 	default:

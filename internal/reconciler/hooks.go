@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/config"
 	"teardown/internal/hook"
 	"teardown/internal/planner"
 	"teardown/internal/report"
@@ -30,18 +31,35 @@ func (r *drainer) Sync(ctx context.Context, d *planner.Plan) {
 	}
 	// An uninstall may remove the Secret long before a later stage needs it.
 	r.hooks.Prepare(ctx, slices.Collect(maps.Values(teardowns))...)
-	wanted := make(map[hook.Target]hook.Step, len(d.Drains))
+	steps := make(map[hook.Target]hook.Step, len(d.Drains))
 	for _, drain := range d.Drains {
-		wanted[hook.Target{Name: drain.Pod.Name, UID: drain.Pod.UID, Teardown: teardowns[drain.Teardown]}] = hook.Step{Hook: drain.Hook}
+		step := hook.Step{Hook: drain.Hook, Values: drain.Values, Requested: drain.Requested}
+		for _, peer := range drain.Peers {
+			step.Peers = append(step.Peers, hook.Peer{Name: peer.Name, UID: peer.UID})
+		}
+		steps[hook.Target{Name: drain.Pod.Name, UID: drain.Pod.UID, Teardown: teardowns[drain.Teardown], Step: drain.Step}] = step
 	}
-	r.hooks.Sync(wanted)
+	r.hooks.Sync(steps)
+	probes := make(map[hook.ProbeTarget]config.Probe, len(d.Probes))
+	for _, probe := range d.Probes {
+		probes[hook.ProbeTarget{Name: probe.Pod.Name, UID: probe.Pod.UID, Teardown: teardowns[probe.Teardown], Stage: probe.ID.Stage, Round: probe.ID.Round}] = probe.Probe
+	}
+	r.hooks.SyncProbes(probes)
+}
+
+func (r *drainer) ProbeResults() map[planner.ProbeID]planner.ProbeResult {
+	results := map[planner.ProbeID]planner.ProbeResult{}
+	for target, result := range r.hooks.ProbeResults() {
+		results[planner.ProbeID{Pod: target.UID, Stage: target.Stage, Round: target.Round}] = planner.ProbeResult{Passed: result.Answer == hook.Passed, Failure: result.Failure}
+	}
+	return results
 }
 
 // Results also counts the failures since it was last called.
 func (r *drainer) Results() map[types.UID]planner.HookResult {
 	results, failures := map[types.UID]planner.HookResult{}, map[types.UID]int{}
 	for uid, result := range r.hooks.Results() {
-		results[uid] = planner.HookResult{Drained: result.Drained, Failure: result.Failure, FailingSince: result.FailingSince}
+		results[uid] = planner.HookResult{Step: result.Step, Drained: result.Drained, Captured: result.Captured, Failure: result.Failure, FailingSince: result.FailingSince}
 		failures[uid] = result.Failures
 		r.reporter.HooksFailed(max(result.Failures-r.failures[uid], 0))
 	}

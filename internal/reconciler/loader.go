@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"knative.dev/pkg/logging"
 
@@ -44,6 +45,8 @@ type Loader struct {
 	Memo *policy.Memo
 	// Kinds are read besides those that pods and the policy lead to.
 	Kinds []schema.GroupKind
+	// Requests are those that the gate holds, which the caller keeps current.
+	Requests map[types.UID]planner.Request
 	// ReadOnly is for a command, which acts with its user's rights. It stores nothing,
 	// and goes without what the user may not read.
 	ReadOnly bool
@@ -92,7 +95,10 @@ func (l *Loader) Load(ctx context.Context) (planner.Input, error) {
 		}
 	}
 	graph, err := l.Cache.Snapshot(ctx, l.Namespace, l.kindsToRead())
-	return l.input(graph), err
+	if err != nil {
+		return planner.Input{}, err
+	}
+	return l.input(ctx, planner.Input{Graph: graph}), nil
 }
 
 // Reload keeps the input's objects unless the new policy or records call for others.
@@ -104,16 +110,21 @@ func (l *Loader) Reload(ctx context.Context, in planner.Input) (planner.Input, e
 	// Another replica's record may be of a deletion that the graph does not show yet.
 	same := slices.EqualFunc(known, l.stored.Teardowns, func(a, b planner.Record) bool { return a.Started.Equal(b.Started) })
 	if same && slices.Equal(kinds, l.kindsToRead()) {
-		return l.input(in.Graph), nil
+		return l.input(ctx, in), nil
 	}
 	return l.Load(ctx)
 }
 
-func (l *Loader) input(graph *ownership.Graph) planner.Input {
-	return planner.Input{
-		Now: l.Clock.Now(), Graph: graph, Mode: config.ModeOf(l.Namespace.Labels), Policy: l.policy, Foreground: l.foreground,
-		Kinds: l.Settings.Kinds, Reaper: l.Settings.Reaper, Records: l.stored.Teardowns,
+// input completes what has been read already.
+func (l *Loader) input(ctx context.Context, read planner.Input) planner.Input {
+	in := planner.Input{
+		Graph: read.Graph, Scales: read.Scales, Budgets: read.Budgets, Requests: l.Requests, Records: l.stored.Teardowns,
+		Mode: config.ModeOf(l.Namespace.Labels), Policy: l.policy, Foreground: l.foreground,
+		Kinds: l.Settings.Kinds, Reaper: l.Settings.Reaper, Webhook: l.Settings.Gate == config.GateWebhook,
 	}
+	l.readScalesAndBudgets(ctx, &in)
+	in.Now = l.Clock.Now()
+	return in
 }
 
 func (l *Loader) kindsToRead() []schema.GroupKind {

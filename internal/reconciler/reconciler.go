@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+	"knative.dev/pkg/logging"
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -30,14 +31,17 @@ type Storage interface {
 type Writer interface {
 	// Delete starts the deletes in order for as long as proceed says so, and returns the result of each that it started.
 	Delete(ctx context.Context, graph *ownership.Graph, deletes []planner.Delete, proceed func() bool) []error
+	// DryRun has a result for each delete on which the API server gave an answer.
+	DryRun(ctx context.Context, deletes []planner.Delete) (map[types.UID]planner.DryRunResult, error)
 	Finalize(ctx context.Context, change planner.FinalizerChange) error
 	Relabel(ctx context.Context, service *ownership.Object) error
 }
 
-// Drainer runs drain hooks in the background.
+// Drainer runs steps and probes in the background.
 type Drainer interface {
 	Results() map[types.UID]planner.HookResult
-	// Sync makes the plan's drains the ones that are running.
+	ProbeResults() map[planner.ProbeID]planner.ProbeResult
+	// Sync makes the plan's drains and probes the ones that are running.
 	Sync(ctx context.Context, plan *planner.Plan)
 }
 
@@ -88,13 +92,15 @@ type Result struct {
 // Reconcile takes every open teardown one step further. It waits for no pod and no hook.
 func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 	d, err := r.Plan(ctx)
-	// A policy that is about to be pinned may have been written a moment before the
-	// delete, and a pod that seems to have been missed may be another replica's work.
-	if err == nil && (d.beginsTeardown() || d.missesPod()) {
-		d, err = r.replan(ctx, d)
-	}
 	if err != nil {
 		return Result{}, err
+	}
+	// A policy that is about to be pinned may have been written a moment before the delete.
+	// A pod that seems to have been missed, or a request that seems new, may be another replica's work.
+	if d.beginsTeardown() || d.missesPod() || len(d.DryRuns) > 0 {
+		if d, err = r.replan(ctx, d); err != nil {
+			return Result{}, err
+		}
 	}
 
 	saveErr := r.Source.Save(ctx, &d.Plan)
@@ -102,7 +108,9 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 		if d, err = r.replan(ctx, d); err != nil {
 			return Result{}, err
 		}
-		saveErr = r.Source.Save(ctx, &d.Plan)
+		if saveErr = r.Source.Save(ctx, &d.Plan); errors.Is(saveErr, state.ErrTaken) {
+			return Result{}, saveErr
+		}
 	}
 
 	r.Observer.Report(ctx, d.Input.Graph.Namespace, d.Events)
@@ -123,10 +131,17 @@ func (r *Reconciler) Plan(ctx context.Context) (Decision, error) {
 	return r.decide(in), nil
 }
 
+// replan plans from fresh reads, and makes the dry runs that the plan asks for.
 func (r *Reconciler) replan(ctx context.Context, d Decision) (Decision, error) {
 	in, err := r.Source.Reload(ctx, d.Input)
 	if err != nil {
 		return Decision{}, err
+	}
+	if d = r.decide(in); len(d.DryRuns) == 0 {
+		return d, nil
+	}
+	if in.DryRunResults, err = r.Writer.DryRun(ctx, d.DryRuns); err != nil {
+		logging.FromContext(ctx).Warnw("Could not check a held request", "error", err)
 	}
 	return r.decide(in), nil
 }
@@ -134,7 +149,7 @@ func (r *Reconciler) replan(ctx context.Context, d Decision) (Decision, error) {
 func (r *Reconciler) decide(in planner.Input) Decision {
 	in.Now, in.Refused = r.Clock.Now(), r.refused()
 	if r.Drainer != nil {
-		in.Hooks = r.Drainer.Results()
+		in.Hooks, in.ProbeResults = r.Drainer.Results(), r.Drainer.ProbeResults()
 	}
 	next := r.Planner
 	if next == nil {

@@ -7,12 +7,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"teardown/config"
 	"teardown/internal/planner"
 )
 
 // metrics have no label that a tenant can choose, so their number is fixed.
 type metrics struct {
 	teardowns       *prometheus.CounterVec
+	reasons         *prometheus.CounterVec
+	gateOpened      prometheus.Counter
 	duration        prometheus.Histogram
 	lostRaces       prometheus.Counter
 	hookFailures    prometheus.Counter
@@ -35,7 +38,9 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	m := &metrics{
-		teardowns: factory.NewCounterVec(prometheus.CounterOpts{Name: "teardown_teardowns_total", Help: "Teardowns that have ended."}, []string{"outcome"}),
+		teardowns:  factory.NewCounterVec(prometheus.CounterOpts{Name: "teardown_teardowns_total", Help: "Teardowns that have ended."}, []string{"outcome"}),
+		reasons:    factory.NewCounterVec(prometheus.CounterOpts{Name: "teardown_finished_total", Help: "Teardowns that have ended, by why their pods stopped."}, []string{"reason", "outcome"}),
+		gateOpened: counter("teardown_gate_opened_total", "Objects, or whole namespaces, that the gate has left to Kubernetes because it could not handle them."),
 		duration: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "teardown_duration_seconds", Help: "Time from a teardown's start until its last pod is gone.",
 			Buckets: []float64{1, 2.5, 5, 10, 30, 60, 300, 900, 1800, 3600, 6 * 3600, 24 * 3600},
@@ -48,6 +53,9 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	}
 	for _, outcome := range []planner.Outcome{planner.CompletedOutcome, planner.TimedOutOutcome, planner.ReleasedOutcome, planner.IncompleteOutcome} {
 		m.teardowns.WithLabelValues(string(outcome))
+		for _, reason := range config.Reasons() {
+			m.reasons.WithLabelValues(string(reason), string(outcome))
+		}
 	}
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "teardown_held_pods", Help: "Pods that wait for their delete."},
 		func() float64 { return float64(m.held().pods) })
@@ -66,6 +74,9 @@ func (m *metrics) count(n planner.Event, now time.Time) {
 	case planner.TeardownFinished:
 		m.teardowns.WithLabelValues(string(n.Teardown.Outcome)).Inc()
 		m.duration.Observe(now.Sub(n.Teardown.Started).Seconds())
+		m.reasons.WithLabelValues(string(n.Teardown.Reason), string(n.Teardown.Outcome)).Inc()
+	case planner.GateOpened:
+		m.gateOpened.Inc()
 	case planner.LostRace:
 		m.lostRaces.Inc()
 	case planner.PolicyRefused:

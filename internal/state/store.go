@@ -19,7 +19,7 @@ import (
 	"teardown/internal/planner"
 )
 
-// ErrTaken means that another replica stored the teardown first. Load gives its record.
+// ErrTaken means that another replica stored the teardown first, or a pod of it that ours lacks. Load gives its record.
 var ErrTaken = errors.New("the teardown has been stored by another replica")
 
 // State is all that is stored about one namespace.

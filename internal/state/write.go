@@ -51,7 +51,7 @@ func (b *Store) writeMerged(ctx context.Context, name string, ours entry) error 
 			b.pages[name] = pageOf(ours, version)
 		}
 		return err
-	case ours.Teardown != nil && !sameTeardown(ours, theirs.entry):
+	case ours.Teardown != nil && (!sameTeardown(ours, theirs.entry) || ours.Teardown.Yields(theirs.entry.Teardown)):
 		b.behind = true
 		return ErrTaken
 	}

@@ -21,6 +21,8 @@ type Attempt struct {
 	Options metav1.DeleteOptions
 	// DryRun is set whether it was asked for in the query or in the body.
 	DryRun bool
+	// Released is set for an eviction that asks not to be held.
+	Released bool
 	// Trusted is set if the request came on the secret path. Anyone may have written the others.
 	Trusted bool
 }

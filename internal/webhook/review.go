@@ -34,6 +34,7 @@ func attemptOf(request *admissionv1.AdmissionRequest) (Attempt, error) {
 			return Attempt{}, fmt.Errorf("reading the eviction: %w", err)
 		}
 		attempt.Eviction, attempt.Options = true, ptr.Deref(eviction.DeleteOptions, metav1.DeleteOptions{})
+		attempt.Released = eviction.Annotations[config.ReleasedAnnotation] == "true"
 	case request.Operation == admissionv1.Delete:
 		object, err := objectOf(schema.GroupVersionKind(request.Kind), request.OldObject.Raw)
 		if err != nil {

@@ -59,6 +59,16 @@ func (function) Finalized(context.Context, planner.FinalizerChange, error) {}
 
 func (f function) Results() map[types.UID]planner.HookResult { return f.in.Hooks }
 
+func (f function) ProbeResults() map[planner.ProbeID]planner.ProbeResult { return f.in.ProbeResults }
+
+func (function) DryRun(_ context.Context, deletes []planner.Delete) (map[types.UID]planner.DryRunResult, error) {
+	passed := map[types.UID]planner.DryRunResult{}
+	for _, d := range deletes {
+		passed[d.Object.UID] = planner.DryRunResult{}
+	}
+	return passed, nil
+}
+
 func (f function) Sync(_ context.Context, next *planner.Plan) {
 	wanted := map[types.UID]bool{}
 	for _, drain := range next.Drains {

@@ -1,0 +1,367 @@
+package gate_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"teardown/config"
+	"teardown/internal/gate"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+	"teardown/internal/webhook"
+)
+
+const (
+	collector  = "system:serviceaccount:kube-system:generic-garbage-collector"
+	controller = "system:serviceaccount:kube-system:replicaset-controller"
+	held       = http.StatusTooManyRequests
+	allowed    = 0
+)
+
+const rules = `
+- {name: db, selector: app=db, stages: [{name: all, drain: {port: 80, path: /x, when: "scale-in, eviction"}}]}
+- {name: etl, selector: app=etl}`
+
+// function reconciles as soon as it is woken, with whatever plan the test has set.
+type function struct {
+	t        *testing.T
+	gate     *gate.Keeper
+	mode     config.Mode
+	policy   *config.Policy
+	notReady error
+	pods     map[string]*ownership.Object
+	readErr  error
+	reads    int
+
+	plan planner.Plan
+	// failing makes reconciles fail, and asleep keeps them from beginning.
+	failing, asleep bool
+	requests        map[types.UID]planner.Request
+	events          []planner.Event
+}
+
+// run gives a test a gate in an enforce namespace, and a clock that moves only while all wait.
+func run(t *testing.T, test func(f *function)) {
+	t.Helper()
+	document, err := config.Parse(config.Source{Name: config.PolicyName, Data: map[string]string{"rules": rules}}, config.DefaultLimits())
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		f := &function{t: t, mode: config.Enforce, policy: new(config.Resolve(nil, []*config.Document{document}, config.DefaultLimits())), pods: map[string]*ownership.Object{}}
+		f.gate = gate.New(f, config.DefaultKinds(), clock.RealClock{})
+		test(f)
+	})
+}
+
+func (f *function) Ready() error                                { return f.notReady }
+func (f *function) Policy(string) (config.Mode, *config.Policy) { return f.mode, f.policy }
+
+func (f *function) Wake(namespace string) {
+	if f.asleep {
+		return
+	}
+	round := f.gate.Begin(namespace)
+	if f.requests = round.Requests; f.failing {
+		round.Fail()
+	} else {
+		round.End(&f.plan)
+	}
+}
+
+func (f *function) Pod(_ context.Context, _, name string) (*ownership.Object, error) {
+	f.reads++
+	return f.pods[name], f.readErr
+}
+
+func (f *function) Report(_ context.Context, _ string, event planner.Event) {
+	f.events = append(f.events, event)
+}
+
+func (f *function) pod(name string, uid types.UID, app, ownerKind string) *ownership.Object {
+	f.pods[name] = &ownership.Object{
+		Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: name, UID: uid}, MayRun: true, Labels: map[string]string{"app": app},
+		Owners: []ownership.Ref{{APIVersion: "apps/v1", Kind: ownerKind, Name: "owner", UID: "owner"}},
+	}
+	return f.pods[name]
+}
+
+func (f *function) decides(uid types.UID, verdict planner.Verdict) {
+	f.plan = planner.Plan{Verdicts: map[types.UID]planner.Verdict{uid: verdict}}
+}
+
+func (f *function) answers(want int32, a webhook.Attempt) {
+	f.t.Helper()
+	if got := f.gate.Decide(f.t.Context(), a); got.Code != want {
+		f.t.Fatalf("the answer is %+v, want the code %d", got, want)
+	}
+}
+
+// remembers reconciles, and requires that it is given so many requests.
+func (f *function) remembers(want int) {
+	f.t.Helper()
+	if f.Wake("shop"); len(f.requests) != want {
+		f.t.Fatalf("the reconcile is given %+v, want %d requests", f.requests, want)
+	}
+}
+
+func (f *function) opened(want int) {
+	f.t.Helper()
+	if len(f.events) != want || (want > 0 && f.events[0].Reason != planner.GateOpened) {
+		f.t.Fatalf("events %+v, want %d of GateOpened", f.events, want)
+	}
+}
+
+func deletion(user string, o *ownership.Object) webhook.Attempt {
+	return webhook.Attempt{Namespace: "shop", Name: o.Name, User: user, Object: o, Trusted: true}
+}
+
+func eviction(name string) webhook.Attempt {
+	return webhook.Attempt{Namespace: "shop", Name: name, User: "admin", Eviction: true, Trusted: true}
+}
+
+func TestOnlyWhatThePolicyNeedsIsHeld(t *testing.T) {
+	for name, c := range map[string]struct {
+		user, app, owner string
+		change           func(*function, *ownership.Object)
+		want             int32
+	}{
+		"a StatefulSet's pod":          {collector, "web", "StatefulSet", nil, held},
+		"a rule's pod of any owner":    {collector, "etl", "PodSet", nil, held},
+		"a plain Deployment's pod":     {collector, "web", "ReplicaSet", nil, allowed},
+		"one with a grace of its own":  {collector, "web", "ReplicaSet", func(_ *function, o *ownership.Object) { o.GraceOverride = new("1s") }, held},
+		"one whose policy is unread":   {collector, "web", "ReplicaSet", func(f *function, _ *ownership.Object) { f.policy = nil }, held},
+		"a skipped pod":                {collector, "db", "StatefulSet", func(_ *function, o *ownership.Object) { o.Labels[config.SkipLabel] = "true" }, allowed},
+		"a pod that cannot be running": {collector, "db", "StatefulSet", func(_ *function, o *ownership.Object) { o.MayRun = false }, allowed},
+		"in observe":                   {collector, "db", "StatefulSet", func(f *function, _ *ownership.Object) { f.mode = config.Observe }, allowed},
+		"after opting out":             {collector, "db", "StatefulSet", func(f *function, _ *ownership.Object) { f.mode = config.Off }, allowed},
+		"while not ready":              {collector, "db", "StatefulSet", func(f *function, _ *ownership.Object) { f.notReady = errors.New("starting") }, allowed},
+		"a person's delete":            {"admin", "db", "StatefulSet", nil, allowed},
+		"a scale-in that a step names": {controller, "db", "ReplicaSet", nil, held},
+		"a scale-in that none names":   {controller, "etl", "ReplicaSet", nil, allowed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(f *function) {
+				pod := f.pod("p", "1", c.app, c.owner)
+				if c.change != nil {
+					c.change(f, pod)
+				}
+				f.answers(c.want, deletion(c.user, pod))
+				if (c.want == held) != (len(f.requests) == 1) {
+					t.Errorf("the reconcile was given %+v", f.requests)
+				}
+			})
+		})
+	}
+}
+
+func TestADryRunOrAForgedRequestStartsNothing(t *testing.T) {
+	run(t, func(f *function) {
+		pod := f.pod("p", "1", "db", "StatefulSet")
+		for _, a := range []webhook.Attempt{deletion(collector, pod), deletion(controller, pod), eviction("p")} {
+			dry, forged := a, a
+			dry.DryRun, forged.Trusted = true, false
+			f.gate.Decide(t.Context(), dry)
+			f.gate.Decide(t.Context(), forged)
+		}
+		f.remembers(0)
+		if f.reads > 0 {
+			t.Errorf("they cost %d reads", f.reads)
+		}
+	})
+}
+
+func TestAPassIsOnlyForTheRequestThatItAnswers(t *testing.T) {
+	run(t, func(f *function) {
+		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+		f.decides("1", planner.Verdict{Action: planner.Pass})
+		f.answers(allowed, attempt)
+		f.remembers(0)
+		f.decides("1", planner.Verdict{Action: planner.Wait})
+		f.answers(held, attempt)
+	})
+}
+
+func TestARequestIsForgottenWhenItsPodIsSpared(t *testing.T) {
+	run(t, func(f *function) {
+		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+		f.decides("1", planner.Verdict{Action: planner.Wait})
+		f.answers(held, attempt)
+		f.plan = planner.Plan{}
+		f.answers(held, attempt)
+		f.remembers(0)
+	})
+}
+
+func TestAnOpenTeardownHoldsWhatThePolicyNoLongerNames(t *testing.T) {
+	run(t, func(f *function) {
+		pod := f.pod("p", "1", "web", "ReplicaSet")
+		f.policy = &config.Policy{}
+		f.decides("1", planner.Verdict{Action: planner.Wait})
+		f.remembers(0)
+		f.answers(held, deletion(collector, pod))
+		f.answers(allowed, eviction("p"))
+		f.decides("1", planner.Verdict{Action: planner.Wait, Evictions: true})
+		f.Wake("shop")
+		f.answers(held, eviction("p"))
+
+		f.plan = planner.Plan{Verdicts: map[types.UID]planner.Verdict{"owner": {Action: planner.Wait}, "2": {Action: planner.Refuse}}}
+		f.Wake("shop")
+		f.answers(held, deletion(controller, f.pod("sibling", "2", "web", "ReplicaSet")))
+	})
+}
+
+func TestANamespaceWithoutReconcilesLetsGoOfItsOwnPodsOnly(t *testing.T) {
+	for name, fault := range map[string]func(*function, bool){
+		"failing": func(f *function, on bool) { f.failing = on },
+		"wedged":  func(f *function, on bool) { f.asleep = on },
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(f *function) {
+				attempt := deletion(collector, f.pod("p", "1", "db", "StatefulSet"))
+				f.decides("1", planner.Verdict{Action: planner.Wait})
+				f.answers(held, attempt)
+				time.Sleep(time.Hour)
+				fault(f, true)
+				f.answers(held, attempt)
+				time.Sleep(gate.OpenAfter - time.Second)
+				f.answers(held, attempt)
+				f.opened(0)
+				time.Sleep(time.Second)
+				f.answers(allowed, attempt)
+				f.opened(1)
+
+				elsewhere := attempt
+				elsewhere.Namespace = "other"
+				f.answers(held, elsewhere)
+				fault(f, false)
+				f.Wake("shop")
+				f.answers(held, attempt)
+			})
+		})
+	}
+}
+
+func TestARequestThatNoPlanAccountsForIsLetGo(t *testing.T) {
+	for name, attempt := range map[string]func(*function) webhook.Attempt{
+		"collector":  func(f *function) webhook.Attempt { return deletion(collector, f.pods["p"]) },
+		"controller": func(f *function) webhook.Attempt { return deletion(controller, f.pods["p"]) },
+		"eviction":   func(*function) webhook.Attempt { return eviction("p") },
+		"eviction of a pod that cannot be read": func(f *function) webhook.Attempt {
+			f.readErr = errors.New("timeout")
+			return eviction("p")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(f *function) {
+				f.pod("p", "1", "db", "StatefulSet")
+				// As Kubernetes' controllers retry: the last refusal comes after 20 s, and the next try after 41.
+				for wait := 5 * time.Millisecond; wait < gate.OpenAfter; wait *= 2 {
+					f.answers(held, attempt(f))
+					time.Sleep(wait)
+				}
+				f.answers(allowed, attempt(f))
+				f.opened(1)
+			})
+		})
+	}
+}
+
+func TestAnOldRefusalDoesNotCountAgainstANewRequest(t *testing.T) {
+	run(t, func(f *function) {
+		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+		f.answers(held, attempt)
+		time.Sleep(gate.OpenAfter + time.Second)
+		f.answers(held, attempt)
+	})
+}
+
+func TestSlowReconcilesDelayAPassByOneTry(t *testing.T) {
+	run(t, func(f *function) {
+		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+		f.decides("1", planner.Verdict{Action: planner.Pass})
+		f.asleep = true
+		f.answers(held, attempt)
+		f.gate.Begin("shop").End(&f.plan)
+		f.answers(allowed, attempt)
+	})
+}
+
+func TestWaitWhenDownHoldsOnlyWhileTheOtherWebhookCannot(t *testing.T) {
+	run(t, func(f *function) {
+		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+		attempt.Trusted = false
+		f.answers(allowed, attempt)
+		f.notReady = errors.New("starting")
+		f.answers(held, attempt)
+		f.notReady, f.failing = nil, true
+		f.remembers(0)
+		time.Sleep(gate.OpenAfter)
+		f.answers(held, attempt)
+	})
+}
+
+func TestAnEvictionCostsNoReadWhereNoneIsHeld(t *testing.T) {
+	run(t, func(f *function) {
+		f.pod("p", "1", "db", "StatefulSet")
+		f.policy = &config.Policy{}
+		if f.answers(allowed, eviction("p")); f.reads > 0 {
+			t.Errorf("%d reads", f.reads)
+		}
+	})
+}
+
+func TestAnEvictionThatTheAPIServerWillRefuseStartsNothing(t *testing.T) {
+	run(t, func(f *function) {
+		f.pod("p", "1", "db", "StatefulSet")
+		stale := eviction("p")
+		stale.Options.Preconditions = metav1.NewUIDPreconditions("0")
+		f.answers(allowed, stale)
+		f.answers(allowed, eviction("missing"))
+		f.remembers(0)
+	})
+}
+
+func TestAClientThatRetriesByNameNeverEvictsTheReplacement(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*function, *webhook.Attempt)
+		want      int32
+	}{
+		"its pod went in its turn": {func(*function, *webhook.Attempt) {}, http.StatusNotFound},
+		"it had stopped asking":    {func(*function, *webhook.Attempt) { time.Sleep(time.Minute) }, held},
+		"it is another client":     {func(_ *function, a *webhook.Attempt) { a.User = "autoscaler" }, held},
+		"it names the new pod":     {func(_ *function, a *webhook.Attempt) { a.Options.Preconditions = metav1.NewUIDPreconditions("2") }, held},
+		"it was let through, maybe by another replica": {func(f *function, _ *webhook.Attempt) {
+			f.decides("1", planner.Verdict{Action: planner.LetThrough})
+			f.Wake("shop")
+		}, held},
+		"it was let through, but we were quicker": {func(f *function, _ *webhook.Attempt) {
+			f.decides("1", planner.Verdict{Action: planner.LetThrough})
+			f.plan.Deletes = []planner.Delete{{Object: f.pods["p"]}}
+			f.Wake("shop")
+		}, http.StatusNotFound},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(f *function) {
+				f.pod("p", "1", "db", "StatefulSet")
+				f.decides("1", planner.Verdict{Action: planner.Wait, Evictions: true})
+				attempt := eviction("p")
+				f.answers(held, attempt)
+				time.Sleep(5 * time.Second)
+				c.meanwhile(f, &attempt)
+				f.pod("p", "2", "db", "StatefulSet")
+				f.decides("2", planner.Verdict{Action: planner.Wait, Evictions: true})
+				f.answers(c.want, attempt)
+				f.answers(held, attempt)
+			})
+		})
+	}
+}

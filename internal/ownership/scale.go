@@ -1,0 +1,95 @@
+package ownership
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+)
+
+// Scale is which pods a StatefulSet or a ReplicaSet wants. It tells a scale-in from a rollout, and either from its reversal.
+type Scale struct {
+	Replicas int
+	// Superseded is set for a ReplicaSet whose Deployment has another template by now.
+	Superseded bool
+
+	// The rest is for StatefulSets. UpdateRevision is empty if the controller replaces no pods.
+	FirstOrdinal, Partition int
+	UpdateRevision          string
+	// Unobserved is set while UpdateRevision may be that of an earlier spec.
+	Unobserved bool
+}
+
+// ScaledOwner returns a pod's StatefulSet or ReplicaSet.
+func ScaledOwner(pod *Object) (Ref, bool) {
+	i := slices.IndexFunc(pod.Owners, func(ref Ref) bool { return ref.GroupKind() == StatefulSet || ref.GroupKind() == ReplicaSet })
+	if i < 0 {
+		return Ref{}, false
+	}
+	return pod.Owners[i], true
+}
+
+// StatefulSetScale reads a StatefulSet.
+func StatefulSetScale(set *appsv1.StatefulSet) Scale {
+	s := Scale{Replicas: int(ptr.Deref(set.Spec.Replicas, 1))}
+	if set.Spec.Ordinals != nil {
+		s.FirstOrdinal = int(set.Spec.Ordinals.Start)
+	}
+	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
+		s.Partition = int(ptr.Deref(rolling.Partition, 0))
+	}
+	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
+		s.UpdateRevision, s.Unobserved = set.Status.UpdateRevision, set.Status.ObservedGeneration < set.Generation
+	}
+	return s
+}
+
+// ReplicaSetScale reads a ReplicaSet, and its Deployment unless that is nil.
+func ReplicaSetScale(set *appsv1.ReplicaSet, deployment *appsv1.Deployment) Scale {
+	// A paused Deployment scales its ReplicaSets, and rolls nothing out.
+	rolling := deployment != nil && !deployment.Spec.Paused
+	return Scale{
+		Replicas:   int(ptr.Deref(set.Spec.Replicas, 1)),
+		Superseded: rolling && !equality.Semantic.DeepEqual(withoutHash(set.Spec.Template), withoutHash(deployment.Spec.Template)),
+	}
+}
+
+func withoutHash(template corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	template.Labels = maps.Clone(template.Labels)
+	delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	return template
+}
+
+// Condemns reports whether a StatefulSet's pod lies outside its ordinals.
+func (s Scale) Condemns(pod *Object) bool {
+	_, ordinal, ok := SplitOrdinal(pod.Name)
+	return ok && (ordinal < s.FirstOrdinal || ordinal >= s.FirstOrdinal+s.Replicas)
+}
+
+// Outdates reports whether a StatefulSet's rollout is going to replace the pod.
+func (s Scale) Outdates(pod *Object) bool {
+	_, ordinal, _ := SplitOrdinal(pod.Name)
+	return s.UpdateRevision != "" && pod.Labels[appsv1.StatefulSetRevisionLabel] != s.UpdateRevision && ordinal >= s.FirstOrdinal+s.Partition
+}
+
+// Budget is a PodDisruptionBudget.
+type Budget struct {
+	Name               string
+	Selector           labels.Selector
+	DisruptionsAllowed int
+}
+
+// NewBudget reads a PodDisruptionBudget. As in the Eviction API, a selector that is not valid selects nothing.
+func NewBudget(budget *policyv1.PodDisruptionBudget) Budget {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	if err != nil {
+		selector = labels.Nothing()
+	}
+	return Budget{Name: budget.Name, Selector: selector, DisruptionsAllowed: int(budget.Status.DisruptionsAllowed)}
+}

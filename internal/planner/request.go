@@ -1,0 +1,112 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// Caller is whom the gate has refused.
+type Caller string
+
+// The callers.
+const (
+	// ByCollector is the garbage collector, or the namespace controller.
+	ByCollector Caller = "collector"
+	// ByController is the StatefulSet controller or the ReplicaSet controller.
+	ByController Caller = "controller"
+	// ByEviction is any client of the Eviction API.
+	ByEviction Caller = "eviction"
+)
+
+// Request is a delete or an eviction that the API server would have carried out but
+// for the gate. It is the second proof that a pod is going. Its JSON is a stored format.
+type Request struct {
+	By Caller    `json:"by"`
+	At time.Time `json:"at"`
+	// Grace and Propagation are the caller's.
+	Grace       config.Grace               `json:"grace,omitzero"`
+	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
+	// Owners are those that the garbage collector found to have let go.
+	Owners []ownership.Ref `json:"-"`
+}
+
+// DryRunResult is what the API server made of a dry run. The zero value is a pass.
+type DryRunResult struct {
+	// Refusal is the API server's own text.
+	Refusal string
+	// ByBudget is set if a PodDisruptionBudget refused.
+	ByBudget bool
+}
+
+// presume returns the graph as the garbage collector sees it. Its request for a pod shows
+// that an owner which we cannot read has let go, and so that the owner's other pods will follow.
+// That sets their order. Each is still deleted only on a request of its own.
+func presume(in Input) *ownership.Graph {
+	var gone []ownership.Ref
+	for i := range in.Records {
+		gone = append(gone, in.Records[i].OwnersGone...)
+	}
+	for uid, request := range in.Requests {
+		if o := in.Graph.Object(uid); o != nil && o.IsPod() {
+			gone = append(gone, request.Owners...)
+		}
+	}
+	return in.Graph.PresumeGone(gone)
+}
+
+// noteCollectorRequest records the collector's request for a pod that has no other proof.
+func (p *planning) noteCollectorRequest(t *teardown, pod *pod) {
+	request, held := p.Requests[pod.Pod.UID]
+	if !held || len(request.Owners) == 0 || t.member(pod).Request != nil || ownership.Eligible(p.Graph, pod.Pod) || !slices.Equal(request.Owners, pod.Pod.Owners) {
+		return
+	}
+	t.update(pod, func(m *Member) { m.Request = &request })
+	t.OwnersGone = union(t.OwnersGone, request.Owners)
+	t.changed()
+}
+
+// requested reports whether a held request still proves that the pod is going.
+func (p *planning) requested(t *teardown, pod *pod) bool {
+	request := t.member(pod).Request
+	return request != nil && (request.By != ByCollector || ownership.Eligible(p.presumed, pod.Pod))
+}
+
+// mayDrain reports whether a hook may run in the pod.
+func (p *planning) mayDrain(t *teardown, pod *pod) bool {
+	switch {
+	case t.Reason == "" && ownership.Eligible(p.Graph, pod.Pod):
+		return true
+	case !p.requested(t, pod):
+		return false
+	case t.member(pod).Begun:
+		return true
+	}
+	result, known := p.dryRun(t.Key, pod.Pod, *t.member(pod).Request)
+	return known && result.Refusal == ""
+}
+
+// dryRun tells whether all else would have let a request through, or else asks to be told.
+func (p *planning) dryRun(key TeardownKey, o *ownership.Object, request Request) (result DryRunResult, known bool) {
+	result, known = p.DryRunResults[o.UID]
+	switch {
+	case !known && !slices.ContainsFunc(p.DryRuns, func(d Delete) bool { return d.Object == o }):
+		p.DryRuns = append(p.DryRuns, request.delete(key, o, config.Grace{}))
+	case result.Refusal != "" && !result.ByBudget:
+		p.emit(nil, DeleteRefused, o.Ref, fmt.Sprintf("Pod %s is not drained, and is left to Kubernetes, because teardown could not stop it afterwards: %s", o.Name, result.Refusal))
+	}
+	return result, known
+}
+
+// delete carries out the request, with the stage's grace if it has one.
+func (r Request) delete(key TeardownKey, o *ownership.Object, grace config.Grace) Delete {
+	if _, set := grace.Seconds(); !set {
+		grace = r.Grace
+	}
+	return Delete{Object: o, Grace: grace, Propagation: r.Propagation, Teardown: key, RequestedBy: r.By}
+}

@@ -1,0 +1,51 @@
+package planner
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"teardown/config"
+)
+
+// revise makes an open teardown take up its rule again, if the rule's owner has raised
+// its revision. Which pods belong to the teardown stays as it was.
+func (p *planning) revise(t *teardown) {
+	i := slices.IndexFunc(p.Policy.Rules, func(rule config.Rule) bool { return sameRule(&rule, &t.Rule) })
+	if i < 0 || p.Policy.Rules[i].Revision <= t.Rule.Revision || t.Aborted != "" {
+		return
+	}
+	old, corrected := t.Record, p.Policy.Rules[i]
+	t.Rule.Revision, t.Rule.Stages, t.Rule.Timeout = corrected.Revision, corrected.Stages, corrected.Timeout
+	t.revised, t.Round, t.Stage, t.Reached = true, t.Round+1, 0, 0
+	// The correction gets a whole timeout, but no run of them outlasts the administrator's limit.
+	t.Extended = earlier(p.Now.Add(corrected.Timeout.Duration), t.Started.Add(max(corrected.Timeout.Duration, p.Policy.Limits.MaxHold)))
+	for uid, member := range t.Pods {
+		if o := p.Graph.Object(uid); o != nil {
+			t.Pods[uid] = t.restage(member, old.stage(member.Stage), o.Labels)
+		}
+	}
+	t.changed()
+	p.emit(&t.Record, RuleRevised, t.Subject, fmt.Sprintf("The %s goes on with revision %d of rule %s. Its timeout ends at %s.", t.noun(), corrected.Revision, corrected.Name, clock(t.Deadline())))
+}
+
+// restage finds a member's place in the corrected rule. It repeats its steps from the first that has changed.
+func (t *teardown) restage(member Member, was config.Stage, labels map[string]string) Member {
+	member.Stage = slices.IndexFunc(t.Rule.Stages, func(s config.Stage) bool { return s.Name == was.Name })
+	if member.Stage < 0 || !member.Begun {
+		member.Stage = stageOf(t.Rule, labels)
+	}
+	before, after := was.StepsFor(t.Reason), t.stage(member.Stage).StepsFor(t.Reason)
+	same := 0
+	for same < min(member.Step, len(before), len(after)) && reflect.DeepEqual(before[same], after[same]) {
+		same++
+	}
+	if member.Skipped {
+		same = 0
+	}
+	member.Batch, member.Step, member.StepBegan, member.Skipped, member.Probed = 0, same, time.Time{}, false, false
+	return member
+}
+
+func sameRule(a, b *config.Rule) bool { return a.Name == b.Name && a.Origin.Source == b.Origin.Source }

@@ -1,0 +1,161 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"teardown/config"
+	"teardown/test/harness"
+)
+
+func TestScaleInDrainsAStatefulSetInItsControllersOrder(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
+	set := memberWorkload("db", 3).StatefulSet()
+	set.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
+	ns.Create(set)
+	pods := ns.WaitPods("app=db", 3)
+
+	ns.Kubectl("scale", "statefulset", "db", "--replicas=1")
+	awaitNote(t, "scale-in", pods[2])
+	ns.MustSurvive(pods...)
+	mustNeverNote(t, "scale-in", pods[1])
+	tell(t, "drained", "yes", pods...)
+
+	ns.MustGoInOrder(pods[2:], pods[1:2])
+	mustDrainOnlyFor(t, config.ReasonScaleIn, pods[1:]...)
+	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods[1:]...)
+	ns.WaitEvent("TeardownFinished", "scale-in of StatefulSet db", "(completed): 2 pods gone")
+	mustBeUntouched(t, ns, pods[0])
+	mustHaveNoReplacement(t, ns, "app=db", pods)
+}
+
+func TestScaleInTakesExactlyADeploymentsSurplus(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Strict, config.Reasons()...)
+	owner := ns.Create(memberWorkload("db", 5).Deployment())
+	pods := ns.WaitPods("app=db", 5)
+
+	ns.Patch(owner, `{"spec": {"replicas": 3}}`)
+	going, staying := awaitDraining(t, config.ReasonScaleIn, 2, pods)
+	// Meanwhile the controller asks a dozen times, and for other pods too.
+	mustBeUntouched(t, ns, staying...)
+	tell(t, "drained", "yes", pods...)
+
+	mustDrainOnlyFor(t, config.ReasonScaleIn, going...)
+	ns.WaitEvent("TeardownFinished", "scale-in of Deployment db", "(completed): 2 pods gone")
+	ns.Kubectl("rollout", "status", "deployment/db", "--timeout=1m")
+	mustBeUntouched(t, ns, staying...)
+	mustHaveNoReplacement(t, ns, "app=db", pods)
+}
+
+func TestAReversedScaleInSparesThePodsWhoseHookHasNotBegun(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
+	ns.Create(memberWorkload("db", 4).ReplicaSet())
+	pods := ns.WaitPods("app=db", 4)
+
+	ns.Kubectl("scale", "replicaset", "db", "--replicas=1")
+	begun, spared := awaitDraining(t, config.ReasonScaleIn, 2, pods)
+	harness.Eventually(t, "the third pod to wait for its turn", func() bool { return len(ns.Events("Held")) == 3 })
+	ns.Kubectl("scale", "replicaset", "db", "--replicas=4")
+	ns.WaitEvent("PodSpared", "no longer has to go")
+	tell(t, "drained", "yes", pods...)
+
+	mustDrainOnlyFor(t, config.ReasonScaleIn, begun...)
+	ns.WaitPods("app=db", 4)
+	mustBeUntouched(t, ns, spared...)
+}
+
+func TestAScaleInThatAnotherPolicyForbidsDrainsNothing(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
+	_, pods := startMembers(t, ns, 2)
+	// Policies run before webhooks, so one that refused the controller too would keep its request from the gate.
+	refuseDeletes(t, ns, "pods", "db-1", harness.FunctionUser)
+
+	ns.Kubectl("scale", "statefulset", "db", "--replicas=1")
+	ns.WaitEvent("DeleteRefused", "db-1", "protected by the test")
+	ns.WaitDead(pods[1])
+	mustNeverNote(t, "scale-in", pods[1])
+	mustBeUntouched(t, ns, pods[0])
+}
+
+func TestAScaleInIsShownAndCanBeReleased(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
+	_, pods := startMembers(t, ns, 3)
+
+	ns.Kubectl("scale", "statefulset", "db", "--replicas=2")
+	mustRefuseEviction(t, ns, pods[1])
+	awaitNote(t, "scale-in", pods[2])
+	awaitNote(t, "eviction", pods[1])
+	if status := runCLI(t, ns, "status"); !strings.Contains(status, "scale-in of StatefulSet db") || !strings.Contains(status, "eviction under rule db") {
+		t.Errorf("status says:\n%s", status)
+	}
+	runCLI(t, ns, "release", "--yes")
+	ns.WaitDead(pods[1:]...)
+	mustBeUntouched(t, ns, pods[0])
+}
+
+func TestObserveReportsAScaleInAndHoldsNothing(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Observe, config.Reasons()...)
+	ns.Create(harness.Workload{Name: "db", Replicas: 2, Grace: 5, Linger: harness.Forever}.StatefulSet())
+	pods := ns.WaitPods("app=db", 2)
+
+	ns.Kubectl("scale", "statefulset", "db", "--replicas=1")
+	ns.WaitEvent("WouldTearDown", "db-1", "scale-in")
+	ns.WaitDead(pods[1])
+	mustNotHaveDeleted(t, ns, "")
+	mustNeverHaveBeenRefused(t, ns)
+	ns.MustSurvive(pods[0])
+}
+
+func TestAScaleInAndAnEvictionCarryOnAfterAKill(t *testing.T) {
+	function := harness.Disrupt(t)
+	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
+	_, pods := startMembers(t, ns, 3)
+
+	ns.Kubectl("scale", "statefulset", "db", "--replicas=2")
+	mustRefuseEviction(t, ns, pods[1])
+	awaitNote(t, "scale-in", pods[2])
+	awaitNote(t, "eviction", pods[1])
+	// The gate is open while the function is down, so the controller must have no cause to ask.
+	ns.Kubectl("scale", "statefulset", "db", "--replicas=3")
+	function.Kill()
+	tell(t, "drained", "yes", pods...)
+
+	mustDrainOnlyFor(t, config.ReasonScaleIn, pods[2])
+	mustDrainOnlyFor(t, config.ReasonEviction, pods[1])
+	ns.WaitPods("app=db", 3)
+	mustBeUntouched(t, ns, pods[0])
+}
+
+func TestAKnativeRevisionScalesInUnheld(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Serving)
+	ns := namespaceWithSteps(t, config.Enforce, config.ReasonScaleIn)
+	ns.Create(harness.Workload{Name: "db"}.KnativeService())
+	pods := ns.WaitPods("serving.knative.dev/service=db", 1)
+
+	provokeReconcile(ns)
+	ns.WaitEvent("NotHeld", "Knative revision")
+	out, err := ns.TryKubectl("delete", "pod", pods[0].Name, "--dry-run=server", "--as", "system:serviceaccount:kube-system:replicaset-controller")
+	if err != nil {
+		t.Errorf("the ReplicaSet controller would be refused: %v %s", err, out)
+	}
+	ns.MustSurvive(pods...)
+}
+
+func mustNeverHaveBeenRefused(t *testing.T, ns *harness.Namespace) {
+	t.Helper()
+	if refusals := slices.Concat(ns.Events("FailedDelete"), ns.Events("Held")); len(refusals) > 0 {
+		t.Errorf("a pod was held: %s", refusals[0].Message)
+	}
+}
