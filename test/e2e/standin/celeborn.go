@@ -80,6 +80,8 @@ func (w *worker) exit(reply http.ResponseWriter, r *http.Request) {
 		w.state = state
 		note("exit-call")
 		time.AfterFunc(exitLag, w.shutDown)
+	} else {
+		note("repeated-call")
 	}
 	_, _ = reply.Write([]byte(`{"success":true,"message":"accepted"}`))
 }

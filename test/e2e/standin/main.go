@@ -18,11 +18,16 @@ import (
 )
 
 func main() {
+	if len(os.Args) > 2 && os.Args[1] == "memberctl" {
+		memberctl(os.Args[2:])
+		return
+	}
 	parts := map[string]func(terminated context.Context){
 		"celeborn-worker":      celebornWorker,
 		"teraslice-worker":     terasliceWorker,
 		"teraslice-controller": terasliceController,
 		"mutual-tls":           mutualTLS,
+		"member":               member,
 	}
 	if len(os.Args) != 2 || parts[os.Args[1]] == nil {
 		log.Fatalf("no such part: %q", os.Args[1:])
