@@ -43,7 +43,7 @@ func TestAnEvictionIsDrainedAndThenLetThroughOrFinished(t *testing.T) {
 	}
 	ns.WaitEvent("TeardownFinished", "eviction under rule db", "(completed): 2 pods gone")
 	mustNotHaveDeleted(t, ns, "pods")
-	mustBeUntouched(t, ns, bystander)
+	mustBeSpared(t, ns, bystander)
 }
 
 func TestTwoEvictionsShareTheRoomOfABudget(t *testing.T) {
@@ -63,12 +63,12 @@ func TestTwoEvictionsShareTheRoomOfABudget(t *testing.T) {
 		err := mustRefuseEviction(t, ns, others[0])
 		return err == nil || strings.Contains(err.Error(), "quorum")
 	})
-	mustBeUntouched(t, ns, others...)
+	mustBeSpared(t, ns, others...)
 
 	tell(t, "drained", "yes", pods...)
 	mustDrainOnlyFor(t, config.ReasonEviction, draining...)
 	ns.WaitPods("app=db", 3)
-	mustBeUntouched(t, ns, others...)
+	mustBeSpared(t, ns, others...)
 }
 
 func TestAnEvictionDuringADeletion(t *testing.T) {
@@ -86,7 +86,7 @@ func TestAnEvictionDuringADeletion(t *testing.T) {
 		t.Parallel()
 		ns, pods := start(t, config.ReasonDelete, config.ReasonEviction)
 		mustRefuseEviction(t, ns, pods[0])
-		mustBeUntouched(t, ns, pods[0])
+		mustBeSpared(t, ns, pods[0])
 		tell(t, "drained", "yes", pods...)
 		ns.MustGoInOrder(pods[1:], pods[:1])
 		mustDrainOnlyFor(t, config.ReasonDelete, pods...)
@@ -130,7 +130,7 @@ func TestKubectlDrainNeverEvictsAReplacement(t *testing.T) {
 
 	mustDrainOnlyFor(t, config.ReasonEviction, pods[0])
 	mustDrainOnlyFor(t, config.ReasonRollout, pods[1])
-	mustBeUntouched(t, ns, ns.WaitPods("app=db", 2)...)
+	mustBeSpared(t, ns, ns.WaitPods("app=db", 2)...)
 	if seen := ns.PodsSeen("app=db"); len(seen) != 4 {
 		t.Errorf("there have been the pods %v, want one replacement for each", seen)
 	}

@@ -39,7 +39,7 @@ func mustDrainOnlyFor(t *testing.T, reason config.Reason, pods ...*harness.Pod) 
 	}
 }
 
-func mustBeUntouched(t *testing.T, ns *harness.Namespace, pods ...*harness.Pod) {
+func mustBeSpared(t *testing.T, ns *harness.Namespace, pods ...*harness.Pod) {
 	t.Helper()
 	ns.MustSurvive(pods...)
 	for _, reason := range config.Reasons() {

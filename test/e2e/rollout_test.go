@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"teardown/config"
-	"teardown/test/harness"
 )
 
 func TestRolloutDrainsEachOldPodOfAStatefulSet(t *testing.T) {
@@ -27,7 +26,7 @@ func TestRolloutDrainsEachOldPodOfAStatefulSet(t *testing.T) {
 	ns.MustGoInOrder(old[1:], old[:1])
 	mustDrainOnlyFor(t, config.ReasonRollout, old...)
 	ns.WaitEvent("TeardownFinished", "rollout of StatefulSet db", "(completed): 2 pods gone")
-	mustBeUntouched(t, ns, ns.WaitPods("app=db", 2)...)
+	mustBeSpared(t, ns, ns.WaitPods("app=db", 2)...)
 }
 
 func TestRolloutOfADeploymentKeepsToItsMaxUnavailable(t *testing.T) {
@@ -42,12 +41,12 @@ func TestRolloutOfADeploymentKeepsToItsMaxUnavailable(t *testing.T) {
 	ns.Kubectl("rollout", "restart", "deployment/db")
 	_, waiting := awaitDraining(t, config.ReasonRollout, 1, old)
 	// The held pod still counts as available, which must not make room for a second.
-	mustBeUntouched(t, ns, waiting...)
+	mustBeSpared(t, ns, waiting...)
 	tell(t, "drained", "yes", old...)
 
 	ns.Kubectl("rollout", "status", "deployment/db", "--timeout=2m")
 	mustDrainOnlyFor(t, config.ReasonRollout, old...)
-	mustBeUntouched(t, ns, ns.WaitPods("app=db", 3)...)
+	mustBeSpared(t, ns, ns.WaitPods("app=db", 3)...)
 	if seen := ns.PodsSeen("app=db"); len(seen) != 6 {
 		t.Errorf("there have been the pods %v, want three old and three new", seen)
 	}

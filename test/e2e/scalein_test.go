@@ -31,7 +31,7 @@ func TestScaleInDrainsAStatefulSetInItsControllersOrder(t *testing.T) {
 	mustDrainOnlyFor(t, config.ReasonScaleIn, pods[1:]...)
 	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods[1:]...)
 	ns.WaitEvent("TeardownFinished", "scale-in of StatefulSet db", "(completed): 2 pods gone")
-	mustBeUntouched(t, ns, pods[0])
+	mustBeSpared(t, ns, pods[0])
 	mustHaveNoReplacement(t, ns, "app=db", pods)
 }
 
@@ -44,13 +44,13 @@ func TestScaleInTakesExactlyADeploymentsSurplus(t *testing.T) {
 	ns.Patch(owner, `{"spec": {"replicas": 3}}`)
 	going, staying := awaitDraining(t, config.ReasonScaleIn, 2, pods)
 	// Meanwhile the controller asks a dozen times, and for other pods too.
-	mustBeUntouched(t, ns, staying...)
+	mustBeSpared(t, ns, staying...)
 	tell(t, "drained", "yes", pods...)
 
 	mustDrainOnlyFor(t, config.ReasonScaleIn, going...)
 	ns.WaitEvent("TeardownFinished", "scale-in of Deployment db", "(completed): 2 pods gone")
 	ns.Kubectl("rollout", "status", "deployment/db", "--timeout=1m")
-	mustBeUntouched(t, ns, staying...)
+	mustBeSpared(t, ns, staying...)
 	mustHaveNoReplacement(t, ns, "app=db", pods)
 }
 
@@ -69,7 +69,7 @@ func TestAReversedScaleInSparesThePodsWhoseHookHasNotBegun(t *testing.T) {
 
 	mustDrainOnlyFor(t, config.ReasonScaleIn, begun...)
 	ns.WaitPods("app=db", 4)
-	mustBeUntouched(t, ns, spared...)
+	mustBeSpared(t, ns, spared...)
 }
 
 func TestAScaleInThatAnotherPolicyForbidsDrainsNothing(t *testing.T) {
@@ -83,7 +83,7 @@ func TestAScaleInThatAnotherPolicyForbidsDrainsNothing(t *testing.T) {
 	ns.WaitEvent("DeleteRefused", "db-1", "protected by the test")
 	ns.WaitDead(pods[1])
 	mustNeverNote(t, "scale-in", pods[1])
-	mustBeUntouched(t, ns, pods[0])
+	mustBeSpared(t, ns, pods[0])
 }
 
 func TestAScaleInIsShownAndCanBeReleased(t *testing.T) {
@@ -100,7 +100,7 @@ func TestAScaleInIsShownAndCanBeReleased(t *testing.T) {
 	}
 	runCLI(t, ns, "release", "--yes")
 	ns.WaitDead(pods[1:]...)
-	mustBeUntouched(t, ns, pods[0])
+	mustBeSpared(t, ns, pods[0])
 }
 
 func TestObserveReportsAScaleInAndHoldsNothing(t *testing.T) {
@@ -134,7 +134,7 @@ func TestAScaleInAndAnEvictionCarryOnAfterAKill(t *testing.T) {
 	mustDrainOnlyFor(t, config.ReasonScaleIn, pods[2])
 	mustDrainOnlyFor(t, config.ReasonEviction, pods[1])
 	ns.WaitPods("app=db", 3)
-	mustBeUntouched(t, ns, pods[0])
+	mustBeSpared(t, ns, pods[0])
 }
 
 func TestAKnativeRevisionScalesInUnheld(t *testing.T) {
