@@ -51,7 +51,7 @@ ConfigMaps that it makes in the function's namespace.`,
 }
 
 func printFindings(p *term.Printer, findings []doctor.Finding) {
-	colours := map[doctor.Verdict]term.Colour{doctor.OK: term.Green, doctor.Failed: term.Red, doctor.Unknown: term.Yellow}
+	colours := map[doctor.Grade]term.Colour{doctor.OK: term.Green, doctor.Failed: term.Red, doctor.Unknown: term.Yellow}
 	for _, finding := range findings {
 		p.Labelled(colours[finding.Verdict], fmt.Sprintf("%-7s", finding.Verdict), finding.Check+": "+finding.Message)
 		if finding.Fix != "" {

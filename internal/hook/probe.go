@@ -17,19 +17,19 @@ type ProbeTarget struct {
 	Stage, Round int
 }
 
-// Answer is what a probe found.
-type Answer string
+// ProbeAnswer is what a probe found.
+type ProbeAnswer string
 
 // The answers.
 const (
-	Passed    Answer = "passed"
-	NotPassed Answer = "not passed"
-	NoAnswer  Answer = "no answer"
+	Passed    ProbeAnswer = "passed"
+	NotPassed ProbeAnswer = "not passed"
+	NoAnswer  ProbeAnswer = "no answer"
 )
 
-// ProbeResult is how a probe ended.
-type ProbeResult struct {
-	Answer Answer
+// ProbeOutcome is how a probe ended.
+type ProbeOutcome struct {
+	Answer ProbeAnswer
 	// Failure says why there was NoAnswer. It is safe to show.
 	Failure string
 }
@@ -37,7 +37,7 @@ type ProbeResult struct {
 type probeJob struct {
 	cancel context.CancelFunc
 	probe  config.Probe
-	result ProbeResult
+	result ProbeOutcome
 }
 
 // SyncProbes makes one attempt for each new target, and cancels and forgets those
@@ -59,10 +59,10 @@ func (r *Runner) SyncProbes(probes map[ProbeTarget]config.Probe) {
 }
 
 // ProbeResults returns the results of the last SyncProbes' targets, as far as they have ended.
-func (r *Runner) ProbeResults() map[ProbeTarget]ProbeResult {
+func (r *Runner) ProbeResults() map[ProbeTarget]ProbeOutcome {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	results := make(map[ProbeTarget]ProbeResult, len(r.probes))
+	results := make(map[ProbeTarget]ProbeOutcome, len(r.probes))
 	for target, job := range r.probes {
 		if job.result.Answer != "" {
 			results[target] = job.result
@@ -87,7 +87,7 @@ func (r *Runner) startProbe(target ProbeTarget, probe config.Probe) *probeJob {
 	return j
 }
 
-func (r *Runner) probe(ctx context.Context, target Target, probe config.Probe) ProbeResult {
+func (r *Runner) probe(ctx context.Context, target Target, probe config.Probe) ProbeOutcome {
 	var passed bool
 	err := r.probeShare.do(ctx, func() (err error) {
 		a := attempt{hook: probe.Hook()}
@@ -99,10 +99,10 @@ func (r *Runner) probe(ctx context.Context, target Target, probe config.Probe) P
 	})
 	switch {
 	case err != nil:
-		return ProbeResult{Answer: NoAnswer, Failure: err.Error()}
+		return ProbeOutcome{Answer: NoAnswer, Failure: err.Error()}
 	case passed:
-		return ProbeResult{Answer: Passed}
+		return ProbeOutcome{Answer: Passed}
 	default:
-		return ProbeResult{Answer: NotPassed}
+		return ProbeOutcome{Answer: NotPassed}
 	}
 }

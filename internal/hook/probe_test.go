@@ -23,7 +23,7 @@ func (f *fixture) probe(fields string) config.Probe {
 	return *config.Resolve(nil, []*config.Document{document}, f.limits).Rules[0].Stages[0].Probe
 }
 
-func answer(t *testing.T, runner *hook.Runner, probed hook.ProbeTarget) (result hook.ProbeResult) {
+func answer(t *testing.T, runner *hook.Runner, probed hook.ProbeTarget) (result hook.ProbeOutcome) {
 	t.Helper()
 	eventually(t, "the probe has ended", func() (ended bool) {
 		result, ended = runner.ProbeResults()[probed]
@@ -39,7 +39,7 @@ func TestProbeAnswers(t *testing.T) {
 		fields  string
 		handler http.HandlerFunc
 		run     func(context.Context, []string, io.Writer) error
-		want    hook.Answer
+		want    hook.ProbeAnswer
 	}{
 		{fields: get, handler: reply(200, ""), want: hook.Passed},
 		{fields: get, handler: reply(503, ""), want: hook.NotPassed},

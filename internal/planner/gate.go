@@ -16,22 +16,22 @@ const (
 	letThroughAfter = 30 * time.Second
 )
 
-// Action is what the gate does with a request.
-type Action string
+// VerdictKind is what the gate does with a request.
+type VerdictKind string
 
 // Wait and LetThrough stand until the next plan. Pass and Refuse answer only the request
 // that was in this plan's input, which is then forgotten.
 const (
-	Wait       Action = "wait"
-	LetThrough Action = "let through"
-	Pass       Action = "pass"
-	Refuse     Action = "refuse"
+	Wait       VerdictKind = "wait"
+	LetThrough VerdictKind = "let through"
+	Pass       VerdictKind = "pass"
+	Refuse     VerdictKind = "refuse"
 )
 
 // Verdict is the plan's answer to requests for one object. Wait on a ReplicaSet means that
 // each request for a pod of it needs a verdict. An object without one is undecided.
 type Verdict struct {
-	Action Action
+	Action VerdictKind
 	// Why is for the caller who is refused.
 	Why string
 	// Evictions is set if an eviction has to wait too.

@@ -73,7 +73,7 @@ type Plan struct {
 	Deletes []Delete
 	// Drains are the hooks that should be running. Any other is no longer wanted.
 	Drains []Drain
-	Probes []Probe
+	Probes []ProbeCall
 	// DryRuns stand between a held request and its first hook. Make them, and plan again with the results.
 	DryRuns []Delete
 	// Verdicts are for the gate.

@@ -16,8 +16,8 @@ type ProbeID struct {
 	Stage, Round int
 }
 
-// Probe is a question to ask once, until its answer is among Input.ProbeResults.
-type Probe struct {
+// ProbeCall is a question to ask once, until its answer is among Input.ProbeResults.
+type ProbeCall struct {
 	ID       ProbeID
 	Pod      *ownership.Object
 	Probe    config.Probe
@@ -55,13 +55,13 @@ func (p *planning) probe(t *teardown) (awaited []*ownership.Object) {
 	}
 	// A probe may be a command, which runs only in the group of a pod that is provably going.
 	proved := slices.ContainsFunc(t.pods, func(pod *pod) bool { return t.member(pod).Request != nil || ownership.Eligible(p.Graph, pod.Pod) })
-	var asked []Probe
+	var asked []ProbeCall
 	for _, pod := range waiting {
 		answered := true
 		for i, stage := range t.Rule.Stages {
 			if id := (ProbeID{Pod: pod.Pod.UID, Stage: i, Round: t.Round}); probes(stage, pod.Pod.Labels) {
 				_, known := p.ProbeResults[id]
-				answered, asked = answered && known, append(asked, Probe{ID: id, Pod: pod.Pod, Probe: *stage.Probe, Teardown: t.Key})
+				answered, asked = answered && known, append(asked, ProbeCall{ID: id, Pod: pod.Pod, Probe: *stage.Probe, Teardown: t.Key})
 			}
 		}
 		if !answered {

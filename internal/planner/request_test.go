@@ -52,7 +52,7 @@ func (s *scene) ask(by planner.Caller, names ...string) {
 	}
 }
 
-func (s *scene) verdict(name string, want planner.Action) planner.Verdict {
+func (s *scene) verdict(name string, want planner.VerdictKind) planner.Verdict {
 	s.t.Helper()
 	got := s.last.Verdicts[s.objects[name].UID]
 	if got.Action != want {
@@ -92,7 +92,7 @@ func TestARequestIsHeldOnlyForAReasonThatAStepNames(t *testing.T) {
 		kind   schema.GroupKind
 		stages string
 		scale  ownership.Scale
-		want   planner.Action
+		want   planner.VerdictKind
 	}{
 		"a rollout, with a scale-in step":        {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, UpdateRevision: "new"}, planner.Pass},
 		"an unobserved one":                      {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, UpdateRevision: "old", Unobserved: true}, planner.Pass},

@@ -17,23 +17,23 @@ import (
 
 const reinstall = "Apply the install's manifest again, or run helm upgrade."
 
-// Verdict is how a check came out.
-type Verdict string
+// Grade is how a check came out.
+type Grade string
 
 // The verdicts.
 const (
-	OK     Verdict = "ok"
-	Failed Verdict = "FAIL"
+	OK     Grade = "ok"
+	Failed Grade = "FAIL"
 	// Unknown is for a check that could not be made.
-	Unknown Verdict = "unknown"
+	Unknown Grade = "unknown"
 )
 
 // Finding is one line of the report.
 type Finding struct {
-	Check   string  `json:"check"`
-	Verdict Verdict `json:"verdict"`
-	Message string  `json:"message"`
-	Fix     string  `json:"fix,omitempty"`
+	Check   string `json:"check"`
+	Verdict Grade  `json:"verdict"`
+	Message string `json:"message"`
+	Fix     string `json:"fix,omitempty"`
 }
 
 // doctor is one run of the checks.
@@ -76,7 +76,7 @@ func Check(ctx context.Context, cluster *live.Connection, namespace string) []Fi
 	return d.findings
 }
 
-func (d *doctor) add(verdict Verdict, fix, format string, args ...any) {
+func (d *doctor) add(verdict Grade, fix, format string, args ...any) {
 	d.findings = append(d.findings, Finding{Check: d.check, Verdict: verdict, Message: fmt.Sprintf(format, args...), Fix: fix})
 }
 
