@@ -213,6 +213,19 @@ func TestReaperIsOffByDefault(t *testing.T) {
 	equal(t, "the reaper's ports", 0, len(pod(t, on, "DaemonSet/teardown-reaper").Spec.Containers[0].Ports))
 }
 
+func TestReaperMountsTheDistributionsSocket(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct{ version, value, want string }{
+		{"v1.34.1", "", "/run/containerd/containerd.sock"},
+		{"v1.34.1+k0s", "", "/run/k0s/containerd.sock"},
+		{"v1.34.1+rke2r1", "", "/run/k3s/containerd/containerd.sock"},
+		{"v1.34.1+k0s", "/run/crio/crio.sock", "/run/crio/crio.sock"},
+	} {
+		m := render(t, everything, "--kube-version="+tt.version, "--set=reaper.runtimeSocket="+tt.value)
+		equal(t, "the socket on "+tt.version, tt.want, pod(t, m, "DaemonSet/teardown-reaper").Spec.Volumes[0].HostPath.Path)
+	}
+}
+
 func TestEveryCeilingReachesTheFunction(t *testing.T) {
 	t.Parallel()
 	examples := map[reflect.Kind]string{reflect.Int64: "1h30m", reflect.Int: "1000000", reflect.Bool: "true"}

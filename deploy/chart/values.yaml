@@ -88,7 +88,8 @@ releaseOnUninstall: true
 reaper:
   enabled: false
   image: ko://teardown/cmd/reaper
-  runtimeSocket: /run/containerd/containerd.sock
+  # Empty is containerd's, where this cluster's distribution keeps it.
+  runtimeSocket: ""
   resources:
     requests: {cpu: 5m, memory: 24Mi}
     limits: {memory: 128Mi}

@@ -1,3 +1,14 @@
+{{- /* Mounting each known path would make directories on nodes that lack it, so the distribution is recognised here. */}}
+{{- define "teardown.runtimeSocket" -}}
+{{- $version := .Capabilities.KubeVersion.Version }}
+{{- if .Values.reaper.runtimeSocket }}{{ .Values.reaper.runtimeSocket }}
+{{- else if contains "+k0s" $version }}/run/k0s/containerd.sock
+{{- else if regexMatch "[+](k3s|rke2)" $version }}/run/k3s/containerd/containerd.sock
+{{- else if (lookup "v1" "Node" "" "").items | default list | first | default dict | dig "metadata" "labels" "microk8s.io/cluster" "" }}/var/snap/microk8s/common/run/containerd.sock
+{{- else }}/run/containerd/containerd.sock
+{{- end }}
+{{- end }}
+
 {{- if .Values.reaper.enabled -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -69,5 +80,5 @@ spec:
             - {name: runtime, mountPath: /run/cri.sock, readOnly: true}
       volumes:
         - name: runtime
-          hostPath: {path: {{ quote .Values.reaper.runtimeSocket }}, type: Socket}
+          hostPath: {path: {{ include "teardown.runtimeSocket" . | quote }}, type: Socket}
 {{- end }}
