@@ -18,7 +18,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/net/netutil"
 	admissionv1 "k8s.io/api/admission/v1"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -26,11 +25,10 @@ import (
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
+	"teardown/internal/server"
 )
 
 const (
-	maxConnections = 1024
-	maxHeaderBytes = 16 << 10
 	// maxReviewBytes has room for the largest object that the API server accepts, 3 MiB.
 	maxReviewBytes = 4 << 20
 	// Anyone can reach the port, so only maxUntrusted requests without the secret are read at once.
@@ -111,19 +109,18 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, delay time.Du
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	defer stop()
-	server := &http.Server{
-		Handler: s, MaxHeaderBytes: maxHeaderBytes, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
-		TLSConfig:   &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: s.certificate},
-		BaseContext: func(net.Listener) context.Context { return serving },
-		// Anyone could fill the log with failed handshakes. The API server logs its own.
-		ErrorLog: log.New(io.Discard, "", 0),
-		// With HTTP/1 alone, the limit on connections is a limit on requests.
-		Protocols: new(http.Protocols),
-	}
+	server := server.New(s)
+	server.ReadTimeout, server.WriteTimeout, server.IdleTimeout = requestTimeout, requestTimeout, idleTimeout
+	server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: s.certificate}
+	server.BaseContext = func(net.Listener) context.Context { return serving }
+	// Anyone could fill the log with failed handshakes. The API server logs its own.
+	server.ErrorLog = log.New(io.Discard, "", 0)
+	// With HTTP/1 alone, the limit on connections is a limit on requests.
+	server.Protocols = new(http.Protocols)
 	server.Protocols.SetHTTP1(true)
 	parts.Go(func() { s.registrar.run(serving) })
 	ended := make(chan error, 1)
-	go func() { ended <- server.ServeTLS(netutil.LimitListener(listener, maxConnections), "", "") }()
+	go func() { ended <- server.ServeTLS(listener, "", "") }()
 	select {
 	case err := <-ended:
 		return err

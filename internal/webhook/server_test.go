@@ -1,7 +1,9 @@
 package webhook
 
 import (
+	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
@@ -197,6 +199,46 @@ func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
 	c.elapsed = 2 * certificateLifetime
 	if err := s.Ready(); !errors.Is(err, errExpired) {
 		t.Errorf("after the certificate's end, Ready() = %v", err)
+	}
+}
+
+// The idle connections come from one host, and the API server's from another.
+func TestIdleConnectionsAreBoundedAndShutNobodyOut(t *testing.T) {
+	c, listener := newCluster(), listen(t)
+	s := newServer(0, c.replica(), deciderFunc(hold), prometheus.NewRegistry())
+	go func() { _ = s.serve(t.Context(), listener, 0) }()
+	eventually(t, func() bool { return s.Ready() == nil })
+	tlsConfig, path := c.client(0)
+	dial := func(host string) net.Conn {
+		conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(host)}}).DialContext(t.Context(), "tcp", listener.Addr().String())
+		must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		return tls.Client(conn, tlsConfig)
+	}
+	// A connection that has had an answer on the secret path stays open for minutes.
+	ask := func(conn net.Conn) error {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+testHost+path, strings.NewReader(review(podDelete)))
+		must(t, errors.Join(err, conn.SetDeadline(time.Now().Add(time.Minute))))
+		if err := request.Write(conn); err != nil {
+			return err
+		}
+		response, err := http.ReadResponse(bufio.NewReader(conn), request)
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	}
+	api, first := dial("127.0.0.2"), dial("127.0.0.1")
+	must(t, errors.Join(ask(api), ask(first)))
+	for range 600 {
+		must(t, ask(dial("127.0.0.1")))
+	}
+
+	if err := errors.Join(ask(api), ask(dial("127.0.0.2"))); err != nil {
+		t.Errorf("the API server was shut out: %v", err)
+	}
+	if ask(first) == nil {
+		t.Error("no connection was closed to make room")
 	}
 }
 
