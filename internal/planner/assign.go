@@ -49,10 +49,12 @@ type roster struct {
 	// byPod and rules hold what earlier reconciles pinned.
 	byPod map[types.UID]*teardown
 	rules []*teardown
+	// finished holds the pods that have stopped running since they joined a teardown.
+	finished map[types.UID]bool
 }
 
 func newRoster() *roster {
-	return &roster{byKey: map[TeardownKey]*teardown{}, byPod: map[types.UID]*teardown{}}
+	return &roster{byKey: map[TeardownKey]*teardown{}, byPod: map[types.UID]*teardown{}, finished: map[types.UID]bool{}}
 }
 
 // assign gives every pod that will be deleted a teardown, unless a request has taken it. It
@@ -60,7 +62,7 @@ func newRoster() *roster {
 func (p *planning) assign(taken map[types.UID]*teardown) []*teardown {
 	r := p.resume()
 	for _, o := range p.Graph.Objects() {
-		if !o.IsPod() || !p.cascade.WillBeDeleted(o) || taken[o.UID] != nil || p.spare(o, r.byPod[o.UID]) {
+		if !o.IsPod() || !p.cascade.WillBeDeleted(o) || taken[o.UID] != nil || p.spare(o, r) {
 			continue
 		}
 		t := p.teardownOf(r, o)
@@ -91,6 +93,9 @@ func (p *planning) resume() *roster {
 				continue
 			}
 			present++
+			if o.Finished {
+				r.finished[uid] = true
+			}
 			if !o.Terminating() {
 				undeleted++
 			}

@@ -22,7 +22,7 @@ func (p *planning) deleteDependents(owner *ownership.Object, key TeardownKey) {
 // waitsItsTurn reports whether it is for a teardown to say when the object goes.
 func (p *planning) waitsItsTurn(o *ownership.Object) bool {
 	if o.IsPod() {
-		return !config.Skipped(o.Labels)
+		return !config.Skipped(o.Labels) && !o.Finished
 	}
 	return o.GroupKind() == ownership.Route && slices.Contains(p.Kinds, ownership.Route)
 }

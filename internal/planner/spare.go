@@ -17,11 +17,13 @@ const (
 	maxOverdueEvents = 200
 )
 
-// spare sets aside the pods that no teardown touches or waits for. t may be nil.
-func (p *planning) spare(o *ownership.Object, t *teardown) bool {
+// spare sets aside the pods that no teardown touches or waits for.
+func (p *planning) spare(o *ownership.Object, r *roster) bool {
 	switch {
 	case p.overdue(o):
-		p.spareOverdue(o, t)
+		p.spareOverdue(o, r.byPod[o.UID])
+	case o.Finished && !r.finished[o.UID]:
+		p.Spared = append(p.Spared, Spared{Pod: o, Reason: "it no longer runs, so it is left to Kubernetes"})
 	case config.Skipped(o.Labels) && !p.Graph.NamespaceTerminating():
 		p.Spared = append(p.Spared, Spared{Pod: o, Reason: "the label " + config.SkipLabel + " leaves it to Kubernetes"})
 	default:
