@@ -81,7 +81,7 @@ func (g *Keeper) Decide(ctx context.Context, request webhook.Attempt) webhook.An
 	a.mode, a.policy = g.host.Policy(a.Namespace)
 	switch {
 	case a.by == planner.ByController && !a.Eviction && !a.Trusted:
-		return g.waitWhenDown(a)
+		return g.waitWhenDown(ctx, a)
 	case a.mode == config.Off || g.host.Ready() != nil:
 		return webhook.Answer{}
 	case a.Eviction:
@@ -91,23 +91,6 @@ func (g *Keeper) Decide(ctx context.Context, request webhook.Attempt) webhook.An
 		return webhook.Answer{}
 	default:
 		return g.hold(ctx, a)
-	}
-}
-
-// waitWhenDown serves the webhook that fails closed. Anyone can call that one, so it
-// starts nothing, and leaves the decision to the other while the function can make it.
-func (g *Keeper) waitWhenDown(a attempt) webhook.Answer {
-	ready := g.host.Ready() == nil
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	n := g.namespaces[a.Namespace]
-	switch verdict := n.verdict(a.Object.UID); {
-	case !ready || n.stalled(g.clock.Now()):
-		return refuse("teardown cannot drain it at present, and its label asks to wait for that")
-	case verdict.Action == planner.Wait:
-		return refuse(verdict.Why)
-	default:
-		return webhook.Answer{}
 	}
 }
 

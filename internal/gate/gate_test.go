@@ -169,8 +169,8 @@ func TestADryRunOrAForgedRequestStartsNothing(t *testing.T) {
 		for _, a := range []webhook.Attempt{deletion(collector, pod), deletion(controller, pod), eviction("p")} {
 			dry, forged := a, a
 			dry.DryRun, forged.Trusted = true, false
-			f.gate.Decide(t.Context(), dry)
-			f.gate.Decide(t.Context(), forged)
+			f.gate.Decide(f.t.Context(), dry)
+			f.gate.Decide(f.t.Context(), forged)
 		}
 		f.remembers(0)
 		if f.reads > 0 {
@@ -297,7 +297,7 @@ func TestSlowReconcilesDelayAPassByOneTry(t *testing.T) {
 
 func TestWaitWhenDownHoldsOnlyWhileTheOtherWebhookCannot(t *testing.T) {
 	run(t, func(f *function) {
-		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+		attempt := deletion(controller, f.pod("p", "1", "unnamed", "StatefulSet"))
 		attempt.Trusted = false
 		f.answers(allowed, attempt)
 		f.notReady = errors.New("starting")
@@ -307,6 +307,22 @@ func TestWaitWhenDownHoldsOnlyWhileTheOtherWebhookCannot(t *testing.T) {
 		time.Sleep(gate.OpenAfter)
 		f.answers(held, attempt)
 	})
+}
+
+func TestWaitWhenDownGoesByTheOtherWebhooksVerdict(t *testing.T) {
+	for action, want := range map[planner.VerdictKind]int32{planner.Pass: allowed, planner.LetThrough: allowed, planner.Wait: held, planner.Refuse: held} {
+		run(t, func(f *function) {
+			trusted := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+			public := trusted
+			public.Trusted = false
+			f.decides("1", planner.Verdict{Action: action})
+			// The other call has failed open.
+			f.answers(held, public)
+
+			time.AfterFunc(time.Second, func() { f.gate.Decide(f.t.Context(), trusted) })
+			f.answers(want, public)
+		})
+	}
 }
 
 func TestAnEvictionCostsNoReadWhereNoneIsHeld(t *testing.T) {
