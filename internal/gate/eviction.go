@@ -46,18 +46,28 @@ func (g *Keeper) evict(ctx context.Context, a attempt) webhook.Answer {
 	case err != nil:
 		logging.FromContext(ctx).Warnw("Could not read the pod of an eviction", "namespace", a.Namespace, "name", a.Name, "error", err)
 		// No plan has a verdict on this stand-in, so it is refused for OpenAfter at most.
-		a.Object, a.policy = &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: ownership.Pod.Kind, Name: a.Name, UID: types.UID("name/" + a.Name)}, MayRun: true}, nil
+		a.Object, a.policy = &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: ownership.Pod.Kind, Name: a.Name, UID: standIn(a.Name)}, MayRun: true}, nil
 		return g.hold(ctx, a)
 	case pod == nil || !a.preconditionsHold(pod):
 		return webhook.Answer{} // the API server refuses it
 	}
 	a.Object = pod
+	g.forgetStandIn(a)
 	if g.meetsReplacement(a) {
 		return webhook.Answer{Code: http.StatusNotFound, Message: "the pod that this client was evicting is gone, and this is its replacement"}
 	}
 	answer := g.hold(ctx, a)
 	g.noteEvictor(a, answer.Code != 0)
 	return answer
+}
+
+func standIn(name string) types.UID { return types.UID("name/" + name) }
+
+// forgetStandIn keeps two failed reads, with good ones between them, from counting as one long failure.
+func (g *Keeper) forgetStandIn(a attempt) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.namespace(a.Namespace).held, standIn(a.Name))
 }
 
 func (g *Keeper) mayHoldEviction(a attempt) bool {

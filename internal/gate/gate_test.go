@@ -250,6 +250,28 @@ func TestANamespaceWithoutReconcilesLetsGoOfItsOwnPodsOnly(t *testing.T) {
 	}
 }
 
+// After a restart, or a long drain, a controller's tries are minutes apart.
+func TestACallerThatHasBackedOffIsLetGoToo(t *testing.T) {
+	for _, pause := range []time.Duration{time.Minute, 1000 * time.Second} {
+		for _, evicts := range []bool{false, true} {
+			run(t, func(f *function) {
+				attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
+				if evicts {
+					attempt = eviction("p")
+				}
+				for range 2 {
+					f.answers(held, attempt)
+					time.Sleep(pause)
+					f.Wake("shop")
+					f.Wake("shop")
+				}
+				f.answers(allowed, attempt)
+				f.opened(1)
+			})
+		}
+	}
+}
+
 func TestARequestThatNoPlanAccountsForIsLetGo(t *testing.T) {
 	for name, attempt := range map[string]func(*function) webhook.Attempt{
 		"collector":  func(f *function) webhook.Attempt { return deletion(collector, f.pods["p"]) },
@@ -273,6 +295,19 @@ func TestARequestThatNoPlanAccountsForIsLetGo(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestReadsThatFailNowAndThenCutNoDrainShort(t *testing.T) {
+	run(t, func(f *function) {
+		f.pod("p", "1", "db", "StatefulSet")
+		f.decides("1", planner.Verdict{Action: planner.Wait, Evictions: true})
+		for range 10 {
+			for _, f.readErr = range []error{errors.New("timeout"), nil} {
+				f.answers(held, eviction("p"))
+				time.Sleep(5 * time.Second)
+			}
+		}
+	})
 }
 
 func TestAnOldRefusalDoesNotCountAgainstANewRequest(t *testing.T) {

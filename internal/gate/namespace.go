@@ -12,8 +12,12 @@ import (
 	"teardown/internal/planner"
 )
 
-// longestBackoff is a little more than the garbage collector ever waits between two tries.
-const longestBackoff = 20 * time.Minute
+const (
+	// longestBackoff is a little more than the garbage collector or a controller ever waits between two tries.
+	longestBackoff = 20 * time.Minute
+	// maxLapses ends the hold of a caller that has backed off so far that each of its tries looks like a first.
+	maxLapses = 2
+)
 
 // namespace is what the gate remembers of one. Its methods that only read accept nil.
 type namespace struct {
@@ -37,6 +41,9 @@ type held struct {
 	active, fresh bool
 	// passed is set if its last verdict was Pass.
 	passed bool
+	// unexplained is set if it was refused without a verdict. lapses counts the requests before it that expired so.
+	unexplained bool
+	lapses      int
 }
 
 func (g *Keeper) namespace(name string) *namespace {
@@ -71,12 +78,15 @@ func (n *namespace) stalled(now time.Time) bool {
 func (n *namespace) note(a attempt, now time.Time, taken bool) *held {
 	n.unansweredSince = cmp.Or(n.unansweredSince, now)
 	h, request := n.held[a.Object.UID], a.request(now)
-	if h == nil || h.By != a.by || h.expired(now) {
+	switch {
+	case h == nil || h.By != a.by || h.forgotten(now):
 		h, taken = &held{}, false
-		n.held[a.Object.UID] = h
-	} else {
+	case h.expired(now):
+		h, taken = &held{lapses: h.lapses + 1}, false
+	default:
 		request.At = h.At
 	}
+	n.held[a.Object.UID] = h
 	h.Request, h.last, h.active, h.fresh = request, now, true, h.fresh || !taken
 	return h
 }
@@ -89,9 +99,15 @@ func (h *held) expired(now time.Time) bool {
 	return !h.active && now.Sub(h.last) > h.last.Sub(h.At)+OpenAfter
 }
 
+// forgotten reports whether nothing of a request bears on the caller's next.
+func (h *held) forgotten(now time.Time) bool {
+	return h.expired(now) && (!h.unexplained || now.Sub(h.last) > longestBackoff)
+}
+
 // undecided refuses a request that has no verdict, but not for ever.
 func (h *held) undecided(a attempt, now time.Time) step {
-	if now.Sub(h.At) < OpenAfter {
+	if now.Sub(h.At) < OpenAfter && h.lapses < maxLapses {
+		h.unexplained = true
 		return step{answer: refuse(notReached)}
 	}
 	h.active = false
@@ -116,7 +132,7 @@ func (g *Keeper) prune(now time.Time) {
 		maps.DeleteFunc(n.evictors, func(_ string, e *evictor) bool { return !e.stillAsking(now) })
 		maps.DeleteFunc(n.held, func(uid types.UID, h *held) bool {
 			h.active = h.active && (n.verdicts[uid].Action != "" || now.Sub(h.last) < longestBackoff)
-			return h.expired(now)
+			return h.forgotten(now)
 		})
 		idle := len(n.held)+len(n.verdicts)+len(n.evictors) == 0 && n.unansweredSince.IsZero()
 		return (idle && n.next == nil) || !g.optedIn(name)
