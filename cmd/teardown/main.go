@@ -25,11 +25,12 @@ const (
 // usageError is a mistake in the command line itself.
 type usageError struct{ error }
 
+// endsAtOnce annotates a command that has nothing to undo. It leaves signals to the
+// system, so that they end it whatever it is reading or computing.
+const endsAtOnce = "ends-at-once"
+
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the program at once.
-	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, newRootCommand(clock.RealClock{}), os.Args))
+	os.Exit(run(context.Background(), newRootCommand(clock.RealClock{}), os.Args))
 }
 
 func run(ctx context.Context, root *cobra.Command, args []string) int {
@@ -45,6 +46,12 @@ func run(ctx context.Context, root *cobra.Command, args []string) int {
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
 		parsed = err == nil
+		if _, ok := command.Annotations[endsAtOnce]; !ok {
+			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+			// A second signal ends the program at once.
+			context.AfterFunc(ctx, stop)
+			command.SetContext(ctx)
+		}
 		return err
 	}
 	command, err := root.ExecuteContextC(ctx)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"teardown/internal/cli/term"
+	"teardown/internal/printable"
 )
 
 // format is the value of --output.
@@ -41,22 +42,28 @@ func (f *format) Set(text string) error {
 
 // write prints a value in the format, or has forPeople print it.
 func write[T any](out io.Writer, f format, value T, text func(*term.Printer)) error {
-	switch f {
-	case asJSON:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(value)
-	case asYAML:
-		document, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = out.Write(document)
-		}
-		return err
-	default:
+	if f == forPeople {
 		printer := term.New(out)
 		text(printer)
 		return printer.Err()
 	}
+	document, err := json.MarshalIndent(value, "", "  ")
+	if document = append(printable.JSON(document), '\n'); err == nil && f == asYAML {
+		document, err = yaml.JSONToYAML(document)
+	}
+	if err == nil {
+		_, err = out.Write(document)
+	}
+	return err
+}
+
+// writeLine prints a value as JSON, on one line.
+func writeLine[T any](out io.Writer, value T) error {
+	line, err := json.Marshal(value)
+	if err == nil {
+		_, err = out.Write(append(printable.JSON(line), '\n'))
+	}
+	return err
 }
 
 // warner writes each warning once, to standard error.

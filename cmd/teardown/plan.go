@@ -16,8 +16,9 @@ func newPlanCommand(c *connection) *cobra.Command {
 		f      files
 	)
 	command := &cobra.Command{
-		Use:   "plan KIND/NAME...",
-		Short: "Show what a delete would do to the pods, and change nothing",
+		Use:         "plan KIND/NAME...",
+		Annotations: map[string]string{endsAtOnce: ""},
+		Short:       "Show what a delete would do to the pods, and change nothing",
 		Long: `Show what a delete would do to the pods, and change nothing: the stages, order,
 grace and hooks, the place in the policy that decided each, and what is spared.
 

@@ -14,6 +14,7 @@ import (
 	"teardown/internal/cli/live"
 	"teardown/internal/cli/record"
 	"teardown/internal/cli/term"
+	"teardown/internal/printable"
 )
 
 // recordedSource stands where an ApiServerSource puts the API server's address.
@@ -41,7 +42,7 @@ no environment value, and no annotation but teardown's own.`,
 			}
 			state, err := json.MarshalIndent(recorder.State, "", "  ")
 			if err == nil {
-				err = os.WriteFile(statePath, append(state, '\n'), 0o600)
+				err = os.WriteFile(statePath, append(printable.JSON(state), '\n'), 0o600)
 			}
 			if err != nil {
 				return err
@@ -58,7 +59,7 @@ no environment value, and no annotation but teardown's own.`,
 				if err != nil {
 					return err
 				}
-				return json.NewEncoder(command.OutOrStdout()).Encode(e)
+				return writeLine(command.OutOrStdout(), e)
 			})
 			warner.printer.Linef("Recorded %s.", term.Count(count, "event"))
 			return errors.Join(err, warner.printer.Err())

@@ -26,8 +26,9 @@ type replayOptions struct {
 func newReplayCommand(c *connection) *cobra.Command {
 	var o replayOptions
 	command := &cobra.Command{
-		Use:   "replay EVENTS --state FILE",
-		Short: "Run a recording through the planner, without a cluster, and print the timeline",
+		Use:         "replay EVENTS --state FILE",
+		Annotations: map[string]string{endsAtOnce: ""},
+		Short:       "Run a recording through the planner, without a cluster, and print the timeline",
 		Long: `Run a recording through the function's decoder and planner on a virtual clock,
 without a cluster, and print the timeline. It is the same every time.
 

@@ -22,8 +22,9 @@ type verdict struct {
 func newValidateCommand(c *connection) *cobra.Command {
 	var output format
 	command := &cobra.Command{
-		Use:   "validate FILE...",
-		Short: "Check policy ConfigMaps as the function would, without a cluster",
+		Use:         "validate FILE...",
+		Annotations: map[string]string{endsAtOnce: ""},
+		Short:       "Check policy ConfigMaps as the function would, without a cluster",
 		Long: `Check policy ConfigMaps as the function would, without a cluster.
 
 A file is YAML or JSON, and may hold other objects too. A directory stands for such
@@ -39,13 +40,9 @@ files in it, and - for standard input. It fails if the files hold no policy at a
 			objects, unread := manifest.Read(files, command.InOrStdin())
 			warnOfNearMisses(command, objects)
 			verdicts, refused := []verdict{}, 0
-			for _, o := range objects {
-				if !o.IsPolicy() {
-					continue
-				}
-				_, mistakes := o.Policy(settings.Limits)
-				verdicts = append(verdicts, verdict{File: o.File, Object: o.Title(), Valid: len(mistakes) == 0, Mistakes: mistakes})
-				refused += min(len(mistakes), 1)
+			for _, checked := range manifest.Check(objects, c.overrides.Context.Namespace, settings.Limits) {
+				verdicts = append(verdicts, verdict{File: checked.File, Object: checked.Title(), Valid: len(checked.Mistakes) == 0, Mistakes: checked.Mistakes})
+				refused += min(len(checked.Mistakes), 1)
 			}
 			err = errors.Join(unread, write(command.OutOrStdout(), output, verdicts, func(p *term.Printer) { printVerdicts(p, verdicts) }))
 			switch {

@@ -1,17 +1,21 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"teardown/config"
+	"teardown/internal/policy"
 )
 
 // Mistake is one thing wrong with an object of a file.
@@ -54,67 +58,115 @@ func (o Manifest) Title() string {
 	return o.GetKind() + " " + config.Source{Namespace: o.GetNamespace(), Name: o.GetName()}.String()
 }
 
-// Policy runs the function's own check, after those that the API server would make first.
-func (o Manifest) Policy(limits config.Limits) (*config.Document, []Mistake) {
-	source, mistakes := o.source()
-	document, err := config.Parse(source, limits)
+// Checked is a policy ConfigMap, and what the function would make of it.
+type Checked struct {
+	Manifest
+	// Document means nothing if there are mistakes.
+	Document *config.Document
+	Mistakes []Mistake
+	source   config.Source
+}
+
+// Check runs the function's own checks on the policies among the objects, after those that
+// the API server would make first. One that names no namespace is taken to be in home.
+func Check(objects []Manifest, home string, limits config.Limits) (all []Checked) {
+	// The last of a name stands, as it would after kubectl apply.
+	valid := map[string]map[string]int{}
+	for _, o := range objects {
+		if !o.IsPolicy() {
+			continue
+		}
+		all = append(all, o.check(limits))
+		if namespace := cmp.Or(o.GetNamespace(), home); len(all[len(all)-1].Mistakes) == 0 {
+			if valid[namespace] == nil {
+				valid[namespace] = map[string]int{}
+			}
+			valid[namespace][o.GetName()] = len(all) - 1
+		}
+	}
+	for _, byName := range valid {
+		var together []policy.ConfigMap
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			cm := policy.ConfigMap{Source: all[byName[name]].source}
+			if name == config.PolicyName {
+				together = slices.Insert(together, 0, cm)
+			} else {
+				together = append(together, cm)
+			}
+		}
+		for _, refusal := range policy.Merge(together, nil, limits, time.Time{}).Refusals {
+			refused := &all[byName[refusal.Object.Name]]
+			_, cause, _ := strings.Cut(refusal.Message, ": ")
+			refused.refuse(refused.node, "%s", cause)
+		}
+	}
+	return all
+}
+
+func (o Manifest) check(limits config.Limits) Checked {
+	c := Checked{Manifest: o, source: config.Source{Namespace: o.GetNamespace(), Name: o.GetName(), Data: map[string]string{}}}
+	c.checkShape()
+	c.readData()
+	var err error
+	c.Document, err = config.Parse(c.source, limits)
 	causes := []error{err}
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		causes = joined.Unwrap()
 	}
 	for _, cause := range causes {
 		if cause != nil {
-			mistakes = append(mistakes, o.mistake(o.lineOf(cause), "%v", cause))
+			c.refuse(&yaml.Node{Line: o.lineOf(cause)}, "%v", cause)
 		}
 	}
-	slices.SortStableFunc(mistakes, func(a, b Mistake) int { return a.Line - b.Line })
-	return document, mistakes
+	slices.SortStableFunc(c.Mistakes, func(a, b Mistake) int { return a.Line - b.Line })
+	return c
 }
 
-func (o Manifest) source() (source config.Source, mistakes []Mistake) {
-	source = config.Source{Namespace: o.GetNamespace(), Name: o.GetName(), Data: map[string]string{}}
-	label, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "labels", config.RulesLabel)
-	if _, text := label.(string); label != nil && (!text || (label != "true" && source.Name != config.PolicyName)) {
-		mistakes = append(mistakes, o.mistake(line(child(child(child(o.node, "metadata"), "labels"), config.RulesLabel)),
-			`the label %s must be exactly "true", in quotes`, config.RulesLabel))
+func (c *Checked) checkShape() {
+	label, _, _ := unstructured.NestedFieldNoCopy(c.Object, "metadata", "labels", config.RulesLabel)
+	if _, text := label.(string); label != nil && (!text || (label != "true" && c.GetName() != config.PolicyName)) {
+		c.refuse(fields(c.node, "metadata", "labels")[config.RulesLabel], `the label %s must be exactly "true", in quotes`, config.RulesLabel)
 	}
-	for _, field := range slices.Sorted(maps.Keys(o.Object)) {
+	top := fields(c.node)
+	for _, field := range slices.Sorted(maps.Keys(c.Object)) {
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}, field) {
-			mistakes = append(mistakes, o.mistake(line(child(o.node, field)), "a ConfigMap has no field %.60q; the policy's keys go under data", field))
+			c.refuse(top[field], "a ConfigMap has no field %.60q; the policy's keys go under data", field)
 		}
 	}
-	data, ok := o.Object["data"].(map[string]any)
-	if !ok && o.Object["data"] != nil {
-		mistakes = append(mistakes, o.mistake(line(child(o.node, "data")), "data must be a map of keys to strings"))
+}
+
+func (c *Checked) readData() {
+	data, ok := c.Object["data"].(map[string]any)
+	if !ok && c.Object["data"] != nil {
+		c.refuse(fields(c.node)["data"], "data must be a map of keys to strings")
 	}
+	nodes := fields(c.node, "data")
 	for _, key := range slices.Sorted(maps.Keys(data)) {
-		at := line(child(child(o.node, "data"), key))
 		switch value := data[key].(type) {
 		case nil:
-			source.Data[key] = ""
+			c.source.Data[key] = ""
 		case string:
-			source.Data[key] = value
+			c.source.Data[key] = value
 		case []any, map[string]any:
-			mistakes = append(mistakes, o.mistake(at, `%.60s: the API server takes only strings here; put "|" after the key's colon`, key))
+			c.refuse(nodes[key], `%.60s: the API server takes only strings here; put "|" after the key's colon`, key)
 		default:
-			source.Data[key] = fmt.Sprint(value)
-			mistakes = append(mistakes, o.mistake(at, "%.60s: the API server takes only strings here; write %q, in quotes", key, source.Data[key]))
+			c.source.Data[key] = fmt.Sprint(value)
+			c.refuse(nodes[key], "%.60s: the API server takes only strings here; write %q, in quotes", key, c.source.Data[key])
 		}
 	}
-	return source, mistakes
 }
 
 // lineOf turns a line within a key's value into one of the file.
 func (o Manifest) lineOf(cause error) int {
-	data := child(o.node, "data")
+	data := resolved(fields(o.node)["data"])
 	mistake, ok := errors.AsType[*config.Error](cause)
 	if !ok || data == nil {
 		return line(o.node)
 	}
-	value := child(data, string(mistake.Key))
+	value, message := fields(data)[string(mistake.Key)], cause.Error()
 	for i := 0; value == nil && i < len(data.Content); i += 2 {
 		// The error about an unknown key starts with that key, in quotes.
-		if strings.Contains(cause.Error(), fmt.Sprintf("key %q", data.Content[i].Value)) {
+		if strings.Contains(message, "key "+strconv.Quote(data.Content[i].Value)) {
 			return data.Content[i].Line
 		}
 	}
@@ -135,6 +187,6 @@ func line(node *yaml.Node) int {
 	return node.Line
 }
 
-func (o Manifest) mistake(line int, format string, args ...any) Mistake {
-	return Mistake{File: o.File, Line: line, Object: o.Title(), Message: fmt.Sprintf(format, args...)}
+func (c *Checked) refuse(at *yaml.Node, format string, args ...any) {
+	c.Mistakes = append(c.Mistakes, Mistake{File: c.File, Line: line(at), Object: c.Title(), Message: fmt.Sprintf(format, args...)})
 }

@@ -21,8 +21,6 @@ import (
 	"teardown/internal/ownership"
 )
 
-var errNotYAML = errors.New("not YAML")
-
 var apiVersionPattern = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z][a-z0-9-]*$`)
 
 // Manifest is an object, and where it was read.
@@ -74,7 +72,7 @@ func readFile(path string, stdin io.Reader) ([]Manifest, error) {
 	}
 	f := &file{name: path}
 	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
-		err = EachJSON(text, func(value json.RawMessage) error { return f.addJSON(value, nil) })
+		err = EachJSON(text, f.addJSON)
 		// YAML can start with a brace too.
 		if asYAML := (&file{name: path}); errors.As(err, new(*json.SyntaxError)) {
 			if yamlErr := asYAML.addYAML(text); !errors.Is(yamlErr, errNotYAML) {
@@ -91,65 +89,15 @@ func readFile(path string, stdin io.Reader) ([]Manifest, error) {
 }
 
 func (f *file) addYAML(text []byte) error {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			cause := strings.Replace(strings.TrimPrefix(err.Error(), "yaml: "), "cannot start any token", "cannot start any token, such as a tab or a backtick", 1)
-			return fmt.Errorf("%w: %s", errNotYAML, cause)
-		}
-		root := document.Content[0]
-		likeKubectl(root)
-		var value any
-		err := root.Decode(&value)
-		var encoded []byte
-		if err == nil {
-			encoded, err = json.Marshal(value)
-		}
-		if err == nil {
-			err = f.addJSON(encoded, root)
-		}
-		if err != nil {
-			return fmt.Errorf("line %d: %w", root.Line, err)
-		}
-	}
+	return EachYAML(text, func(value any, root *yaml.Node) error { return f.add(value, root, nil) })
 }
 
-// likeKubectl makes every key a string, leaves dates as text, and lets the last of
-// a repeated key stand. Other people's charts are full of all three.
-func likeKubectl(node *yaml.Node) {
-	if node.Kind == yaml.MappingNode {
-		last := map[string]int{}
-		for i := 0; i < len(node.Content); i += 2 {
-			last[node.Content[i].Value] = i
-		}
-		var kept []*yaml.Node
-		for i := 0; i < len(node.Content); i += 2 {
-			key := node.Content[i]
-			if key.Kind == yaml.ScalarNode && key.Tag != "!!merge" {
-				key.Tag = "!!str"
-			}
-			if last[key.Value] == i {
-				kept = append(kept, key, node.Content[i+1])
-			}
-		}
-		node.Content = kept
-	} else if node.Tag == "!!timestamp" {
-		node.Tag = "!!str"
-	}
-	for _, child := range node.Content {
-		likeKubectl(child)
-	}
-}
-
-func (f *file) addJSON(encoded []byte, node *yaml.Node) error {
+func (f *file) addJSON(encoded json.RawMessage) error {
 	var value any
 	if err := utiljson.Unmarshal(encoded, &value); err != nil {
 		return err
 	}
-	return f.add(value, node, nil)
+	return f.add(value, nil, nil)
 }
 
 // add takes an object, a List or an array. The items of a typed list, such as a
@@ -176,7 +124,7 @@ func (f *file) add(value any, node *yaml.Node, list *unstructured.Unstructured) 
 			u.SetAPIVersion(cmp.Or(u.GetAPIVersion(), list.GetAPIVersion()))
 		}
 		if items, has := value["items"]; has && strings.HasSuffix(u.GetKind(), "List") {
-			return f.add(items, child(node, "items"), u)
+			return f.add(items, fields(node)["items"], u)
 		}
 		if err := checkType(u); err != nil {
 			return err
@@ -199,16 +147,6 @@ func checkType(u *unstructured.Unstructured) error {
 	for _, known := range append([]schema.GroupKind{{Kind: "ConfigMap"}, ownership.Pod, ownership.Namespace}, workloads...) {
 		if u.GetKind() != known.Kind && strings.EqualFold(u.GetKind(), known.Kind) {
 			return fmt.Errorf("the kind %q is written %s", u.GetKind(), known.Kind)
-		}
-	}
-	return nil
-}
-
-// child returns the value of a mapping's key, or nil.
-func child(node *yaml.Node, key string) *yaml.Node {
-	for i := 0; node != nil && node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		if node.Content[i].Value == key {
-			return node.Content[i+1]
 		}
 	}
 	return nil

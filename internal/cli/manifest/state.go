@@ -72,7 +72,7 @@ func NewSnapshot(objects []Manifest, options Selection) (*Snapshot, error) {
 	if len(options.Policy) > 0 {
 		own, defaults = replacePolicy(defaults, options)
 	}
-	if s.Policy, err = resolve(defaults, own, options.Settings.Limits); err != nil {
+	if s.Policy, err = resolve(defaults, own, name, options.Settings.Limits); err != nil {
 		return nil, err
 	}
 	population, err := populate(members)
@@ -137,15 +137,14 @@ func replacePolicy(recordedDefaults []Manifest, options Selection) (own, default
 	return own, defaults
 }
 
-func resolve(defaults, own []Manifest, limits config.Limits) (config.Policy, error) {
+func resolve(defaults, own []Manifest, namespace string, limits config.Limits) (config.Policy, error) {
 	var mistakes []error
 	parse := func(objects []Manifest) []*config.Document {
 		// The last of a name stands, as it would after kubectl apply.
 		byName := map[string]*config.Document{}
-		for _, o := range objects {
-			document, wrong := o.Policy(limits)
-			byName[o.GetName()] = document
-			for _, mistake := range wrong {
+		for _, checked := range Check(objects, namespace, limits) {
+			byName[checked.GetName()] = checked.Document
+			for _, mistake := range checked.Mistakes {
 				mistakes = append(mistakes, mistake)
 			}
 		}

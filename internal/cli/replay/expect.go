@@ -2,12 +2,13 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
-	"sigs.k8s.io/yaml"
+	"go.yaml.in/yaml/v3"
 
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
@@ -22,10 +23,13 @@ func (t Timeline) Diff(name string, saved []byte) ([]byte, error) {
 	case bytes.HasPrefix(saved, []byte("{")), bytes.HasPrefix(saved, []byte("[")):
 		err = manifest.EachJSON(saved, func(value json.RawMessage) error {
 			want = append(want, Action{})
-			return yaml.UnmarshalStrict(value, &want[len(want)-1])
+			return decodeStrictly(value, &want[len(want)-1])
 		})
 	case bytes.HasPrefix(saved, []byte("-")):
-		err = yaml.UnmarshalStrict(saved, &want)
+		err = manifest.EachYAML(saved, func(value any, _ *yaml.Node) error {
+			encoded, err := json.Marshal(value)
+			return cmp.Or(err, decodeStrictly(encoded, &want))
+		})
 	default:
 		return diff.Diff(name, squeezed(term.Split(string(saved))), "replay", squeezed(t.Text())), nil
 	}
@@ -33,6 +37,12 @@ func (t Timeline) Diff(name string, saved []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not a timeline: %w", name, err)
 	}
 	return diff.Diff(name, want.JSONLines(), "replay", t.JSONLines()), nil
+}
+
+func decodeStrictly[T any](encoded []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
 }
 
 // squeezed drops blank lines and comments, and leaves one space between words.

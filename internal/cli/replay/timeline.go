@@ -11,6 +11,7 @@ import (
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/printable"
 )
 
 // Verb says who did what.
@@ -87,5 +88,5 @@ func (t Timeline) JSONLines() []byte {
 	for _, action := range t {
 		_ = encoder.Encode(action) // strings and finite numbers always encode
 	}
-	return text.Bytes()
+	return printable.JSON(text.Bytes())
 }

@@ -1,0 +1,171 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// What the aliases of one file may add to it, and how deep it may nest with them.
+const (
+	maxAliasedValues = 250_000
+	maxAliasedBytes  = 8 << 20
+	maxDepth         = 1000
+)
+
+var errNotYAML = errors.New("not YAML")
+
+// templateAction is a Go template's {{ }} outside quotes and comments.
+var templateAction = regexp.MustCompile(`(?m)^[^"'#\n]*\{\{`)
+
+const renderFirst = "{{ }} is a template's; render the file first, as with helm template"
+
+// EachYAML calls do with each document of a text, as the value that JSON would give.
+// An error starts with its line.
+func EachYAML(text []byte, do func(value any, root *yaml.Node) error) error {
+	var c converter
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return syntaxError(text, err)
+		}
+		root := document.Content[0]
+		value, err := c.value(root, 0, false)
+		if err != nil {
+			return err
+		}
+		if err := do(value, root); err != nil {
+			return fmt.Errorf("line %d: %w", root.Line, err)
+		}
+	}
+}
+
+func syntaxError(text []byte, err error) error {
+	cause := strings.Replace(strings.TrimPrefix(err.Error(), "yaml: "), "cannot start any token", "cannot start any token, such as a tab or a backtick", 1)
+	if at := templateAction.FindIndex(text); at != nil {
+		cause += fmt.Sprintf("; on line %d, %s", 1+bytes.Count(text[:at[1]], []byte("\n")), renderFirst)
+	}
+	return fmt.Errorf("%w: %s", errNotYAML, cause)
+}
+
+// converter stands in for the library's Decode, which compares each key with every other,
+// and bounds how many aliases there are but not their size. Like kubectl it makes every
+// key a string, leaves dates as text, and lets the last of a repeated key stand.
+type converter struct{ aliasedValues, aliasedBytes int }
+
+func (c *converter) value(node *yaml.Node, depth int, aliased bool) (_ any, err error) {
+	if aliased {
+		c.aliasedValues, c.aliasedBytes = c.aliasedValues+1, c.aliasedBytes+len(node.Value)
+	}
+	switch {
+	case c.aliasedValues > maxAliasedValues || c.aliasedBytes > maxAliasedBytes:
+		return nil, fmt.Errorf("line %d: excessive aliasing; a file's aliases may stand for %d values and %d MiB", node.Line, maxAliasedValues, maxAliasedBytes>>20)
+	case depth > maxDepth:
+		return nil, fmt.Errorf("line %d: it nests more than %d levels deep, or an alias contains itself", node.Line, maxDepth)
+	case node.Kind == yaml.AliasNode:
+		return c.value(node.Alias, depth+1, true)
+	case node.Kind == yaml.MappingNode:
+		return c.mapping(node, depth, aliased)
+	case node.Kind == yaml.SequenceNode:
+		items := make([]any, len(node.Content))
+		for i := 0; i < len(items) && err == nil; i++ {
+			items[i], err = c.value(node.Content[i], depth+1, aliased)
+		}
+		return items, err
+	default:
+		return scalar(node)
+	}
+}
+
+func (c *converter) mapping(node *yaml.Node, depth int, aliased bool) (map[string]any, error) {
+	own := make(map[string]any, len(node.Content)/2)
+	var bases []any
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := resolved(pair[0])
+		switch {
+		case key.Kind == yaml.MappingNode && key.Style&node.Style&yaml.FlowStyle != 0:
+			return nil, fmt.Errorf("line %d: %s", key.Line, renderFirst)
+		case key.Kind != yaml.ScalarNode:
+			return nil, fmt.Errorf("line %d: a key must be text", key.Line)
+		case aliased || key != pair[0]:
+			c.aliasedBytes += len(key.Value)
+		}
+		value, err := c.value(pair[1], depth+1, aliased)
+		if err != nil {
+			return nil, err
+		}
+		if several, ok := value.([]any); key.Tag != "!!merge" {
+			own[key.Value] = value
+		} else if ok {
+			bases = append(bases, several...)
+		} else {
+			bases = append(bases, value)
+		}
+	}
+	for _, base := range bases {
+		inherited, ok := base.(map[string]any)
+		if !ok {
+			return nil, fmt.Errorf("line %d: << takes a mapping, or a list of them", node.Line)
+		}
+		for key, value := range inherited {
+			if _, taken := own[key]; !taken {
+				own[key] = value
+			}
+		}
+	}
+	return own, nil
+}
+
+func scalar(node *yaml.Node) (value any, _ error) {
+	if tag := node.ShortTag(); tag == "!!str" || tag == "!!timestamp" {
+		return node.Value, nil
+	}
+	if err := node.Decode(&value); err != nil {
+		return nil, fmt.Errorf("line %d: %w", node.Line, err)
+	}
+	switch number := value.(type) {
+	case int:
+		return int64(number), nil
+	case uint64:
+		return float64(number), nil
+	case float64:
+		if math.IsInf(number, 0) || math.IsNaN(number) {
+			return nil, fmt.Errorf("line %d: %s is not a number that Kubernetes takes", node.Line, node.Value)
+		}
+		// Helm prints a large whole number as 1e+06.
+		if whole := int64(number); float64(whole) == number {
+			return whole, nil
+		}
+	}
+	return value, nil
+}
+
+func resolved(node *yaml.Node) *yaml.Node {
+	if node != nil && node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// fields indexes the values of the mapping at a path. It is empty if there is none, as in JSON.
+func fields(node *yaml.Node, path ...string) map[string]*yaml.Node {
+	index := map[string]*yaml.Node{}
+	if node = resolved(node); node != nil && node.Kind == yaml.MappingNode {
+		for pair := range slices.Chunk(node.Content, 2) {
+			index[pair[0].Value] = pair[1]
+		}
+	}
+	if len(path) == 0 {
+		return index
+	}
+	return fields(index[path[0]], path[1:]...)
+}
