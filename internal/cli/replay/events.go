@@ -101,7 +101,7 @@ func (c *cluster) hear(e Change) (news bool) {
 	if e.Object == nil || c.isGone(e.Object.UID) {
 		return woken
 	}
-	before := c.graph()
+	before := c.changes
 	switch known := c.known(e.Object.Ref); {
 	case e.Object.GroupKind() == ownership.Namespace:
 		c.hearOfNamespace(e)
@@ -117,19 +117,19 @@ func (c *cluster) hear(e Change) (news bool) {
 	default:
 		c.Notes.Addf("An update in Reference mode does not say what changed, so a foreground or an orphaning delete replays as a background one.")
 	}
-	if c.in.Graph != before && !c.awake && c.due.IsZero() {
+	if c.changes != before && !c.awake && c.due.IsZero() {
 		c.due = c.in.Now.Add(resyncEvery)
 	}
-	return woken || c.in.Graph != before
+	return woken || c.changes != before
 }
 
 // known finds the object that an event is about: by UID, or by name where either has none.
 func (c *cluster) known(ref ownership.Ref) *ownership.Object {
-	if o := c.objects[ref.UID]; o != nil {
+	if o := c.object(ref.UID); o != nil {
 		return o
 	}
-	for _, o := range c.graph().Objects() {
-		if o.SameName(ref) && (ref.UID == "" || manifest.MadeUp(o.UID)) {
+	for _, uid := range c.named[ref.Name] {
+		if o := c.object(uid); o != nil && o.SameName(ref) && (ref.UID == "" || manifest.MadeUp(o.UID)) {
 			// Later events about it carry the same UID, and must not pass for a newcomer's.
 			c.aliases[ref.UID] = o.UID
 			return o
@@ -152,7 +152,8 @@ func (c *cluster) hearOfNamespace(e Change) {
 		after.Deletion = c.in.Now
 		c.log(Action{Action: Heard, Message: "deleted"}, after.Ref)
 	}
-	c.namespace, c.in.Graph = &after, nil
+	c.namespace = &after
+	c.changed()
 }
 
 // hearOfStranger takes in a new object, or the end of an owner that the state lacks.
@@ -170,19 +171,18 @@ func (c *cluster) hearOfStranger(e Change) {
 		}
 		return
 	}
-	for _, dependent := range c.graph().Objects() {
-		for _, ref := range dependent.Owners {
-			if c.gone[ref] == 0 && ref.SameName(o.Ref) && (o.UID == "" || o.UID == ref.UID || manifest.MadeUp(ref.UID)) {
-				known := &ownership.Object{Ref: ref}
-				c.put(known)
-				c.hearOfDeletion(known, e)
-				return
-			}
+	for _, ref := range c.ownersNamed[o.Name] {
+		if !c.goneUIDs[ref.UID] && ref.SameName(o.Ref) && (o.UID == "" || o.UID == ref.UID || manifest.MadeUp(ref.UID)) {
+			known := &ownership.Object{Ref: ref}
+			c.put(known)
+			c.hearOfDeletion(known, e)
+			return
 		}
 	}
 }
 
 func (c *cluster) hearOfDeletion(known *ownership.Object, e Change) {
+	c.unpark()
 	after := *known
 	after.Deletion = c.in.Now
 	// Our finalizers are as the replayed policy has them, and the rest as recorded.
@@ -233,6 +233,7 @@ func (c *cluster) hearOfUpdate(known, recorded *ownership.Object) {
 	// Most updates are of status alone.
 	if after.MayRun != known.MayRun || after.GraceOverride != nil || known.GraceOverride != nil ||
 		!maps.Equal(after.Labels, known.Labels) || !slices.Equal(after.Owners, known.Owners) || !slices.Equal(after.Finalizers, known.Finalizers) {
+		c.unpark()
 		c.put(&after)
 	}
 }

@@ -22,6 +22,7 @@ func (c *cluster) reconcile(ctx context.Context) bool {
 	running := maps.Clone(c.drains)
 	result, _ := c.reconciler.Reconcile(ctx) // the model has no read that can fail
 	changed := result.Again || !maps.Equal(running, c.drains)
+	c.last = result.Plan
 	c.due, c.awake = result.Recheck, changed || result.Busy || !result.Recheck.IsZero()
 	return changed
 }
@@ -45,11 +46,10 @@ func (f function) Save(_ context.Context, next *planner.Plan) error {
 }
 
 func (f function) Report(_ context.Context, namespace *ownership.Object, events []planner.Event) {
+	// The timeline itself shows who waits.
+	events = slices.DeleteFunc(slices.Clone(events), func(event planner.Event) bool { return event.Reason == planner.Held })
 	for _, event := range f.repeats.News(namespace.Name, events, f.in.Now) {
-		// The timeline itself shows who waits.
-		if event.Reason != planner.Held {
-			f.log(Action{Action: Report, Reason: event.Reason, Message: event.Message}, event.Object)
-		}
+		f.log(Action{Action: Report, Reason: event.Reason, Message: event.Message}, event.Object)
 	}
 }
 

@@ -4,6 +4,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -32,6 +33,8 @@ type Timing struct {
 	StopTime *time.Duration
 	// DrainTime is how long a drain hook takes to succeed.
 	DrainTime time.Duration
+	// NoShortcuts reconciles the whole namespace at every moment. It is for tests, as the timeline is the same.
+	NoShortcuts bool
 }
 
 // Playback is a replay's timeline, and what it had to assume.
@@ -53,7 +56,13 @@ type cluster struct {
 	goneUIDs  map[types.UID]bool
 	// aliases lead from a recorded UID to that of the object which was found by its name.
 	aliases map[types.UID]types.UID
-	cascade *ownership.Cascade
+	// named has the objects of each name, and ownersNamed the references to each name.
+	named       map[string][]types.UID
+	ownersNamed map[string][]ownership.Ref
+	cascade     *ownership.Cascade
+	// changes counts the changes to the objects.
+	changes int
+	parked  parking
 
 	// exits is when each terminating pod's process ends, and stopTimes how long that took in the recording.
 	exits     map[types.UID]time.Time
@@ -63,6 +72,7 @@ type cluster struct {
 
 	reconciler reconciler.Reconciler
 	repeats    planner.Repeats
+	last       planner.Plan
 	// awake is set while the function watches the namespace, and due is when it looks next in any case.
 	awake bool
 	due   time.Time
@@ -74,6 +84,7 @@ func Run(ctx context.Context, state planner.Input, events []Change, options Timi
 		options: options, in: state, namespace: state.Graph.Namespace,
 		objects: map[types.UID]*ownership.Object{}, gone: map[ownership.Ref]ownership.Absence{}, goneUIDs: map[types.UID]bool{},
 		aliases: map[types.UID]types.UID{}, exits: map[types.UID]time.Time{}, drains: map[types.UID]time.Time{},
+		named: map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
 	}
 	model := function{c}
 	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model}
@@ -81,26 +92,39 @@ func Run(ctx context.Context, state planner.Input, events []Change, options Timi
 	c.start, c.stopTimes = events[0].At, stopTimes(events)
 	c.in.Now, c.in.Hooks = c.start, map[types.UID]planner.HookResult{}
 	for _, o := range state.Graph.Objects() {
-		c.objects[o.UID] = o
+		c.store(o)
 		if o.IsPod() && o.Terminating() && len(o.Finalizers) == 0 {
 			c.exits[o.UID] = o.Deletion
 		}
 	}
 	// The function was there before the first event, and had placed its finalizers.
-	c.awake, c.in.Graph = true, nil
+	c.awake = true
+	c.changed()
 	for {
 		if err := c.settle(ctx); err != nil {
 			return c.Playback, err
 		}
-		next := c.nextMoment()
+		c.park()
+		quiet, next := c.quietExits()
 		// Most events change nothing, and need no new plan.
 		news := false
-		for !news && len(events) > 0 && (next.IsZero() || events[0].At.Before(next)) {
-			c.in.Now = events[0].At
-			news, events = c.hear(events[0]), events[1:]
+		for !news {
+			if len(quiet) > 0 && (len(events) == 0 || !events[0].At.Before(c.exits[quiet[0].UID])) {
+				// A pod without dependents takes nothing with it.
+				cascade := c.cascade
+				c.in.Now = c.exits[quiet[0].UID]
+				c.remove(quiet[0])
+				c.cascade, quiet = cascade, quiet[1:]
+			} else if len(events) > 0 && (next.IsZero() || events[0].At.Before(next)) {
+				c.in.Now = events[0].At
+				news, events = c.hear(events[0]), events[1:]
+			} else {
+				break
+			}
 		}
 		switch {
 		case news:
+			c.unpark()
 		case next.IsZero():
 			return c.Playback, nil
 		default:
@@ -116,21 +140,12 @@ func (c *cluster) settle(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+		c.refill()
 		if !c.runNodes() && !c.collect((*ownership.Object).IsPod) && !c.reconcile(ctx) && !c.finishDeletions() && !c.collect(func(*ownership.Object) bool { return true }) {
 			return nil
 		}
 	}
 	return errors.New("the simulated cluster does not come to rest")
-}
-
-// nextMoment is when time alone changes something, or zero.
-func (c *cluster) nextMoment() (next time.Time) {
-	for _, when := range slices.Concat(slices.Collect(maps.Values(c.exits)), slices.Collect(maps.Values(c.drains)), []time.Time{c.due, c.namespaceControllerStarts()}) {
-		if when.After(c.in.Now) && (next.IsZero() || when.Before(next)) {
-			next = when
-		}
-	}
-	return next
 }
 
 func (c *cluster) graph() *ownership.Graph {
@@ -143,14 +158,17 @@ func (c *cluster) graph() *ownership.Graph {
 				}
 			}
 		}
-		c.in.Graph, c.cascade = ownership.NewGraph(c.namespace, slices.Collect(maps.Values(c.objects)), c.gone), nil
+		c.in.Graph = ownership.NewGraph(c.namespace, slices.Collect(maps.Values(c.objects)), c.gone)
 	}
 	return c.in.Graph
 }
 
 func (c *cluster) willBeDeleted(o *ownership.Object) bool {
-	if graph := c.graph(); c.cascade == nil {
-		c.cascade = ownership.NewCascade(graph, nil)
+	if pod, parked := c.parked.pods[o.UID]; parked {
+		return pod.going
+	}
+	if c.cascade == nil {
+		c.cascade = ownership.NewCascade(c.graph(), nil)
 	}
 	return c.cascade.WillBeDeleted(o)
 }
@@ -161,7 +179,27 @@ func (c *cluster) put(o *ownership.Object) {
 		c.remove(o)
 		return
 	}
-	c.objects[o.UID], c.in.Graph = o, nil
+	c.store(o)
+}
+
+func (c *cluster) store(o *ownership.Object) {
+	if !slices.Contains(c.named[o.Name], o.UID) {
+		c.named[o.Name] = append(c.named[o.Name], o.UID)
+	}
+	for _, ref := range o.Owners {
+		if !slices.Contains(c.ownersNamed[ref.Name], ref) {
+			c.ownersNamed[ref.Name] = append(c.ownersNamed[ref.Name], ref)
+		}
+	}
+	c.objects[o.UID] = o
+	c.changed()
+}
+
+func (c *cluster) changed() { c.in.Graph, c.cascade, c.changes = nil, nil, c.changes+1 }
+
+// object returns an object, parked or not, or nil.
+func (c *cluster) object(uid types.UID) *ownership.Object {
+	return cmp.Or(c.objects[uid], c.parked.pods[uid].Object)
 }
 
 func (c *cluster) remove(o *ownership.Object) {
@@ -170,7 +208,8 @@ func (c *cluster) remove(o *ownership.Object) {
 	}
 	delete(c.objects, o.UID)
 	delete(c.exits, o.UID)
-	c.gone[o.Ref], c.goneUIDs[o.UID], c.in.Graph = ownership.Gone, true, nil
+	c.gone[o.Ref], c.goneUIDs[o.UID] = ownership.Gone, true
+	c.changed()
 }
 
 func (c *cluster) log(action Action, about ownership.Ref) {

@@ -1,0 +1,231 @@
+package replay
+
+// A reconcile takes as long as its namespace is large, and a teardown needs one for each
+// pod that ends. Two shortcuts keep a replay linear, and neither changes its timeline: pods
+// whose turn is far off are parked outside the model, and an exit for which nobody is
+// waiting alone gets no reconcile.
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+)
+
+// parking holds what the model does not show for now.
+type parking struct {
+	pods   map[types.UID]parkedPod
+	queues []*queue
+	// until is the first moment at which a timeout could end.
+	until time.Time
+}
+
+type parkedPod struct {
+	*ownership.Object
+	going bool
+}
+
+// queue is the pods of one teardown, in the order in which they go.
+type queue struct {
+	key  planner.TeardownKey
+	pods []planner.PodStatus
+	// The pods before head are gone, and those from shown on may be parked.
+	head, shown int
+	// members are taken out of the record, being gone or parked.
+	members map[types.UID]planner.Member
+}
+
+// quietPlan returns the last plan if it says only that pods wait their turn. Any other
+// report may name parked pods, or be due again at a reconcile that is left out.
+func (c *cluster) quietPlan() ([]planner.Status, bool) {
+	return c.last.Open, !c.options.NoShortcuts && !slices.ContainsFunc(c.last.Events, func(e planner.Event) bool { return e.Reason != planner.Held })
+}
+
+// park is called when the model has come to rest.
+func (c *cluster) park() {
+	open, quiet := c.quietPlan()
+	if !quiet || c.parked.pods != nil || !c.in.Mode.Acts() || !c.wholeCascadeIsKnown() {
+		return
+	}
+	graph := c.graph()
+	c.parked.pods = map[types.UID]parkedPod{}
+	for i := range open {
+		if status := &open[i]; c.inPlainOrder(status) {
+			c.parkQueue(graph, status)
+		}
+	}
+	for _, o := range graph.Objects() {
+		selects := func(rule config.Rule) bool { return rule.Selector.Matches(o.Labels) }
+		// Only a rule makes a teardown look at a live pod.
+		if isLeafPod(graph, o) && !o.Terminating() && !c.willBeDeleted(o) && !slices.ContainsFunc(c.in.Policy.Rules, selects) {
+			c.parked.pods[o.UID] = parkedPod{Object: o}
+		}
+	}
+	for uid := range c.parked.pods {
+		delete(c.objects, uid)
+	}
+	c.changed()
+	c.refill()
+}
+
+// wholeCascadeIsKnown reports whether no pod can join a teardown without a new event.
+func (c *cluster) wholeCascadeIsKnown() bool {
+	graph := c.graph()
+	var going []types.UID
+	for _, o := range graph.Objects() {
+		if o.Terminating() || c.willBeDeleted(o) {
+			going = append(going, o.UID)
+		}
+	}
+	for uid := range graph.Descendants(going...) {
+		if o := graph.Object(uid); o.IsPod() && !c.willBeDeleted(o) {
+			return false
+		}
+	}
+	return true
+}
+
+// inPlainOrder reports whether a teardown's next batch is all that decides what it does next.
+func (c *cluster) inPlainOrder(status *planner.Status) bool {
+	return c.in.Now.Before(status.Started.Add(status.Rule.Timeout.Duration))
+}
+
+func (c *cluster) parkQueue(graph *ownership.Graph, status *planner.Status) {
+	q, members := &queue{key: status.Key, pods: status.Remaining, members: map[types.UID]planner.Member{}}, c.membersOf(status.Key)
+	// An owner in foreground deletion waits for its last pod, so that one stays.
+	awaited := map[types.UID]bool{}
+	for _, pod := range slices.Backward(q.pods) {
+		o, owner := pod.Pod, presentOwner(graph, pod.Pod)
+		if pod.State != planner.PodHeld || !isLeafPod(graph, o) || !c.held(o) || !ownership.Eligible(graph, o) {
+			continue
+		}
+		if awaited[owner] {
+			c.parked.pods[o.UID], q.members[o.UID] = parkedPod{Object: o, going: true}, members[o.UID]
+			delete(members, o.UID)
+		}
+		awaited[owner] = true
+	}
+	if end := status.Started.Add(status.Rule.Timeout.Duration); len(q.members) > 0 {
+		c.parked.queues = append(c.parked.queues, q)
+		c.parked.until = slices.MinFunc([]time.Time{end, cmp.Or(c.parked.until, end)}, time.Time.Compare)
+	}
+}
+
+func isLeafPod(graph *ownership.Graph, o *ownership.Object) bool {
+	return o.IsPod() && len(o.Owners) <= 1 && len(o.Finalizers) == 0 && len(graph.Dependents(o.UID)) == 0
+}
+
+// presentOwner is empty unless the pod's first owner still exists.
+func presentOwner(graph *ownership.Graph, pod *ownership.Object) types.UID {
+	if len(pod.Owners) == 0 || graph.Object(pod.Owners[0].UID) == nil {
+		return ""
+	}
+	return pod.Owners[0].UID
+}
+
+func (c *cluster) membersOf(key planner.TeardownKey) map[types.UID]planner.Member {
+	return c.in.Records[slices.IndexFunc(c.in.Records, func(r planner.Record) bool { return r.Key == key })].Pods
+}
+
+// refill is called before each step. It shows each teardown its present batch and the next.
+func (c *cluster) refill() {
+	if len(c.parked.queues) > 0 && !c.in.Now.Before(c.parked.until) {
+		c.unpark()
+	}
+	c.parked.queues = slices.DeleteFunc(c.parked.queues, func(q *queue) bool {
+		members := c.membersOf(q.key)
+		for ; q.head < q.shown && c.goneUIDs[q.pods[q.head].Pod.UID]; q.head++ {
+			uid := q.pods[q.head].Pod.UID
+			q.members[uid] = members[uid]
+			delete(members, uid)
+		}
+		for end := q.endOfBatch(q.endOfBatch(q.head)); q.shown < end; q.shown++ {
+			if uid := q.pods[q.shown].Pod.UID; c.parked.pods[uid].going {
+				c.objects[uid], members[uid] = c.parked.pods[uid].Object, q.members[uid]
+				delete(c.parked.pods, uid)
+				delete(q.members, uid)
+				c.changed()
+			}
+		}
+		// The teardown's last report counts all its members.
+		if q.shown == len(q.pods) {
+			maps.Copy(members, q.members)
+		}
+		return q.shown == len(q.pods)
+	})
+}
+
+func (q *queue) endOfBatch(start int) int {
+	end := start
+	for end < len(q.pods) && q.pods[end].Batch == q.pods[start].Batch && q.pods[end].Stage.Name == q.pods[start].Stage.Name {
+		end++
+	}
+	return end
+}
+
+// unpark shows everything again.
+func (c *cluster) unpark() {
+	for _, q := range c.parked.queues {
+		maps.Copy(c.membersOf(q.key), q.members)
+	}
+	for uid, pod := range c.parked.pods {
+		c.objects[uid] = pod.Object
+		c.changed()
+	}
+	c.parked = parking{}
+}
+
+// quietExits returns, in order, the pods that end before anything else happens, and
+// while another that has the same place in the same teardown is still running. It also
+// returns when something else does happen, or zero.
+func (c *cluster) quietExits() (quiet []*ownership.Object, next time.Time) {
+	type place struct {
+		key   planner.TeardownKey
+		stage string
+		batch int
+		owner types.UID
+	}
+	places := map[types.UID]place{}
+	open, skippable := c.quietPlan()
+	for _, status := range open {
+		waiting := slices.ContainsFunc(status.Remaining, func(pod planner.PodStatus) bool { return !pod.Pod.Terminating() })
+		for _, pod := range status.Remaining {
+			if !waiting {
+				pod.Batch = 0
+			}
+			places[pod.Pod.UID] = place{key: status.Key, stage: pod.Stage.Name, batch: pod.Batch}
+		}
+	}
+	graph, last := c.graph(), map[place]time.Time{}
+	for uid, when := range c.exits {
+		at := places[uid]
+		at.owner = presentOwner(graph, c.objects[uid])
+		if places[uid] = at; when.After(last[at]) {
+			last[at] = when
+		}
+	}
+	moments := slices.Collect(maps.Values(c.drains))
+	for uid, when := range c.exits {
+		if o := c.objects[uid]; skippable && isLeafPod(graph, o) && when.Before(last[places[uid]]) {
+			quiet = append(quiet, o)
+		} else {
+			moments = append(moments, when)
+		}
+	}
+	for _, when := range append(moments, c.due, c.namespaceControllerStarts()) {
+		if when.After(c.in.Now) && (next.IsZero() || when.Before(next)) {
+			next = when
+		}
+	}
+	quiet = slices.DeleteFunc(quiet, func(o *ownership.Object) bool { return !c.exits[o.UID].Before(next) })
+	slices.SortFunc(quiet, func(a, b *ownership.Object) int {
+		return cmp.Or(c.exits[a.UID].Compare(c.exits[b.UID]), ownership.ByName(a, b))
+	})
+	return quiet, next
+}
