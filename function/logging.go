@@ -17,7 +17,7 @@ const (
 	levelKey  = "loglevel." + component
 
 	// zapConfig replaces Knative's field names, and its sampling, which would drop the lines of deletes.
-	zapConfig = `{"sampling": null, "disableCaller": true, "disableStacktrace": true, "encoderConfig": {
+	zapConfig = `{"sampling": null, "encoding": "printable-json", "disableCaller": true, "disableStacktrace": true, "encoderConfig": {
 		"timeKey": "ts", "levelKey": "level", "nameKey": "logger", "messageKey": "msg",
 		"timeEncoder": "rfc3339nano", "levelEncoder": "lowercase", "durationEncoder": "seconds"}}`
 )

@@ -15,12 +15,13 @@ import (
 	"k8s.io/klog/v2"
 	"knative.dev/pkg/signals"
 
+	"teardown/internal/printable"
 	"teardown/internal/reaper"
 	"teardown/internal/version"
 )
 
 func main() {
-	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	log := slog.New(slog.NewJSONHandler(printable.JSONWriter{To: os.Stderr}, nil))
 	klog.SetSlogLogger(log)
 	if err := run(log); err != nil {
 		log.Error("stopping", "error", err)

@@ -4,6 +4,7 @@ package printable
 
 import (
 	"fmt"
+	"io"
 	"unicode"
 	"unicode/utf8"
 )
@@ -21,4 +22,12 @@ func JSON(encoded []byte) []byte {
 		}
 	}
 	return safe
+}
+
+// JSONWriter applies JSON to each write, which must be whole characters, as a log's lines are.
+type JSONWriter struct{ To io.Writer }
+
+func (w JSONWriter) Write(encoded []byte) (int, error) {
+	_, err := w.To.Write(JSON(encoded))
+	return len(encoded), err
 }
