@@ -37,6 +37,7 @@ type queue struct {
 	pods []planner.PodStatus
 	// The pods before head are gone, and those from shown on may be parked.
 	head, shown int
+	parked      int
 	// members are taken out of the record, being gone or parked.
 	members map[types.UID]planner.Member
 }
@@ -108,10 +109,11 @@ func (c *cluster) parkQueue(graph *ownership.Graph, status *planner.Status) {
 		if awaited[owner] {
 			c.parked.pods[o.UID], q.members[o.UID] = parkedPod{Object: o, going: true}, members[o.UID]
 			delete(members, o.UID)
+			q.parked++
 		}
 		awaited[owner] = true
 	}
-	if end := status.Started.Add(status.Rule.Timeout.Duration); len(q.members) > 0 {
+	if end := status.Started.Add(status.Rule.Timeout.Duration); q.parked > 0 {
 		c.parked.queues = append(c.parked.queues, q)
 		c.parked.until = slices.MinFunc([]time.Time{end, cmp.Or(c.parked.until, end)}, time.Time.Compare)
 	}
@@ -150,6 +152,7 @@ func (c *cluster) refill() {
 				c.objects[uid], members[uid] = c.parked.pods[uid].Object, q.members[uid]
 				delete(c.parked.pods, uid)
 				delete(q.members, uid)
+				q.parked--
 				c.changed()
 			}
 		}
@@ -167,6 +170,32 @@ func (q *queue) endOfBatch(start int) int {
 		end++
 	}
 	return end
+}
+
+// plan is the planner's. That takes the smallest teardown first, and has not counted the parked pods.
+func (c *cluster) plan(in planner.Input) planner.Plan {
+	next := planner.Next(in)
+	if len(c.parked.queues) == 0 {
+		return next
+	}
+	parked := map[planner.TeardownKey]int{}
+	for _, q := range c.parked.queues {
+		parked[q.key] = q.parked
+	}
+	slices.SortFunc(next.Open, func(a, b planner.Status) int {
+		return cmp.Or(cmp.Compare(len(a.Remaining)+parked[a.Key], len(b.Remaining)+parked[b.Key]), a.Started.Compare(b.Started),
+			cmp.Compare(a.Subject.Name, b.Subject.Name), cmp.Compare(a.Key, b.Key))
+	})
+	rank := map[planner.TeardownKey]int{}
+	for i := range next.Open {
+		rank[next.Open[i].Key] = i + 1
+	}
+	slices.SortStableFunc(next.Deletes, func(a, b planner.Delete) int { return rank[a.Teardown] - rank[b.Teardown] })
+	slices.SortStableFunc(next.Drains, func(a, b planner.Drain) int { return rank[a.Teardown] - rank[b.Teardown] })
+	slices.SortStableFunc(next.Events, func(a, b planner.Event) int {
+		return rank[cmp.Or(a.Teardown, &planner.Summary{}).Key] - rank[cmp.Or(b.Teardown, &planner.Summary{}).Key]
+	})
+	return next
 }
 
 // unpark shows everything again.

@@ -87,7 +87,7 @@ func Run(ctx context.Context, state planner.Input, events []Change, options Timi
 		named: map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
 	}
 	model := function{c}
-	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model}
+	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model, Planner: c.plan}
 	events = c.prepare(events)
 	c.start, c.stopTimes = events[0].At, stopTimes(events)
 	c.in.Now, c.in.Hooks = c.start, map[types.UID]planner.HookResult{}

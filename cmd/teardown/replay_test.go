@@ -1,0 +1,143 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/google/go-cmp/cmp"
+
+	"teardown/config"
+	"teardown/eventing"
+	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/replay"
+)
+
+// recording is a state and its events, as record would write them.
+type recording struct{ state, events strings.Builder }
+
+func setJSON(name, metadata string) string {
+	return fmt.Sprintf(`{"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"namespace": "shop", "name": %q, "uid": %[1]q%s}}`, name, metadata)
+}
+
+func podJSON(set string, ordinal int, metadata string) string {
+	return fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "spec": {"nodeName": "n"}, "metadata": {"namespace": "shop", "name": "%s-%d", "uid": "%[1]s-%[2]d", "labels": {"app": %[1]q},
+ "ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": %[1]q, "uid": %[1]q, "blockOwnerDeletion": true}]%[3]s}}`, set, ordinal, metadata)
+}
+
+const deleted = `, "deletionTimestamp": "2030-01-01T12:00:00Z"`
+
+func (r *recording) event(after time.Duration, what, object string) {
+	fmt.Fprintf(&r.events, `{"specversion": "1.0", "id": "1", "source": "test", "time": %q, "type": "dev.knative.apiserver.resource.%s", "data": %s}`+"\n",
+		noon.Add(after).Format(time.RFC3339Nano), what, object)
+}
+
+func (r *recording) policy(data map[string]string) {
+	encoded, _ := json.Marshal(data)
+	fmt.Fprintf(&r.state, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "config-teardown"}, "data": %s}`, encoded)
+}
+
+func (r *recording) addSet(name string, pods int) {
+	r.state.WriteString(setJSON(name, ""))
+	for i := range pods {
+		r.state.WriteString(podJSON(name, i, ""))
+	}
+}
+
+// stopPods records how long each pod of a set took to exit.
+func (r *recording) stopPods(set string, pods int, at time.Duration, took func(ordinal int) time.Duration) {
+	for i := range pods {
+		r.event(at, "update", podJSON(set, i, deleted))
+		r.event(at+took(i), "delete", podJSON(set, i, deleted))
+	}
+}
+
+func randomRecording(random *rand.Rand) *recording {
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	stage := func(name string) string {
+		return fmt.Sprintf("{name: %s, selector: app=%[1]s, %s, %s}", name,
+			pick("order: ordinal", "order: reverse-ordinal, batch: 3", "order: parallel"), pick("grace: 5s", "drain: {port: 80, path: /a}", "drain: {port: 80, path: /a, onFailure: hold}"))
+	}
+	r := &recording{}
+	r.policy(map[string]string{
+		"timeout": pick("40s", "2m", "1h"), "on-timeout": pick("kill", "release"), "on-recreate": pick("finish", "release"),
+		"statefulset-order": pick("ordinal", "reverse-ordinal", "parallel"), "statefulset-batch": pick("1", "4"), "foreground": pick("", "", "", "StatefulSet"),
+		"rules": pick("", fmt.Sprintf("- {name: both, selector: 'app in (a,b)', stages: [%s, %s]}", stage("a"), stage("b"))),
+	})
+	for _, set := range []string{"a", "b", "c"} {
+		pods, at := random.IntN(25), time.Duration(random.IntN(3)*random.IntN(30))*time.Second
+		r.addSet(set, pods)
+		switch random.IntN(6) {
+		case 0:
+			r.event(at, "update", podJSON(set, 0, deleted))
+			continue
+		case 1:
+			r.event(at, "update", setJSON(set, deleted+`, "finalizers": ["foregroundDeletion"]`))
+		case 2:
+			r.event(at, "update", `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"`+deleted+`}}`)
+		case 3:
+			r.event(at+20*time.Second, "add", strings.Replace(setJSON(set, ""), `"uid": "`, `"uid": "new-`, 1))
+			fallthrough
+		default:
+			r.event(at, "delete", setJSON(set, ""))
+		}
+		r.stopPods(set, pods, at+time.Second, func(int) time.Duration { return time.Duration(random.IntN(20)) * time.Second / 2 })
+	}
+	return r
+}
+
+func TestShortcutsLeaveTheTimelineAlone(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(80) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := randomRecording(random)
+		objects, err := manifest.Read([]string{"-"}, strings.NewReader(r.state.String()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		state, err := manifest.NewSnapshot(objects, manifest.Selection{Namespace: "shop", Settings: config.DefaultSettings()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var changes []replay.Change
+		if err := eventing.ReadRecording(t.Context(), []byte(r.events.String()), func(e event.Event) error {
+			change, err := eventing.Simulated(e)
+			changes = append(changes, change)
+			return err
+		}); err != nil {
+			t.Fatal(err)
+		}
+		timing := replay.Timing{DrainTime: time.Duration(random.IntN(3)*random.IntN(9)) * time.Second}
+		fast, fastErr := replay.Run(t.Context(), state.Input, changes, timing)
+		timing.NoShortcuts = true
+		plain, plainErr := replay.Run(t.Context(), state.Input, changes, timing)
+		if diff := cmp.Diff(plain.Timeline.Text(), fast.Timeline.Text()); diff != "" || fastErr != nil || plainErr != nil {
+			t.Fatalf("seed %d: %v, %v (-plain +with shortcuts):\n%s", seed, plainErr, fastErr, diff)
+		}
+	}
+}
+
+// BenchmarkReplayPods deletes a StatefulSet beside a live one of the same size. No two pods exit at the same moment.
+func BenchmarkReplayPods(b *testing.B) {
+	for name, policy := range map[string]map[string]string{
+		"ordered":  {"timeout": "6h"},
+		"parallel": {"statefulset-order": "parallel"},
+		"drained":  {"timeout": "6h", "rules": "- {name: db, selector: app=db, stages: [{name: all, order: ordinal, drain: {port: 80, path: /drain}}]}"},
+	} {
+		b.Run(name, func(b *testing.B) {
+			bySize(b, 1000, 0, func(n int) (string, map[string]string) {
+				var r recording
+				r.policy(policy)
+				r.addSet("db", n)
+				r.addSet("live", n)
+				r.event(0, "delete", setJSON("db", ""))
+				r.stopPods("db", n, time.Second, func(ordinal int) time.Duration { return time.Second + time.Duration(ordinal)*time.Microsecond })
+				return "replay events --state state", map[string]string{"events": r.events.String(), "state": r.state.String()}
+			})
+		})
+	}
+}
