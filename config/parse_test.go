@@ -153,3 +153,11 @@ func TestLimitsValidate(t *testing.T) {
 		t.Errorf("Validate = %v; want it to name MAX_HOOK_REQUESTS", err)
 	}
 }
+
+func TestDurationsMayHaveDays(t *testing.T) {
+	for text, want := range map[string]time.Duration{"1d": 24 * time.Hour, "2 days": 48 * time.Hour, "1d 12h": 36 * time.Hour, "1.5d": 0, "12h1d": 0} {
+		if got, err := config.ParseGrace(text, config.Limits{MaxGrace: 100 * time.Hour}); (err != nil) != (want == 0) || (err == nil && got != config.GraceOf(want)) {
+			t.Errorf("%q is %v, %v; want %v", text, got, err, want)
+		}
+	}
+}

@@ -73,15 +73,17 @@ var (
 	// Three decimals are left out: 1.000 is a thousand to many people.
 	bareSeconds = regexp.MustCompile(`^\+?\d+(\.\d{1,2})?$`)
 	splitNumber = regexp.MustCompile(`\d\s+\d`)
+	wholeDays   = regexp.MustCompile(`^\d{1,5}d`)
 	unitWord    = regexp.MustCompile(`[a-z]+`)
 	unitSymbols = map[string]string{
 		"sec": "s", "secs": "s", "second": "s", "seconds": "s",
 		"min": "m", "mins": "m", "minute": "m", "minutes": "m",
 		"hr": "h", "hrs": "h", "hour": "h", "hours": "h",
+		"day": "d", "days": "d",
 	}
 )
 
-// parseDuration reads Go's durations, and also "30", "30 S" and "5 minutes".
+// parseDuration reads Go's durations, and also "30", "30 S", "5 minutes" and "1d12h".
 func parseDuration(text string) (time.Duration, error) {
 	text = clean(text)
 	spelled := strings.ToLower(strings.Join(strings.Fields(text), " "))
@@ -96,6 +98,10 @@ func parseDuration(text string) (time.Duration, error) {
 			return symbol
 		}
 		return word
+	})
+	spelled = wholeDays.ReplaceAllStringFunc(spelled, func(days string) string {
+		count, _ := strconv.Atoi(strings.TrimSuffix(days, "d")) // it has at most five digits
+		return strconv.Itoa(24*count) + "h"
 	})
 	duration, err := time.ParseDuration(spelled)
 	if err != nil || duration < 0 {
