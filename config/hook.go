@@ -80,7 +80,7 @@ func (h Hook) UsesHTTP() bool {
 }
 
 // NeedsPeer reports whether the step calls a peer or names one.
-func (h Hook) NeedsPeer() bool { return h.Peer || h.uses(PeerName, PeerIP) }
+func (h Hook) NeedsPeer() bool { return h.Peer || h.Uses(PeerName, PeerIP) }
 
 // actions returns the call and the questions around it.
 func (h Hook) actions() []Until {
@@ -93,7 +93,8 @@ func (h Hook) actions() []Until {
 	return actions
 }
 
-func (h Hook) uses(variables ...Variable) bool {
+// Uses reports whether the step has one of these built-in variables.
+func (h Hook) Uses(variables ...Variable) bool {
 	templates := []Template{h.Body}
 	for _, action := range h.actions() {
 		templates = append(append(templates, action.Path, action.Matches), action.Exec...)
@@ -104,5 +105,5 @@ func (h Hook) uses(variables ...Variable) bool {
 // plain reports whether a reader that knows only Stage.Drain would run the step rightly.
 func (h Hook) plain() bool {
 	return h.When == nil && !h.Once && h.Accept == nil && h.Capture == nil && h.Deadline.Duration == 0 && h.Unless == nil &&
-		!h.UsesExec() && !h.NeedsPeer() && !h.uses(PodIP) && (h.Until == nil || h.Until.Matches == "")
+		!h.UsesExec() && !h.NeedsPeer() && !h.Uses(PodIP) && (h.Until == nil || h.Until.Matches == "")
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -33,7 +34,8 @@ type Endpoint struct {
 	Secret   Secret
 	Exec     Executor
 
-	largeReplies *part // nil inside a pod, where nothing is shared
+	largeReplies *part             // nil inside a pod, where nothing is shared
+	transport    http.RoundTripper // nil but in a Rehearsal
 }
 
 // Reach finds the pod afresh and lets send make one request to it.

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
+var errHostNetwork = errors.New("the pod is on its host's network, which hooks may call only if the administrator sets ALLOW_HOST_NETWORK_HOOKS")
+
 // addressOf says where a hook may call a pod that was just read.
 func addressOf(pod *corev1.Pod, port intstr.IntOrString, allowHostNetwork bool) (netip.AddrPort, error) {
 	ip, err := ipOf(pod, allowHostNetwork)
@@ -31,7 +33,7 @@ func ipOf(pod *corev1.Pod, allowHostNetwork bool) (netip.Addr, error) {
 	case !ip.IsGlobalUnicast() && !ip.IsLoopback():
 		return netip.Addr{}, fmt.Errorf("%s cannot be a pod's own IP", ip)
 	case !allowHostNetwork && (pod.Spec.HostNetwork || ip.IsLoopback() || pod.Status.PodIP == pod.Status.HostIP):
-		return netip.Addr{}, errors.New("the pod is on its host's network, which hooks may call only if the administrator sets ALLOW_HOST_NETWORK_HOOKS")
+		return netip.Addr{}, errHostNetwork
 	}
 	return ip, nil
 }

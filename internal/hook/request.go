@@ -64,7 +64,7 @@ func (r request) do(ctx context.Context, a attempt, reply io.Writer) error {
 		MaxResponseHeaderBytes: maxReplyHeaderBytes,
 	}
 	defer transport.CloseIdleConnections() // also ends a handshake that hangs
-	resp, err := transport.RoundTrip(req)
+	resp, err := cmp.Or[http.RoundTripper](pod.transport, transport).RoundTrip(req)
 	if err != nil {
 		return explain(ctx, hook, err)
 	}
