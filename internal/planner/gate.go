@@ -60,13 +60,17 @@ func Drains(policy *config.Policy, pod *ownership.Object, reason config.Reason) 
 }
 
 func ruleDrains(rule *config.Rule, pod *ownership.Object, reason config.Reason) bool {
-	own := stageOf(*rule, pod.Labels)
 	for i, stage := range rule.Stages {
-		if (i == own || probes(stage, pod.Labels)) && len(stage.StepsFor(reason)) > 0 {
+		if len(stage.StepsFor(reason)) > 0 && MayBeInStage(rule, i, pod.Labels) {
 			return true
 		}
 	}
 	return false
+}
+
+// MayBeInStage reports whether a pod of the rule is in a stage by its labels, or could be by that stage's probe.
+func MayBeInStage(rule *config.Rule, stage int, labels map[string]string) bool {
+	return probes(rule.Stages[stage], labels) || stageOf(*rule, labels) == stage
 }
 
 // declined keeps the ReplicaSets of Knative revisions from being refused. Serving takes

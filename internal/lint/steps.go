@@ -1,0 +1,105 @@
+package lint
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"teardown/config"
+	"teardown/internal/hook"
+	"teardown/internal/ownership"
+)
+
+func (c *checker) checkStage(place string, stage config.Stage, pods []Item, groupOf func(Item) []Item) {
+	if stage.Probe != nil {
+		c.checkStep(place+": its probe", stage.Probe.Hook(), pods, groupOf)
+	}
+	steps := stage.AllSteps()
+	for i, step := range steps {
+		name := place + ": its drain hook"
+		if len(steps) > 1 {
+			name = fmt.Sprintf("%s: step %d", place, i+1)
+		}
+		c.checkStep(name, step, pods, groupOf)
+		for _, reason := range []config.Reason{config.ReasonScaleIn, config.ReasonRollout} {
+			if step.RunsFor(reason) && !slices.ContainsFunc(pods, heldForController) {
+				c.warnf(c.namespace, "%s never runs for a %s, which is held only for the pods of a StatefulSet, a Deployment or a ReplicaSet outside Knative.", name, reason)
+			}
+		}
+	}
+}
+
+func heldForController(pod Item) bool {
+	_, scaled := ownership.ScaledOwner(pod.Object)
+	return scaled && !ownership.InKnativeRevision(pod.Object)
+}
+
+// checkStep tells of the first pod in which a step cannot work, or else of the first in which it may not.
+func (c *checker) checkStep(name string, step config.Hook, pods []Item, groupOf func(Item) []Item) {
+	var doubts []Problem
+	for _, pod := range pods {
+		if config.Skipped(pod.Labels) {
+			continue
+		}
+		callee, group := pod, groupOf(pod)
+		peer := slices.IndexFunc(group, func(other Item) bool { return other.Object != pod.Object })
+		if step.Peer && peer >= 0 {
+			callee = group[peer]
+		}
+		var doubt string
+		err := hook.Check(step, pod.Name, pod.Spec, c.Policy.Limits)
+		switch {
+		case err != nil:
+		case step.NeedsPeer() && peer < 0:
+			doubt = "it needs a peer, and the group has no other pod"
+		case step.UsesHTTP():
+			doubt, err = c.checkRequests(step, callee)
+		}
+		if err != nil {
+			c.failf(pod.Ref, "%s cannot work in pod %s: %v.", name, pod.Name, err)
+			return
+		}
+		if doubt != "" && doubts == nil {
+			doubts = []Problem{{Object: pod.Ref, Message: fmt.Sprintf("%s may not work in pod %s: %s.", name, pod.Name, doubt)}}
+		}
+	}
+	c.problems = append(c.problems, doubts...)
+}
+
+func (c *checker) checkRequests(step config.Hook, callee Item) (doubt string, _ error) {
+	spec := callee.Spec
+	if spec == nil || len(spec.Containers) == 0 {
+		if spec = (&corev1.PodSpec{}); step.Port.Type == intstr.String {
+			return "", nil
+		}
+	}
+	port, err := hook.PortOf(step, spec, c.Policy.Limits)
+	if err != nil {
+		return "", fmt.Errorf("%w%s", err, didYouMean(step.Port.StrVal, portNames(spec)))
+	}
+	if c.SecretKnown {
+		if err := c.Secret.Check(step, port); err != nil {
+			return "", err
+		}
+	}
+	if hook.Undeclared(port, spec) {
+		return fmt.Sprintf("the pod declares other ports, and not %d", port), nil
+	}
+	if policy := c.blockedBy(callee.Labels, spec, port); policy != "" {
+		return fmt.Sprintf("the NetworkPolicy %s isolates the pod, and none admits the pods labelled %s in %s to port %d", policy, FunctionSelector, c.SystemNamespace, port), nil
+	}
+	return "", nil
+}
+
+func portNames(spec *corev1.PodSpec) (names []string) {
+	for _, container := range slices.Concat(spec.Containers, spec.InitContainers) {
+		for _, port := range container.Ports {
+			if port.Name != "" {
+				names = append(names, port.Name)
+			}
+		}
+	}
+	return names
+}
