@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
@@ -25,6 +26,8 @@ type Settings struct {
 	QPS             int           `envconfig:"KUBE_API_QPS"`
 	Kinds           Kinds         `envconfig:"KINDS"`
 	Sink            string        `envconfig:"K_SINK"`
+	// SinkCACerts are the authorities of an https Sink, in PEM.
+	SinkCACerts string `envconfig:"K_CA_CERTS"`
 	// KeepAwakeURL is the function's own address, set when it may scale to zero.
 	KeepAwakeURL string `envconfig:"KEEP_AWAKE_URL"`
 	Reaper       bool   `envconfig:"REAPER"`
@@ -65,6 +68,9 @@ func ReadSettings() (Settings, error) {
 	errs := []error{s.Validate(), checkURL("K_SINK", s.Sink), checkURL("KEEP_AWAKE_URL", s.KeepAwakeURL)}
 	if len(validation.IsDNS1123Label(s.SystemNamespace)) > 0 {
 		errs = append(errs, fmt.Errorf("SYSTEM_NAMESPACE=%q: not a namespace's name", s.SystemNamespace))
+	}
+	if s.SinkCACerts != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(s.SinkCACerts)) {
+		errs = append(errs, errors.New("K_CA_CERTS: holds no certificate in PEM"))
 	}
 	if s.QPS < 1 || s.QPS > maxQPS {
 		errs = append(errs, fmt.Errorf("KUBE_API_QPS=%d: must be from 1 to %d", s.QPS, maxQPS))

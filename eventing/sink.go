@@ -4,8 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"net/http"
 	"net/url"
+	"os"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -47,15 +47,18 @@ type resultData struct {
 // Sink sends the start and end of each teardown to K_SINK, in order. A slow or dead
 // receiver costs results, never a teardown's time.
 type Sink struct {
-	url    string
-	queue  chan report.Milestone
-	client *http.Client
+	url         string
+	queue       chan report.Milestone
+	credentials credentials
 }
 
 // NewSink returns a Sink that sends nothing if the URL is empty.
 func NewSink(url string) *Sink {
-	return &Sink{url: url, queue: make(chan report.Milestone, maxQueuedResults), client: delivery.NewClient(sendTimeout)}
+	return &Sink{url: url, queue: make(chan report.Milestone, maxQueuedResults), credentials: credentials{root: os.DirFS("/")}}
 }
+
+// Trust adds certificate authorities, in PEM, to the system's. Call it before Run.
+func (s *Sink) Trust(caCerts string) { s.credentials.caCerts = caCerts }
 
 // Add queues a result, and reports false if the queue was full.
 func (s *Sink) Add(result report.Milestone) bool {
@@ -78,17 +81,28 @@ func (s *Sink) Run(ctx context.Context) {
 	for sending.Err() == nil && (ctx.Err() == nil || len(s.queue) > 0) {
 		select {
 		case result := <-s.queue:
-			e, err := resultEvent(result)
-			if err == nil {
-				// No reply is read, so none can set anything off.
-				err = delivery.Send(sending, s.client, s.url, e, 0)
-			}
-			if err != nil {
+			if err := s.send(sending, result); err != nil {
 				logging.FromContext(ctx).Warnw("Could not send a result to K_SINK", "namespace", result.Namespace, "teardown", result.Key, "error", err)
 			}
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (s *Sink) send(ctx context.Context, result report.Milestone) error {
+	e, err := resultEvent(result)
+	if err != nil {
+		return err
+	}
+	transport, done, err := s.credentials.transport()
+	if err != nil {
+		return err
+	}
+	defer done()
+	client := delivery.NewClient(sendTimeout)
+	client.Transport = transport
+	// No reply is read, so none can set anything off.
+	return delivery.Send(ctx, client, s.url, e, 0)
 }
 
 func resultEvent(result report.Milestone) (event.Event, error) {

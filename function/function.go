@@ -60,6 +60,7 @@ func New(ctx context.Context, settings config.Settings, cluster *rest.Config, op
 		settings: settings, options: options, client: client, sink: eventing.NewSink(settings.Sink),
 		received: newReceivedCounters(registry), largeEvents: make(chan struct{}, maxLargeEvents),
 	}
+	f.sink.Trust(settings.SinkCACerts)
 	f.dispatcher = handlers.NewDispatcher(settings, client, registry, func(result report.Milestone) {
 		if !f.sink.Add(result) {
 			logging.FromContext(ctx).Warnw("Dropped a result: K_SINK is not keeping up", "namespace", result.Namespace, "teardown", result.Key)

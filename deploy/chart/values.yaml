@@ -7,6 +7,8 @@ imagePullSecrets: []
 logLevel: info
 kubeAPIQPS: 200
 sink: ""
+sinkCACerts: ""
+sinkAudience: ""
 
 # What holds pods in enforce. Use policy only where the API server cannot reach pods: it
 # drains on deletion alone, and aggregated API servers that may not list pods fail /readyz.

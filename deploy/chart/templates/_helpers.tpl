@@ -223,6 +223,10 @@ spec:
         - name: K_SINK
           value: {{ quote . }}
         {{- end }}
+        {{- with .Values.sinkCACerts }}
+        - name: K_CA_CERTS
+          value: {{ quote . }}
+        {{- end }}
         {{- if .Values.scaleToZero }}
         - name: KEEP_AWAKE_URL
           value: http://teardown.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
@@ -254,4 +258,13 @@ spec:
         failureThreshold: 6
       resources: {{- toYaml .Values.resources | nindent 8 }}
       {{- include "teardown.restricted" . | nindent 6 }}
+  {{- with .Values.sinkAudience }}
+      volumeMounts:
+        - {name: sink-token, mountPath: /oidc, readOnly: true}
+  volumes:
+    - name: sink-token
+      projected:
+        sources:
+          - serviceAccountToken: {audience: {{ quote . }}, path: token, expirationSeconds: 3600}
+  {{- end }}
 {{- end }}
