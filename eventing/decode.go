@@ -9,12 +9,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/cloudevents/sdk-go/v2/binding"
 	"github.com/cloudevents/sdk-go/v2/event"
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"teardown/config"
 	"teardown/handlers"
 	"teardown/internal/ownership"
 )
@@ -74,8 +79,25 @@ type subject struct {
 	place
 	Metadata struct {
 		place
-		DeletionTimestamp string `json:"deletionTimestamp"`
+		DeletionTimestamp string   `json:"deletionTimestamp"`
+		Finalizers        []string `json:"finalizers"`
 	} `json:"metadata"`
+	// Status is read only for a Job. Other kinds have other shapes there.
+	Status json.RawMessage `json:"status"`
+}
+
+var job = batchv1.SchemeGroupVersion.WithKind("Job")
+
+// finishedJob reports whether the subject is a Job that has no pod left to stop, and does not wait for us.
+func (s subject) finishedJob() bool {
+	var status batchv1.JobStatus
+	if schema.FromAPIVersionAndKind(s.APIVersion, s.Kind) != job || json.Unmarshal(s.Status, &status) != nil {
+		return false
+	}
+	return status.Active == 0 && !slices.Contains(s.Metadata.Finalizers, config.ForegroundFinalizer) &&
+		slices.ContainsFunc(status.Conditions, func(c batchv1.JobCondition) bool {
+			return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
+		})
 }
 
 type place struct {
@@ -84,7 +106,8 @@ type place struct {
 }
 
 // HintOf says what an event asks to have reconciled, or returns false if it speaks of no
-// deletion. No event tells whether pods are meant to go, so it reads no more than that.
+// deletion, or of a finished Job's. No event tells whether pods are meant to go, so it reads
+// no more than that.
 func HintOf(e event.Event) (handlers.Hint, bool, error) {
 	switch e.Type() {
 	case ping:
@@ -113,7 +136,7 @@ func HintOf(e event.Event) (handlers.Hint, bool, error) {
 	}
 	// Foreground and namespace deletions begin as updates. A reference does not show
 	// what changed, so each of its updates may be one.
-	if e.Type() == resourceUpdated && s.Metadata.DeletionTimestamp == "" {
+	if (e.Type() == resourceUpdated && s.Metadata.DeletionTimestamp == "") || s.finishedJob() {
 		return handlers.Hint{}, false, nil
 	}
 	return handlers.Hint{Namespace: where.Namespace}, where.Namespace != "", nil

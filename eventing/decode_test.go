@@ -147,3 +147,28 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestAFinishedJobIsNoRequest(t *testing.T) {
+	const complete = `{"conditions": [{"type": "Complete", "status": "True"}]}`
+	for name, tt := range map[string]struct {
+		apiVersion, finalizers, status string
+		want                           bool
+	}{
+		"complete":                  {"batch/v1", `["foregroundDeletion"]`, complete, false},
+		"failed":                    {"batch/v1", `[]`, `{"conditions": [{"type": "Failed", "status": "True"}]}`, false},
+		"running":                   {"batch/v1", `[]`, `{"active": 1}`, true},
+		"just created":              {"batch/v1", `[]`, `null`, true},
+		"suspended":                 {"batch/v1", `[]`, `{"conditions": [{"type": "Suspended", "status": "True"}]}`, true},
+		"waiting for our finalizer": {"batch/v1", `["teardown.dev/foreground"]`, complete, true},
+		"another group's Job":       {"batch.volcano.sh/v1alpha1", `[]`, complete, true},
+		"a status of another shape": {"example.com/v1", `[]`, `"done"`, true},
+	} {
+		e := event.New()
+		e.SetType(resourceDeleted)
+		e.DataEncoded = []byte(`{"apiVersion": "` + tt.apiVersion + `", "kind": "Job", "status": ` + tt.status +
+			`, "metadata": {"namespace": "shop", "name": "backup", "finalizers": ` + tt.finalizers + `}}`)
+		if _, relevant, err := HintOf(e); relevant != tt.want || err != nil {
+			t.Errorf("%s: relevant = %v, error %v", name, relevant, err)
+		}
+	}
+}

@@ -25,8 +25,8 @@ const rewatchAfter = 2 * time.Second
 
 // Watch is the built-in source, for clusters without Eventing. It emits what an
 // ApiServerSource in Resource mode would for the deletions of these kinds in all
-// namespaces, with metadata alone as the body, until ctx ends. Like that source it
-// can miss some, and leaves those to the resync.
+// namespaces, with metadata alone as the body of all but Jobs, until ctx ends. Like that
+// source it can miss some, and leaves those to the resync.
 func Watch(ctx context.Context, client *kube.Client, kinds []schema.GroupKind, emit func(event.Event)) {
 	var watches sync.WaitGroup
 	for _, kind := range kinds {
@@ -46,7 +46,9 @@ func watchKind(ctx context.Context, client *kube.Client, kind schema.GroupKind, 
 	if err != nil {
 		return err
 	}
-	return client.Stream(ctx, kube.Stream{Resource: resource}, func(change watch.EventType, object runtime.Object) {
+	// Its status shows that a Job has finished, and such Jobs are deleted all day.
+	stream := kube.Stream{Resource: resource, Whole: kind == job.GroupKind()}
+	return client.Stream(ctx, stream, func(change watch.EventType, object runtime.Object) {
 		if o, err := meta.Accessor(object); err != nil || (change != watch.Deleted && o.GetDeletionTimestamp() == nil) {
 			return
 		}
