@@ -83,6 +83,8 @@ type namespaceState struct {
 	// notBefore keeps events from cutting short a backoff or a pause in planning.
 	notBefore   time.Time
 	activeUntil time.Time
+	// announced is when the log last said that a deletion was announced.
+	announced time.Time
 }
 
 // process reconciles a namespace that the queue has handed out, and queues its next reconcile.
@@ -104,6 +106,10 @@ func (d *Dispatcher) process(run context.Context, name string) {
 		return
 	}
 	ctx, requests := kube.WithQueue(logging.WithLogger(run, logging.FromContext(run).With("namespace", name)))
+	if why&deletion != 0 && began.Sub(s.announced) >= linger {
+		s.announced = began
+		logging.FromContext(ctx).Info("Reconciling for an event that told of a deletion")
+	}
 	s.read.Store(began.UnixNano())
 	s.requests.Store(requests)
 	defer s.requests.Store(nil)

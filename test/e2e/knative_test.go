@@ -84,18 +84,20 @@ func waitNothingLeft(t *testing.T, ns *harness.Namespace, service *harness.Objec
 
 func TestKnativeServiceStopsNow(t *testing.T) {
 	t.Parallel()
-	for _, propagation := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground} {
-		t.Run(string(propagation), func(t *testing.T) {
+	for _, way := range waysToDelete {
+		t.Run(way.String(), func(t *testing.T) {
 			t.Parallel()
-			ns := knativeNamespace(t, nil)
+			harness.Need(t, harness.Serving)
+			ns := harness.NewNamespace(t, way.mode, nil)
 			service := ns.Create(stubbornService("shop", 2).KnativeService())
 			neighbour := ns.Create(stubbornService("blog", 1).KnativeService())
 			addRevision(ns, service)
 			pods, spared := serve(ns, service, 4), serve(ns, neighbour, 1)
 
-			ns.DeleteWith(service, propagation)
+			ns.DeleteWith(service, way.propagation)
 
 			mustHaveStoppedNow(t, ns, service, pods)
+			mustHaveHadACloudEvent(t, ns)
 			ns.WaitEvent("TeardownFinished", "shop")
 			ns.MustSurvive(spared...)
 			ns.WaitReady(neighbour)

@@ -35,19 +35,6 @@ func TestModesThatDoNotAct(t *testing.T) {
 	}
 }
 
-func TestStrictModeActs(t *testing.T) {
-	t.Parallel()
-	ns := harness.NewNamespace(t, config.Strict, nil)
-	owner := ns.Create(slowDatabase("db", 2).StatefulSet())
-	startBystander(t, ns)
-	pods := ns.WaitPods("app=db", 2)
-
-	ns.Delete(owner)
-
-	ns.MustGoInOrder(pods[1:], pods[:1])
-	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods...)
-}
-
 func TestPolicyReloadsAndATypoKeepsTheLastGoodOne(t *testing.T) {
 	t.Parallel()
 	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyStatefulSetGrace: "21s"})

@@ -25,10 +25,10 @@ func slowDatabase(name string, replicas int32) harness.Workload {
 
 func TestStatefulSetDrainsHighestOrdinalFirst(t *testing.T) {
 	t.Parallel()
-	for _, propagation := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground} {
-		t.Run(string(propagation), func(t *testing.T) {
+	for _, way := range waysToDelete {
+		t.Run(way.String(), func(t *testing.T) {
 			t.Parallel()
-			ns := harness.NewNamespace(t, config.Enforce, nil)
+			ns := harness.NewNamespace(t, way.mode, nil)
 			// As text, db-9 would sort after db-10 and db-11.
 			set := slowDatabase("db", 4).StatefulSet()
 			set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 8}
@@ -39,10 +39,11 @@ func TestStatefulSetDrainsHighestOrdinalFirst(t *testing.T) {
 				t.Fatalf("the pods (-want +got):\n%s", diff)
 			}
 
-			ns.DeleteWith(owner, propagation)
+			ns.DeleteWith(owner, way.propagation)
 
 			ns.MustGoInOrder(harness.OneByOne(pods...)...)
 			ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods...)
+			mustHaveHadACloudEvent(t, ns)
 			ns.WaitGone(owner)
 			ns.WaitEvent("TeardownStarted", "db")
 			ns.WaitEvent("TeardownFinished", "db")
