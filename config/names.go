@@ -14,7 +14,8 @@ const (
 	SkipLabel = "teardown.dev/skip"
 	// GraceAnnotation overrides the grace of a pod or of a Knative Service's pods.
 	GraceAnnotation = "teardown.dev/grace-period"
-	// ReleasedAnnotation, set to "true" on an Eviction, lets it past the gate.
+	// ReleasedAnnotation, set to "true" on an Eviction, lets it past the gate. Set to a
+	// pod's own UID, it says that the pod's teardown has been released.
 	ReleasedAnnotation = "teardown.dev/released"
 	// KeepFinalizer keeps a Service until its group's pods are gone.
 	KeepFinalizer = "teardown.dev/keep"

@@ -71,6 +71,9 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 		Hooks:       hook.NewPool(client, settings),
 		Reporter:    report.New(client.Core, settings.SystemNamespace, registry, results),
 	}
+	shared.Defaults.NotStored = func(ctx context.Context, err error) {
+		shared.Reporter.NotStored(ctx, &ownership.Object{Ref: ownership.Ref{Name: settings.SystemNamespace}}, err)
+	}
 	d := &Dispatcher{
 		shared:          shared,
 		clock:           clock,

@@ -177,3 +177,22 @@ func TestAnIdleNamespaceGetsItsFinalizersWithoutWatchesOfItsOwn(t *testing.T) {
 		t.Error("a namespace that has not opted in was read")
 	}
 }
+
+func TestAFullStoreIsReportedAndCostsNoFinalizer(t *testing.T) {
+	t.Parallel()
+	api := apiserver.Start(t, tenants+`---
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: blog, name: config-teardown}, data: {foreground: deployments.apps}}`)
+	api.Forbid("POST " + config.DefaultSystemNamespace + "/configmaps")
+
+	start(t, api)
+
+	eventually(t, "the finalizer", func() bool { return len(api.Get("deployments/blog/web").GetFinalizers()) > 0 })
+	// One has finalizers to note, and the other only its policy.
+	for _, namespace := range []string{"blog", "shop"} {
+		eventually(t, "the Event in "+namespace, func() bool {
+			return slices.ContainsFunc(api.History(0), func(c apiserver.Change) bool {
+				return c.Object.GetNamespace() == namespace && c.Object.Object["reason"] == "StateNotStored"
+			})
+		})
+	}
+}

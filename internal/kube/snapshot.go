@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -127,6 +128,10 @@ func (s *snapshot) survey() (references map[ownership.Ref]*ownership.Object, awa
 			if references[service] == nil {
 				references[service] = nil
 			}
+		}
+		// It tells whether the Deployment was deleted or only its ReplicaSet, once that is gone.
+		if o.IsPod() && o.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "" {
+			s.want(ownership.Deployment)
 		}
 		awaited = awaited || awaitsDescendants(o)
 	}

@@ -61,6 +61,8 @@ type Object struct {
 	MayRun bool
 	// Ready, Finished and Evicted are a pod's: its condition, its phase, and whether the Eviction API stopped it.
 	Ready, Finished, Evicted bool
+	// Released is set for a pod that `teardown release` has marked.
+	Released bool
 	// Selector is spec.selector. It is read only for owners that wait for descendants.
 	Selector labels.Selector
 }
@@ -90,6 +92,8 @@ func NewObject(kind schema.GroupVersionKind, meta metav1.Object) *Object {
 func NewPod(pod *corev1.Pod) *Object {
 	o := NewObject(Pod.WithVersion("v1"), pod)
 	o.Finished = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	// No template can hold the UID.
+	o.Released = pod.UID != "" && pod.Annotations[config.ReleasedAnnotation] == string(pod.UID)
 	o.MayRun = pod.Spec.NodeName != "" && !o.Finished
 	for _, condition := range pod.Status.Conditions {
 		if condition.Status == corev1.ConditionTrue {

@@ -47,6 +47,18 @@ func (p *planning) checkAbort(t *teardown) {
 	}
 }
 
+// checkReleased takes note of a release by a tenant, who can mark pods but cannot write the record.
+func (p *planning) checkReleased(t *teardown) {
+	if t.Aborted != "" || !slices.ContainsFunc(t.pods, func(pod *pod) bool { return pod.Pod.Released }) {
+		return
+	}
+	left := make([]*ownership.Object, len(t.pods))
+	for i, pod := range t.pods {
+		left[i] = pod.Pod
+	}
+	p.abort(t, ReleasedOutcome, Released, "a user of the namespace released it", left)
+}
+
 func (p *planning) abort(t *teardown, outcome Outcome, reason Reason, why string, waiting []*ownership.Object) {
 	t.Aborted = outcome
 	t.changed()

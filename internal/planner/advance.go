@@ -26,6 +26,7 @@ func (p *planning) advance(t *teardown) {
 	if t.fresh {
 		p.emit(&t.Record, TeardownStarted, t.Subject, fmt.Sprintf("Tearing down %s: %s. The budget ends at %s.", t.Title(), t.describe(), clock(t.Deadline())))
 	}
+	p.checkReleased(t)
 	p.reportMissedPods(t)
 	p.checkOrder(t)
 	p.checkAbort(t)

@@ -153,7 +153,7 @@ func (p *planning) teardownOf(r *roster, o *ownership.Object) *teardown {
 		for r.byKey[key] != nil && r.byKey[key].spent {
 			key += "+"
 		}
-		t := p.open(r, key, p.cascade.Root(o), func() config.Rule { return *rule })
+		t := p.open(r, key, p.deletedAbove(o), func() config.Rule { return *rule })
 		t.Group = group
 		return t
 	}
@@ -169,7 +169,7 @@ func (p *planning) teardownOf(r *roster, o *ownership.Object) *teardown {
 	if t := r.byKey[ownerKey(o.Owners[0].UID)]; t != nil {
 		return t
 	}
-	return p.open(r, ownerKey(o.Owners[0].UID), p.cascade.Root(o), p.plainRule)
+	return p.open(r, ownerKey(o.Owners[0].UID), p.deletedAbove(o), p.plainRule)
 }
 
 // takes reports whether a pod that is not yet a member belongs in a rule's open

@@ -96,7 +96,7 @@ func (p *planning) setGrace(t *teardown, pod *pod) {
 }
 
 func (p *planning) noteOwner(t *teardown, pod *ownership.Object) {
-	root := p.cascade.Root(pod)
+	root := p.deletedAbove(pod)
 	if len(t.Owners) < maxOwners && !slices.Contains(t.Owners, root) {
 		t.Owners = append(t.Owners, root)
 	}

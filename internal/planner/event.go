@@ -45,6 +45,7 @@ const (
 	OrderNotKept       Reason = "OrderNotKept"
 	OwnerNotServed     Reason = "OwnerNotServed"
 	GateOpened         Reason = "GateOpened"
+	StateNotStored     Reason = "StateNotStored"
 )
 
 // Event is something to tell people. A state of affairs, such as a held pod, is
@@ -59,9 +60,11 @@ type Event struct {
 
 // Summary identifies one run of a teardown.
 type Summary struct {
-	Key      TeardownKey
-	Reason   config.Reason
-	Title    string
+	Key    TeardownKey
+	Reason config.Reason
+	Title  string
+	// RuleName is empty for a teardown that follows no rule.
+	RuleName string
 	Subject  ownership.Ref
 	Started  time.Time
 	Deadline time.Time
@@ -74,7 +77,7 @@ type Summary struct {
 func (n Event) Warning() bool {
 	switch n.Reason {
 	case AlreadyTerminating, LostRace, PodOverdue, TimedOut, DeleteRefused, HookFailed,
-		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed, GateOpened:
+		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed, GateOpened, StateNotStored:
 		return true
 	default:
 		return n.Teardown != nil && n.Teardown.Outcome.Failed()
@@ -85,7 +88,7 @@ func (n Event) Warning() bool {
 func (o Outcome) Failed() bool { return o == TimedOutOutcome || o == IncompleteOutcome }
 
 func (r *Record) summary() *Summary {
-	return &Summary{Key: r.Key, Reason: cmp.Or(r.Reason, config.ReasonDelete), Title: r.Title(), Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods)}
+	return &Summary{Key: r.Key, Reason: cmp.Or(r.Reason, config.ReasonDelete), Title: r.Title(), RuleName: r.Rule.Name, Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods)}
 }
 
 // event adds an event. The record may be nil.

@@ -131,6 +131,8 @@ type planning struct {
 	presumed *ownership.Graph
 	cascade  *ownership.Cascade
 	services map[types.UID]*service
+	// deployments is by name, and nil until deletedAbove needs it.
+	deployments map[string]*ownership.Object
 	// descended holds the owners that have been considered for a delete.
 	descended map[types.UID]bool
 	// deleting and draining hold the objects among Deletes and Drains.

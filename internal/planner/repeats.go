@@ -27,6 +27,14 @@ func (n Event) ID(namespace string) EventID {
 	return EventID(sum[:len(EventID{})])
 }
 
+// Topic is shared by the events of which only the latest is true: those of one held pod.
+func (n Event) Topic(namespace string) EventID {
+	if n.Reason == Held {
+		n.Message = ""
+	}
+	return n.ID(namespace)
+}
+
 // Repeats remembers what has been told. Its zero value is ready to use.
 type Repeats struct {
 	quietUntil map[EventID]time.Time

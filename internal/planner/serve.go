@@ -31,6 +31,7 @@ func (p *planning) serve(r *requestRoster, t *teardown) {
 	if t.fresh {
 		p.emit(&t.Record, TeardownStarted, t.Subject, fmt.Sprintf("Draining pods for the %s. Each has %v.", t.noun(), t.Rule.Timeout.Duration))
 	}
+	p.checkReleased(t)
 	p.reportMissedPods(t)
 	waitsFor := p.serveQueue(t)
 	switch {
@@ -52,7 +53,7 @@ func (p *planning) serveQueue(t *teardown) (waitsFor string) {
 	if t.Aborted != "" {
 		return p.letGo(t)
 	}
-	defer p.reportHeldPods(t)
+	defer func() { p.reportHeldPods(t, waitsFor) }()
 	p.timeOutPods(t)
 	awaited := p.probe(t)
 	batch := slices.DeleteFunc(slices.Clone(t.pods), func(pod *pod) bool {

@@ -15,7 +15,7 @@ const maxHeldEvents = 200
 // runStage starts the batch whose turn it is, if nothing is in its way, and says
 // what the teardown waits for. t.pods is in order and not empty.
 func (p *planning) runStage(t *teardown) (waitsFor string) {
-	defer p.reportHeldPods(t)
+	defer func() { p.reportHeldPods(t, waitsFor) }()
 	if awaited := p.probe(t); len(awaited) > 0 {
 		return "the probes of " + nameSome(awaited)
 	}
@@ -104,20 +104,54 @@ func (p *planning) moveToStage(t *teardown, stage int) {
 }
 
 // reportHeldPods tells why each waiting pod is still there, since it shows as Running.
-func (p *planning) reportHeldPods(t *teardown) {
-	waiting := slices.DeleteFunc(slices.Clone(t.pods), func(pod *pod) bool { return pod.State != PodHeld && pod.State != PodDraining })
-	for _, pod := range waiting[:min(len(waiting), maxHeldEvents)] {
-		if t.Reason != "" {
-			p.emit(&t.Record, Held, pod.Pod.Ref, fmt.Sprintf("Held by the %s, to be drained first. Its timeout ends at %s.", t.noun(), clock(t.deadline(pod))))
+func (p *planning) reportHeldPods(t *teardown, waitsFor string) {
+	told := 0
+	var ahead *pod
+	for i, pod := range t.pods {
+		if i > 0 && (pod.Batch != t.pods[i-1].Batch || pod.stage != t.pods[i-1].stage) {
+			ahead = t.pods[i-1]
+		}
+		if pod.State != PodHeld && pod.State != PodDraining {
 			continue
 		}
-		why := "its pods go " + DescribeStage(pod.Stage)
-		if t.Key.isRule() {
-			why = fmt.Sprintf("it is in stage %s, which follows the stages before it and whose pods go %s", pod.Stage.Name, DescribeStage(pod.Stage))
+		p.emit(&t.Record, Held, pod.Pod.Ref, t.whyHeld(pod)+" It now waits for "+t.podWaitsFor(pod, ahead, waitsFor)+".")
+		if told++; told == maxHeldEvents {
+			return
 		}
-		if pod.Stage.Batch > 0 {
-			why += fmt.Sprintf("; this one is in batch %d", pod.Batch+1)
-		}
-		p.emit(&t.Record, Held, pod.Pod.Ref, fmt.Sprintf("Held by the teardown of %s: %s. The budget ends at %s.", t.Title(), why, clock(t.deadline(pod))))
+	}
+}
+
+func (t *teardown) whyHeld(pod *pod) string {
+	if t.Reason != "" {
+		return fmt.Sprintf("Held by the %s, to be drained first. Its timeout ends at %s.", t.noun(), clock(t.deadline(pod)))
+	}
+	why := "its pods go " + DescribeStage(pod.Stage)
+	if t.Key.isRule() {
+		why = fmt.Sprintf("it is in stage %s, which follows the stages before it and whose pods go %s", pod.Stage.Name, DescribeStage(pod.Stage))
+	}
+	if pod.Stage.Batch > 0 {
+		why += fmt.Sprintf("; this one is in batch %d", pod.Batch+1)
+	}
+	return fmt.Sprintf("Held by the teardown of %s: %s. The budget ends at %s.", t.Title(), why, clock(t.deadline(pod)))
+}
+
+// podWaitsFor names only what is next in a pod's way. What the whole teardown waits for
+// would change the Events of all its pods each time that one goes.
+func (t *teardown) podWaitsFor(pod, ahead *pod, teardownWaitsFor string) string {
+	switch {
+	case pod.State == PodDraining && len(pod.Steps) > 1:
+		return fmt.Sprintf("step %d of %d of its drain", min(pod.Step+1, len(pod.Steps)), len(pod.Steps))
+	case pod.State == PodDraining:
+		return "its drain hook"
+	case t.inCurrentBatch(pod):
+		return teardownWaitsFor
+	case t.Reason != "":
+		return "its turn, behind the pods that were asked for first"
+	case pod.stage != t.pods[0].stage:
+		return "stage " + t.pods[0].Stage.Name + " to complete"
+	case pod.Stage.Batch == 1:
+		return "pod " + ahead.Pod.Name + " to be gone"
+	default:
+		return fmt.Sprintf("batch %d to be gone", ahead.Batch+1)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"k8s.io/utils/clock"
-	"knative.dev/pkg/logging"
 
 	"teardown/config"
 	"teardown/internal/kube"
@@ -21,6 +20,8 @@ type Defaults struct {
 	clock    clock.PassiveClock
 	// ReadOnly is for a command, which stores nothing.
 	ReadOnly bool
+	// NotStored, if set, is told when the policy is in force but could not be stored.
+	NotStored func(context.Context, error)
 	// Memo has the result of the last Load. Invalidating it makes the next one read.
 	Memo
 
@@ -68,8 +69,8 @@ func (d *Defaults) reload(ctx context.Context, kept []state.KeptPolicy) (InForce
 	if d.ReadOnly {
 		return inForce, nil
 	}
-	if err := d.store.SavePolicies(ctx, inForce.Kept); err != nil {
-		logging.FromContext(ctx).Errorw("The default policy is in force but could not be stored", "error", err)
+	if err := d.store.SavePolicies(ctx, inForce.Kept); err != nil && d.NotStored != nil {
+		d.NotStored(ctx, err)
 	}
 	return inForce, nil
 }

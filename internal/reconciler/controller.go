@@ -57,7 +57,7 @@ func NewController(ctx context.Context, shared Shared, namespace *ownership.Obje
 	c.loader.Memo, c.loader.stored.Policies = memo, last.Kept
 	c.reconciler = Reconciler{
 		Source: c.loader, Writer: cache, Observer: logged{shared.Reporter}, Clock: shared.Clock,
-		Drainer: &drainer{hooks: c.hooks, reporter: shared.Reporter},
+		Drainer: &drainer{namespace: namespace.Name, hooks: c.hooks, reporter: shared.Reporter},
 	}
 	return c
 }
@@ -79,7 +79,7 @@ func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, er
 		c.Reporter.Holding(trigger.Namespace.Name, nil)
 	}
 	if result.SaveErr != nil && ctx.Err() == nil {
-		logging.FromContext(ctx).Errorw("Could not store the state; going on from memory, which a restart would lose", "error", result.SaveErr)
+		c.Reporter.NotStored(ctx, trigger.Namespace, result.SaveErr)
 		c.Reporter.ReconcileFailed()
 	}
 	if c.loader.Store.Behind() {

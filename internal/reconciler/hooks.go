@@ -16,15 +16,19 @@ import (
 
 // drainer is the function's Drainer.
 type drainer struct {
-	hooks    *hook.Runner
-	reporter *report.Reporter
-	failures map[types.UID]int
+	namespace string
+	hooks     *hook.Runner
+	reporter  *report.Reporter
+	failures  map[types.UID]int
+	// rules names the rule of each pod that is being drained.
+	rules map[types.UID]string
 }
 
 func (r *drainer) Sync(ctx context.Context, d *planner.Plan) {
-	teardowns := map[planner.TeardownKey]hook.Teardown{}
+	teardowns, rules := map[planner.TeardownKey]hook.Teardown{}, map[planner.TeardownKey]string{}
 	for i := range d.Records {
 		if record := &d.Records[i]; record.HasHooks() {
+			rules[record.Key] = record.Rule.Name
 			// A rule's key comes round again.
 			teardowns[record.Key] = hook.Teardown(fmt.Sprintf("%s@%d", record.Key, record.Started.UnixNano()))
 		}
@@ -32,7 +36,9 @@ func (r *drainer) Sync(ctx context.Context, d *planner.Plan) {
 	// An uninstall may remove the Secret long before a later stage needs it.
 	r.hooks.Prepare(ctx, slices.Collect(maps.Values(teardowns))...)
 	steps := make(map[hook.Target]hook.Step, len(d.Drains))
+	r.rules = make(map[types.UID]string, len(d.Drains))
 	for _, drain := range d.Drains {
+		r.rules[drain.Pod.UID] = rules[drain.Teardown]
 		step := hook.Step{Hook: drain.Hook, Values: drain.Values, Requested: drain.Requested}
 		for _, peer := range drain.Peers {
 			step.Peers = append(step.Peers, hook.Peer{Name: peer.Name, UID: peer.UID})
@@ -61,7 +67,9 @@ func (r *drainer) Results() map[types.UID]planner.HookResult {
 	for uid, result := range r.hooks.Results() {
 		results[uid] = planner.HookResult{Step: result.Step, Drained: result.Drained, Captured: result.Captured, Failure: result.Failure, FailingSince: result.FailingSince}
 		failures[uid] = result.Failures
-		r.reporter.HooksFailed(max(result.Failures-r.failures[uid], 0))
+		if more := result.Failures - r.failures[uid]; more > 0 {
+			r.reporter.HooksFailed(r.namespace, r.rules[uid], more)
+		}
 	}
 	r.failures = failures
 	return results

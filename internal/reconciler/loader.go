@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
-	"knative.dev/pkg/logging"
 
 	"teardown/config"
 	"teardown/internal/kube"
@@ -56,11 +55,12 @@ type Loader struct {
 	// Warnings are about the policy as it was last read. The caller may take them.
 	Warnings []planner.Event
 
-	current    bool
-	mustRead   bool
-	stored     state.State
-	policy     config.Policy
-	foreground []schema.GroupKind
+	current       bool
+	mustRead      bool
+	policyUnsaved bool
+	stored        state.State
+	policy        config.Policy
+	foreground    []schema.GroupKind
 }
 
 // Forbidden marks the parts of a namespace's input that could not be read.
@@ -177,12 +177,9 @@ func (l *Loader) readPolicyAndState(ctx context.Context, defaultsNotBefore time.
 		return err
 	}
 	remember(own)
-	if l.ReadOnly {
-		return nil
-	}
-	if err := l.Store.SavePolicies(ctx, own.Kept); err != nil {
-		logging.FromContext(ctx).Errorw("The policy is in force but could not be stored", "error", err)
-	}
+	// It is stored at once, since the objects may not be readable. Save reports a failure.
+	l.policyUnsaved = !l.ReadOnly
+	_ = l.savePolicies(ctx)
 	return nil
 }
 
@@ -234,10 +231,15 @@ func (l *Loader) Save(ctx context.Context, plan *planner.Plan) error {
 		return !l.Cache.Missed(kind) || slices.Contains(plan.Finalized, kind)
 	})
 	l.stored.Finalized = append(unseen, plan.Finalized...)
-	if failure := l.Store.SaveFinalized(ctx, l.stored.Finalized); failure != nil {
-		// Without that note, a new finalizer could be forgotten for good.
-		plan.Finalizers = slices.DeleteFunc(plan.Finalizers, func(change planner.FinalizerChange) bool { return change.Add })
-		return errors.Join(err, failure)
+	return errors.Join(err, l.Store.SaveFinalized(ctx, l.stored.Finalized), l.savePolicies(ctx))
+}
+
+// savePolicies makes no request unless the policy has changed, or the last try failed.
+func (l *Loader) savePolicies(ctx context.Context) error {
+	if !l.policyUnsaved {
+		return nil
 	}
+	err := l.Store.SavePolicies(ctx, l.stored.Policies)
+	l.policyUnsaved = err != nil
 	return err
 }

@@ -13,17 +13,21 @@ import (
 	"k8s.io/utils/clock"
 	"knative.dev/pkg/logging"
 
+	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/state"
 )
+
+// retryRefusedSave is long because a full quota refuses every namespace, and for some time.
+const retryRefusedSave = 30 * time.Second
 
 // Storage is where a reconcile reads a namespace and keeps its records: a Loader, or replay's model.
 type Storage interface {
 	Load(ctx context.Context) (planner.Input, error)
 	// Reload returns the input with the policy and the records as they are at this moment.
 	Reload(ctx context.Context, in planner.Input) (planner.Input, error)
-	// Save keeps the plan's records, and takes out of the plan what is unsafe if it cannot.
+	// Save keeps the plan's records.
 	Save(ctx context.Context, plan *planner.Plan) error
 }
 
@@ -118,7 +122,12 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 		r.Drainer.Sync(ctx, &d.Plan)
 	}
 	result := r.write(ctx, d)
-	result.Busy, result.SaveErr = result.Busy || len(d.Open) > 0 || saveErr != nil, saveErr
+	result.Busy, result.SaveErr = result.Busy || len(d.Open) > 0, saveErr
+	if kube.IsRefusal(saveErr) {
+		result.recheckAt(r.Clock.Now().Add(retryRefusedSave))
+	} else if saveErr != nil {
+		result.Busy = true
+	}
 	return result, nil
 }
 

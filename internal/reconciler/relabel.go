@@ -25,7 +25,7 @@ func (w *writes) relabel(ctx context.Context, services []*ownership.Object, proc
 	maps.DeleteFunc(w.relabelled, func(_ types.UID, at time.Time) bool { return w.Clock.Since(at) >= relabelEvery })
 	for _, service := range services {
 		if at, lately := w.relabelled[service.UID]; lately {
-			w.recheckAt(at.Add(relabelEvery))
+			w.result.recheckAt(at.Add(relabelEvery))
 			continue
 		}
 		if !w.due(service) {

@@ -91,13 +91,13 @@ func (w *writes) due(o *ownership.Object) bool {
 		return true
 	}
 	w.result.Busy = w.result.Busy || !b.refused
-	w.recheckAt(b.retry)
+	w.result.recheckAt(b.retry)
 	return false
 }
 
-func (w *writes) recheckAt(when time.Time) {
-	if w.result.Recheck.IsZero() || when.Before(w.result.Recheck) {
-		w.result.Recheck = when
+func (r *Result) recheckAt(when time.Time) {
+	if r.Recheck.IsZero() || when.Before(r.Recheck) {
+		r.Recheck = when
 	}
 }
 

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -140,20 +141,24 @@ func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
 }
 
 // write creates the Event. One that a restart, another replica or a long hold
-// brings up again has the same name, and is only renewed.
+// brings up again has the same name, and is only brought up to date.
 func (w *eventWriter) write(ctx context.Context, e pendingEvent, namespace string) error {
 	event := w.event(e, namespace)
 	_, err := w.client.Events(namespace).Create(ctx, event, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
-		patch := fmt.Appendf(nil, `{"lastTimestamp":%q}`, e.at.UTC().Format(time.RFC3339))
+		patch, _ := json.Marshal(map[string]string{"lastTimestamp": e.at.UTC().Format(time.RFC3339), "message": event.Message}) // strings always encode
 		_, err = w.client.Events(namespace).Patch(ctx, event.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	return err
 }
 
 func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {
+	// kubectl does not show the namespace of an Event's object.
+	if namespace != e.namespace.Name {
+		e.Message = "In namespace " + e.namespace.Name + ": " + e.Message
+	}
 	event := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", Component, e.ID(e.namespace.Name))},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", Component, e.Topic(e.namespace.Name))},
 		// A Namespace, too, is given as in itself: its Event would otherwise have to be in "default".
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: e.Object.APIVersion, Kind: e.Object.Kind, Namespace: e.namespace.Name, Name: e.Object.Name, UID: e.Object.UID,

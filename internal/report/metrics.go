@@ -1,18 +1,19 @@
 package report
 
 import (
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/utils/clock"
 
 	"teardown/config"
 	"teardown/internal/planner"
 )
 
-// metrics have no label that a tenant can choose, so their number is fixed.
+// metrics are the totals, which have no label that a tenant can choose, and their split.
 type metrics struct {
+	*ruleMetrics
 	teardowns       *prometheus.CounterVec
 	reasons         *prometheus.CounterVec
 	gateOpened      prometheus.Counter
@@ -21,15 +22,7 @@ type metrics struct {
 	hookFailures    prometheus.Counter
 	policiesRefused prometheus.Counter
 	reconcileErrors prometheus.Counter
-
-	holdsMu sync.Mutex
-	holds   map[string]hold
-}
-
-// hold is the pods that one namespace has waiting for their delete.
-type hold struct {
-	pods  int
-	since time.Time
+	stateErrors     prometheus.Counter
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -49,8 +42,10 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		hookFailures:    counter("teardown_hook_failures_total", "Drain hook requests that failed."),
 		policiesRefused: counter("teardown_policies_refused_total", "Refusals of a policy ConfigMap, repeated every 20 minutes until it is fixed."),
 		reconcileErrors: counter("teardown_pass_errors_total", "Reconciles of a namespace that failed and will be tried again."),
-		holds:           map[string]hold{},
+		stateErrors:     counter("teardown_state_errors_total", "Times that state could not be stored."),
+		ruleMetrics:     newRuleMetrics(clock.RealClock{}),
 	}
+	registry.MustRegister(m.ruleMetrics)
 	for _, outcome := range []planner.Outcome{planner.CompletedOutcome, planner.TimedOutOutcome, planner.ReleasedOutcome, planner.IncompleteOutcome} {
 		m.teardowns.WithLabelValues(string(outcome))
 		for _, reason := range config.Reasons() {
@@ -60,21 +55,17 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "teardown_held_pods", Help: "Pods that wait for their delete."},
 		func() float64 { return float64(m.held().pods) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "teardown_oldest_held_pod_seconds", Help: "Age of the oldest teardown that has a pod waiting."},
-		func() float64 {
-			if all := m.held(); all.pods > 0 {
-				return time.Since(all.since).Seconds()
-			}
-			return 0
-		})
+		func() float64 { return m.age(m.held()) })
 	return m
 }
 
-func (m *metrics) count(n planner.Event, now time.Time) {
+func (m *metrics) count(namespace string, n planner.Event, now time.Time) {
 	switch n.Reason {
 	case planner.TeardownFinished:
 		m.teardowns.WithLabelValues(string(n.Teardown.Outcome)).Inc()
 		m.duration.Observe(now.Sub(n.Teardown.Started).Seconds())
 		m.reasons.WithLabelValues(string(n.Teardown.Reason), string(n.Teardown.Outcome)).Inc()
+		m.finished(namespace, n.Teardown, now.Sub(n.Teardown.Started))
 	case planner.GateOpened:
 		m.gateOpened.Inc()
 	case planner.LostRace:
@@ -86,43 +77,10 @@ func (m *metrics) count(n planner.Event, now time.Time) {
 }
 
 // HooksFailed counts failed hook requests.
-func (m *metrics) HooksFailed(requests int) { m.hookFailures.Add(float64(requests)) }
+func (m *metrics) HooksFailed(namespace, rule string, requests int) {
+	m.hookFailures.Add(float64(requests))
+	m.hooksFailed(source{namespace, rule}, requests)
+}
 
 // ReconcileFailed counts a failed reconcile.
 func (m *metrics) ReconcileFailed() { m.reconcileErrors.Inc() }
-
-// Holding sets what a namespace contributes to the gauges.
-func (m *metrics) Holding(namespace string, open []planner.Status) {
-	var h hold
-	for _, status := range open {
-		for _, pod := range status.Remaining {
-			if pod.State != planner.PodTerminating {
-				h = h.plus(hold{pods: 1, since: status.Started})
-			}
-		}
-	}
-	m.holdsMu.Lock()
-	defer m.holdsMu.Unlock()
-	if h.pods == 0 {
-		delete(m.holds, namespace)
-	} else {
-		m.holds[namespace] = h
-	}
-}
-
-func (m *metrics) held() (all hold) {
-	m.holdsMu.Lock()
-	defer m.holdsMu.Unlock()
-	for _, h := range m.holds {
-		all = all.plus(h)
-	}
-	return all
-}
-
-func (h hold) plus(other hold) hold {
-	if h.pods == 0 || other.since.Before(h.since) {
-		h.since = other.since
-	}
-	h.pods += other.pods
-	return h
-}

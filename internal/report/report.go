@@ -59,12 +59,24 @@ func (r *Reporter) Report(ctx context.Context, namespace *ownership.Object, even
 		} else {
 			log.Info(n.Message)
 		}
-		r.count(n, now)
+		r.count(namespace.Name, n, now)
 		r.events.add(ctx, pendingEvent{Event: n, namespace: namespace, at: now})
 		if isMilestone(n) {
 			r.results(Milestone{Namespace: namespace.Name, At: now, Message: n.Message, Summary: *n.Teardown})
 		}
 	}
+}
+
+// NotStored tells that a namespace's state could not be stored. The cause may name other
+// tenants' use of a quota, and changes with it, so only the log has it.
+func (r *Reporter) NotStored(ctx context.Context, namespace *ownership.Object, cause error) {
+	logging.FromContext(ctx).Errorw("Could not store the state", "error", cause)
+	r.stateErrors.Inc()
+	r.Report(ctx, namespace, []planner.Event{{
+		Reason: planner.StateNotStored, Object: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: namespace.Name, UID: namespace.UID},
+		Message: "teardown cannot store this namespace's state in " + r.events.systemNamespace + ", and goes on from memory. " +
+			"A restart would begin open teardowns anew, and forget a policy that has been deleted. The function's log has the cause.",
+	}})
 }
 
 func isMilestone(e planner.Event) bool {

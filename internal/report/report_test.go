@@ -59,7 +59,7 @@ func TestEventsBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	}
 	for name, want := range map[string]float64{
 		"teardown_teardowns_total": 1, "teardown_duration_seconds": 1, "teardown_lost_races_total": 1,
-		"teardown_policies_refused_total": 1, "teardown_held_pods": 2,
+		"teardown_policies_refused_total": 1, "teardown_held_pods": 2, "teardown_rule_held_pods": 2, "teardown_rule_finished_total": 1,
 	} {
 		if got[name] != want {
 			t.Errorf("%s = %v, want %v", name, got[name], want)
@@ -86,5 +86,20 @@ func TestAnyTextFitsAnEvent(t *testing.T) {
 	got := printable("a\x1b[2Jb\n" + strings.Repeat("é", maxMessageBytes))
 	if !strings.HasPrefix(got, "a [2Jb é") || len(got) > maxMessageBytes || !utf8.ValidString(got) {
 		t.Errorf("printable gave %d bytes: %q", len(got), got)
+	}
+}
+
+func TestAHeldPodHasOneEventWhichNamesItsTerminatingNamespace(t *testing.T) {
+	cluster := kubetest.NewCore()
+	r := New(cluster, "system", prometheus.NewRegistry(), func(Milestone) {})
+	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now()}
+	for _, message := range []string{"It waits for db-1.", `It waits for its "hook".`} {
+		r.Report(t.Context(), dying, []planner.Event{{Reason: planner.Held, Object: ownership.Ref{Kind: "Pod", Name: "db-0"}, Message: message}})
+	}
+	r.Close()
+
+	list, err := cluster.Events("system").List(t.Context(), metav1.ListOptions{})
+	if err != nil || len(list.Items) != 1 || list.Items[0].Message != `In namespace dying: It waits for its "hook".` {
+		t.Errorf("error %v, Events %v", err, list)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -119,10 +121,13 @@ func (n *releasing) holds(reconciler.Decision) bool {
 }
 
 // Save tells the function, through its records, that the pods go on purpose. A caller
-// who may not write them releases all the same.
+// who may not write them tells it through the pods.
 func (n *releasing) Save(ctx context.Context, _ *planner.Plan) error {
 	if len(n.pending.Teardowns) == 0 {
 		return nil
+	}
+	if err := n.markPods(ctx); err != nil {
+		return err
 	}
 	return n.EditRecords(ctx, func(records []planner.Record) []planner.Record {
 		for i := range records {
@@ -133,6 +138,27 @@ func (n *releasing) Save(ctx context.Context, _ *planner.Plan) error {
 		}
 		return records
 	})
+}
+
+// markPods keeps a tenant's deletes from being reported as a lost race. One who may not patch pods releases all the same.
+func (n *releasing) markPods(ctx context.Context) error {
+	records := authorizationv1.ResourceAttributes{Verb: "update", Resource: "configmaps", Namespace: n.Settings.SystemNamespace}
+	if allowed, err := n.Allowed(ctx, records); allowed || err != nil {
+		return live.UnlessRefused(err)
+	}
+	for _, status := range n.pending.Teardowns {
+		for _, held := range status.Remaining {
+			if held.Pod.Released || held.Pod.Terminating() {
+				continue
+			}
+			mark := map[string]*string{config.ReleasedAnnotation: new(string(held.Pod.UID))}
+			// A conflict means that the name is another pod's by now.
+			if err := n.PatchPod(ctx, held.Pod, live.PodMetadata{Annotations: mark}); err != nil && !apierrors.IsConflict(err) {
+				return live.UnlessRefused(err)
+			}
+		}
+	}
+	return nil
 }
 
 // handBack opens the gate for pods that we cannot prove are to go, so that the collector decides.
