@@ -33,7 +33,17 @@ func createOwnedPod(ns *harness.Namespace, name string, owners ...metav1.OwnerRe
 
 func TestOtherEligiblePodsGoAtOnceWithTheirOwnGrace(t *testing.T) {
 	t.Parallel()
-	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyStatefulSetGrace: "5s", config.KeyServiceGrace: "5s"})
+	for _, mode := range []config.Mode{config.Enforce, config.Strict} {
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			testOtherEligiblePods(t, mode)
+		})
+	}
+}
+
+func testOtherEligiblePods(t *testing.T, mode config.Mode) {
+	t.Helper()
+	ns := harness.NewNamespace(t, mode, harness.Policy{config.KeyStatefulSetGrace: "5s", config.KeyServiceGrace: "5s"})
 	web := harness.Workload{Name: "web", Replicas: 2, Grace: 45, Linger: harness.Forever}
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "batch"}}
 	job.Spec.Template = harness.Workload{Name: "batch", Grace: 35, Linger: harness.Forever}.Template()
@@ -46,10 +56,25 @@ func TestOtherEligiblePodsGoAtOnceWithTheirOwnGrace(t *testing.T) {
 		ns.Delete(owner)
 	}
 
-	ns.MustGoTogether(slices.Concat(webPods, jobPods)...)
-	ns.MustBeDeletedBy(harness.FunctionUser, 45, webPods...)
-	ns.MustBeDeletedBy(harness.FunctionUser, 35, jobPods...)
+	all := slices.Concat(webPods, jobPods)
+	ns.MustGoTogether(all...)
+	// The webhook holds no pod of which the policy asks nothing, so in enforce the collector may be first.
+	for grace, pods := range map[int64][]*harness.Pod{45: webPods, 35: jobPods} {
+		for _, pod := range pods {
+			if user := pod.Deletion().User; mode == config.Enforce && user == harness.CollectorUser {
+				ns.MustBeDeletedBy(user, grace, pod)
+			} else {
+				ns.MustBeDeletedBy(harness.FunctionUser, grace, pod)
+			}
+		}
+	}
 	mustHaveNoReplacement(t, ns, "app=web", webPods)
+	provokeReconcile(ns)
+	for _, event := range ns.Events("") {
+		if event.Type == corev1.EventTypeWarning {
+			t.Errorf("nothing went wrong, yet there is an Event %s: %s", event.Reason, event.Message)
+		}
+	}
 }
 
 func TestOrphanedPodsAreSpared(t *testing.T) {
