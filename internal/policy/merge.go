@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ const (
 )
 
 var errTooLarge = fmt.Errorf("with it the namespace's policy ConfigMaps have more than %d KiB, with YAML aliases expanded; remove some rules", config.MaxPolicyBytes>>10)
+
+var errBinary = errors.New("it has keys under binaryData, which is not read; save the file as UTF-8 and make the ConfigMap again")
 
 // InForce is what governs in one namespace, before the cluster's defaults are added.
 type InForce struct {
@@ -52,8 +55,13 @@ func Merge(configMaps []ConfigMap, kept []state.KeptPolicy, limits config.Limits
 		lastGood[policy.Source.Name] = policy
 	}
 	for _, cm := range configMaps {
-		err := errTooLarge
-		if !cm.Excess {
+		var err error
+		switch {
+		case cm.Excess:
+			err = errTooLarge
+		case cm.Binary:
+			err = errBinary
+		default:
 			err = f.add(state.KeptPolicy{Source: cm.Source, ResourceVersion: cm.ResourceVersion}, limits)
 		}
 		if err != nil {

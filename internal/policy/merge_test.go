@@ -130,3 +130,15 @@ func TestAChangeDuringAReadLeavesTheMemoStale(t *testing.T) {
 		t.Error("a read after the change does not count")
 	}
 }
+
+func TestBinaryDataIsRefused(t *testing.T) {
+	client := &kube.Client{Core: kubetest.NewCore()}
+	utf16 := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, BinaryData: map[string][]byte{"rules": {0xff, 0xfe, '-', 0}}}
+	if _, err := client.Core.ConfigMaps("shop").Create(t.Context(), utf16, metav1.CreateOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	configMaps, err := Fetch(t.Context(), client, "shop")
+	if inForce := Merge(configMaps, nil, config.DefaultLimits(), time.Now()); err != nil || !strings.Contains(fmt.Sprint(inForce.Refusals), "binaryData") {
+		t.Errorf("error %v, refusals %v", err, inForce.Refusals)
+	}
+}

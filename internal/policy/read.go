@@ -36,6 +36,8 @@ type ConfigMap struct {
 	ResourceVersion string
 	// Excess is set, and Data is not kept, if it would take its namespace over config.MaxPolicyBytes.
 	Excess bool
+	// Binary is set if it has binaryData, where kubectl puts a file that is not UTF-8.
+	Binary bool
 }
 
 // Fetch is Read for the function, which holds no more of a namespace's policy than may be in force.
@@ -43,6 +45,7 @@ func Fetch(ctx context.Context, client *kube.Client, namespace string) ([]Config
 	var used [len(Selections)]int
 	return read(ctx, client, namespace, func(selection int, cm *corev1.ConfigMap) ConfigMap {
 		kept := ConfigMap{Source: config.Source{Namespace: cm.Namespace, Name: cm.Name, Data: cm.Data}.WithoutExample(), UID: cm.UID, ResourceVersion: cm.ResourceVersion}
+		kept.Binary = len(cm.BinaryData) > 0
 		if size := kept.Size(); used[selection]+size <= config.MaxPolicyBytes {
 			used[selection] += size
 		} else {
