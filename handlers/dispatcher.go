@@ -68,6 +68,7 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 	clock := clock.RealClock{}
 	shared := reconciler.Shared{
 		Environment: reconciler.Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock), Clock: clock},
+		LintRate:    reconciler.NewLintRate(),
 		Hooks:       hook.NewPool(client, settings),
 		Reporter:    report.New(client.Core, settings.SystemNamespace, registry, results),
 	}

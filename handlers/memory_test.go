@@ -21,6 +21,7 @@ import (
 	"teardown/config"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
+	"teardown/internal/planner"
 	"teardown/internal/report"
 	"teardown/test/apiserver"
 )
@@ -42,10 +43,12 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	return p.next.RoundTrip(r)
 }
 
-func (p *process) asked(part string) bool {
+func (p *process) asked(part string) bool { return p.count(part) > 0 }
+
+func (p *process) count(part string) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.ContainsFunc(p.requests, func(request string) bool { return strings.Contains(request, part) })
+	return len(slices.DeleteFunc(slices.Clone(p.requests), func(request string) bool { return !strings.Contains(request, part) }))
 }
 
 // start returns once every namespace has been reconciled.
@@ -189,10 +192,46 @@ func TestAFullStoreIsReportedAndCostsNoFinalizer(t *testing.T) {
 	eventually(t, "the finalizer", func() bool { return len(api.Get("deployments/blog/web").GetFinalizers()) > 0 })
 	// One has finalizers to note, and the other only its policy.
 	for _, namespace := range []string{"blog", "shop"} {
-		eventually(t, "the Event in "+namespace, func() bool {
-			return slices.ContainsFunc(api.History(0), func(c apiserver.Change) bool {
-				return c.Object.GetNamespace() == namespace && c.Object.Object["reason"] == "StateNotStored"
-			})
-		})
+		eventually(t, "the Event in "+namespace, func() bool { return len(messages(api, namespace, planner.StateNotStored)) > 0 })
+	}
+}
+
+func messages(api *apiserver.Server, namespace string, reason planner.Reason) (found []string) {
+	for _, c := range api.History(0) {
+		if c.Object.GetNamespace() == namespace && c.Object.Object["reason"] == string(reason) {
+			found = append(found, fmt.Sprint(c.Object.Object["message"]))
+		}
+	}
+	return found
+}
+
+func TestObserveReportsMistakesAndReadsAgainOnlyForAChange(t *testing.T) {
+	t.Parallel()
+	api := apiserver.Start(t, tenants+`---
+{apiVersion: v1, kind: Namespace, metadata: {name: trial, labels: {teardown.dev/mode: observe}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: trial, name: config-teardown}, data: {rules: "[{name: db, selector: app=database}]"}}
+---
+{apiVersion: v1, kind: Pod, metadata: {namespace: trial, name: db, labels: {app: db}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: blog, name: config-teardown}, data: {rules: "[{name: db, selector: app=database}]"}}
+---
+{apiVersion: v1, kind: Pod, metadata: {namespace: blog, name: db, labels: {app: db}}}`)
+	p := start(t, api)
+	mustWarn := func(part string) {
+		t.Helper()
+		eventually(t, "a warning with "+part, func() bool { return strings.Contains(fmt.Sprint(messages(api, "trial", planner.PolicyWarning)), part) })
+	}
+	mustWarn("none meets app=database")
+
+	s := p.state("trial")
+	read := s.read.Load()
+	p.request(s, reload)
+	eventually(t, "another reconcile", func() bool { return s.read.Load() != read && s.requests.Load() == nil })
+	p.setPolicy(t, "trial", config.KeyRules, "[{name: db, selector: app=cache}]")
+
+	mustWarn("none meets app=cache")
+	if own, other := p.count("/trial/deployments"), p.count("/blog/deployments"); own != 2 || other > 0 {
+		t.Errorf("the namespace was checked %d times, and the one in enforce %d; want 2 and 0", own, other)
 	}
 }

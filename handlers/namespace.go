@@ -80,6 +80,7 @@ type namespaceState struct {
 	controller controller
 	uid        types.UID
 	planning   *rate.Limiter
+	linted     reconciler.Linted
 	// notBefore keeps events from cutting short a backoff or a pause in planning.
 	notBefore   time.Time
 	activeUntil time.Time
@@ -221,6 +222,7 @@ func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause
 	result, err = s.controller.Reconcile(ctx, reconciler.Trigger{
 		Namespace:   namespace,
 		Requests:    requests,
+		Linted:      &s.linted,
 		Reload:      why&reload != 0 || !optedIn,
 		Interrupted: func() bool { return cause(s.pending.Load())&deletion != 0 },
 	})

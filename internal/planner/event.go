@@ -45,6 +45,7 @@ const (
 	OrderNotKept       Reason = "OrderNotKept"
 	OwnerNotServed     Reason = "OwnerNotServed"
 	GateOpened         Reason = "GateOpened"
+	PolicyWarning      Reason = "PolicyWarning"
 	StateNotStored     Reason = "StateNotStored"
 )
 
@@ -77,7 +78,7 @@ type Summary struct {
 func (n Event) Warning() bool {
 	switch n.Reason {
 	case AlreadyTerminating, LostRace, PodOverdue, TimedOut, DeleteRefused, HookFailed,
-		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed, GateOpened, StateNotStored:
+		LeftBehind, PolicyRefused, InvalidOverride, NotHeld, NeedsStrict, OrderNotKept, OwnerNotServed, GateOpened, PolicyWarning, StateNotStored:
 		return true
 	default:
 		return n.Teardown != nil && n.Teardown.Outcome.Failed()

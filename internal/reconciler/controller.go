@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
@@ -23,6 +24,7 @@ type Shared struct {
 	Environment
 	Hooks    *hook.Pool
 	Reporter *report.Reporter
+	LintRate *rate.Limiter
 }
 
 // Controller is the function's Reconciler of one namespace: it stores records, runs
@@ -44,6 +46,8 @@ type Trigger struct {
 	Requests map[types.UID]planner.Request
 	// Interrupted is asked between deletes, so that a long run yields to a new deletion.
 	Interrupted func() bool
+	// Linted, if set, has the namespace checked for mistakes when that is due.
+	Linted *Linted
 }
 
 // NewController returns the controller of one namespace, by UID. It calls changed, which
@@ -82,6 +86,7 @@ func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, er
 		c.Reporter.NotStored(ctx, trigger.Namespace, result.SaveErr)
 		c.Reporter.ReconcileFailed()
 	}
+	c.lint(ctx, trigger, result.Decision)
 	if c.loader.Store.Behind() {
 		c.changed() // the next reconcile takes in what the other writer stored
 	}

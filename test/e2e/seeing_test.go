@@ -35,3 +35,15 @@ func TestATenantSeesWhatWasDeletedAndReleasesIt(t *testing.T) {
 		t.Errorf("the release was reported as %q", lost[0].Message)
 	}
 }
+
+func TestObserveNamesAPortThatNoPodHas(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t, config.Off, harness.Policy{config.KeyRules: `[{name: db, selector: app=db, stages: [{name: all, drain: {port: htpp, path: /drain}}]}]`})
+	startBystander(t, ns)
+	ns.Create(harness.Workload{Name: "db"}.StatefulSet())
+	ns.WaitPods("app=db", 1)
+
+	ns.SetMode(config.Observe)
+
+	ns.WaitEvent("PolicyWarning", "htpp")
+}
