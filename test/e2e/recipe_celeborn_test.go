@@ -163,16 +163,40 @@ func TestCelebornWithPrestop(t *testing.T) {
 
 			ns.Kubectl("rollout", "restart", "statefulset/celeborn-worker")
 			mustNote(t, workers[:1], "exit-call", "shuffles-saved")
+			mustNeverNote(t, "repeated-call", workers...)
 
 			// Now both the function and prestop call the worker.
 			workers = ns.WaitPods("app=celeborn-worker", 1)
 			awaitNote(t, "start", workers...)
 			ns.Delete(owner)
 			ns.WaitEvent("Drained", workers[0].Name)
-			mustNote(t, workers, "exit-call", "decommissioned")
+			mustNote(t, workers, "exit-call", "repeated-call", "decommissioned")
 			if log := workers[0].Log(); !strings.Contains(log, "has drained") {
 				t.Errorf("prestop's second call did not succeed:\n%s", log)
 			}
 		})
 	}
+}
+
+func TestRecipeCelebornFullTellsEachStopApart(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	ns.Apply(documented(t, "recipes/celeborn.md", "recipes: celeborn-full"))
+	owner := ns.Create(celebornWorkers(2, nil))
+	workers := ns.WaitPods("app=celeborn-worker", 2)
+	awaitNote(t, "start", workers...)
+
+	ns.Patch(owner, `{"spec":{"replicas":1}}`)
+	mustNote(t, workers[1:], "exit-call", "decommissioned")
+	ns.MustSurvive(workers[0])
+
+	ns.Kubectl("rollout", "restart", "statefulset/celeborn-worker")
+	mustNote(t, workers[:1], "exit-call", "shuffles-saved")
+	mustNeverNote(t, "repeated-call", workers...)
+
+	workers = ns.WaitPods("app=celeborn-worker", 1)
+	awaitNote(t, "start", workers...)
+	ns.Delete(owner)
+	mustNote(t, workers, "exit-call", "decommissioned")
 }
