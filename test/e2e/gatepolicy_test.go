@@ -17,7 +17,8 @@ func TestInstallWithEitherGate(t *testing.T) {
 	install, function := bareCluster(t)
 	chart, image := filepath.Join(harness.Root(), "deploy", "chart"), "image="+harness.Image(t, "./cmd/teardown")
 	install.helmInstall(chart, "--set", image)
-	ns := harness.NewNamespace(t, config.Enforce, nil)
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: "[{name: loose, selector: app=bare}]"})
+	ns.Create(harness.Workload{Name: "bare"}.Pod())
 	bystander := harness.Workload{Name: "bystander"}
 	ns.Create(bystander.StatefulSet())
 	probe := ns.WaitPods(bystander.Selector(), 1)[0]
@@ -36,6 +37,9 @@ func TestInstallWithEitherGate(t *testing.T) {
 			t.Errorf("with gate=%s, there are webhooks: %t", gate.name, registered)
 		}
 		waitForDoctor(t, ns, "ok +gate:", "ok +collector:", "ok +hold:")
+		if gate.name == config.GatePolicy {
+			ns.WaitEvent("NotHeld", "loose", "bare", "no owner")
+		}
 
 		pods := ns.WaitPods(db.Selector(), 2)
 		ns.Delete(set)

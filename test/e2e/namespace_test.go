@@ -110,7 +110,7 @@ func TestDeletedPolicyStillGoverns(t *testing.T) {
 func TestBrokenNamespaceDelaysNoOther(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Audit)
-	broken := harness.NewNamespace(t, config.Enforce, harness.Policy{"statefulset-ordre": "parallel"})
+	broken := harness.NewNamespace(t, config.Strict, harness.Policy{"statefulset-ordre": "parallel"})
 	healthy := harness.NewNamespace(t, config.Enforce, nil)
 	stuck, owner := broken.Create(slowDatabase("db", 2).StatefulSet()), healthy.Create(slowDatabase("db", 2).StatefulSet())
 	startBystander(t, healthy)
@@ -127,4 +127,21 @@ func TestBrokenNamespaceDelaysNoOther(t *testing.T) {
 	lift()
 	broken.MustGoInOrder(held[1:], held[:1])
 	waitNoRecord(t, broken)
+}
+
+func TestThePodsThatTheFunctionMayNotDeleteGoToTheCollectorInTurn(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Audit)
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	set := ns.Create(slowDatabase("db", 2).StatefulSet())
+	startBystander(t, ns)
+	pods := ns.WaitPods("app=db", 2)
+	refuseDeletes(t, ns, "pods", "db-0", harness.FunctionUser)
+
+	ns.Delete(set)
+
+	ns.WaitEvent("DeleteRefused", "Pod/db-1", "protected by the test")
+	ns.MustGoInOrder(pods[1:], pods[:1])
+	ns.MustBeDeletedBy(harness.CollectorUser, ownGrace, pods...)
+	waitNoRecord(t, ns)
 }

@@ -167,8 +167,11 @@ func TestRuleMistakesGetWarnings(t *testing.T) {
 	ns.Create(rulesConfigMap("good", "- {name: loose, selector: app=bare}"))
 	ns.Create(rulesConfigMap("bad", "- name: db\n  selector: app=db\n  stages:\n    - name: all\n      order: reverse-ordnal\n"))
 	ns.WaitEvent("PolicyRefused", "ConfigMap/bad", "line 5", "stages[0].order", `did you mean "reverse-ordinal"?`)
-	if event := ns.WaitEvent("NotHeld", "loose", "bare", "no owner"); event.Type != corev1.EventTypeWarning {
-		t.Errorf("NotHeld is of type %s", event.Type)
+	// The webhook holds whatever a rule selects, so that is no mistake. TestInstallWithEitherGate has the other case.
+	waitForGate(t, ns, bare[0], true)
+	provokeReconcile(ns)
+	if events := ns.Events("NotHeld"); len(events) > 0 {
+		t.Errorf("the pod is held, yet there is a warning: %s", events[0].Message)
 	}
 	ns.MustSurvive(bare...)
 }
