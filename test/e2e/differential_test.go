@@ -24,7 +24,8 @@ const (
 	// graphsPerPolicy seeds in a row share a policy, and so a namespace.
 	graphsPerPolicy = 100
 	// parallelBatches keeps the machine busy while some batches wait out a timeout.
-	parallelBatches = 8
+	// With many more, a small machine starves the function until its gate opens.
+	parallelBatches = 6
 	graphTimeout    = 6 * time.Second
 	graphMaxHold    = 10 * time.Second
 	// richSeed begins six graphs that have every trait between them.
@@ -43,8 +44,8 @@ func TestDifferential(t *testing.T) {
 	for end := seed + count; seed < end; {
 		from, to := seed, min(end, (seed/graphsPerPolicy+1)*graphsPerPolicy)
 		batches.Go(func() error {
-			t.Run(fmt.Sprint("from-", from), func(t *testing.T) { compareWithStock(t, newBatch(from, to, hooks), total) })
-			t.Logf("SEED=%d GRAPHS=%d is over. So far, %v", from, to-from, total)
+			passed := t.Run(fmt.Sprint("from-", from), func(t *testing.T) { compareWithStock(t, newBatch(from, to, hooks), total) })
+			t.Logf("SEED=%d GRAPHS=%d is over (passed: %v). So far, %v", from, to-from, passed, total)
 			return nil
 		})
 		seed = to
@@ -170,14 +171,16 @@ func compareWithStock(t *testing.T, b *batch, total *tally) {
 // mustClear waits until there is no complaint, for as long as the complaint keeps changing.
 func mustClear(t *testing.T, complaint func() string) {
 	t.Helper()
-	last, since := "", time.Now()
+	began := time.Now()
+	last, since := "", began
 	for found := complaint(); found != ""; found = complaint() {
 		if found != last {
 			last, since = found, time.Now()
 		} else if time.Since(since) > harness.Patience {
 			t.Fatal(found)
 		}
-		time.Sleep(2 * time.Second)
+		// Each look lists every object, and a long wait is for a timeout.
+		time.Sleep(min(time.Second+time.Since(began)/2, 8*time.Second))
 	}
 }
 
