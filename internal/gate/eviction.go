@@ -67,7 +67,9 @@ func standIn(name string) types.UID { return types.UID("name/" + name) }
 func (g *Keeper) forgetStandIn(a attempt) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.namespace(a.Namespace).held, standIn(a.Name))
+	n := g.namespace(a.Namespace)
+	delete(n.held, standIn(a.Name))
+	delete(n.doubts, standIn(a.Name))
 }
 
 func (g *Keeper) mayHoldEviction(a attempt) bool {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
@@ -142,7 +143,7 @@ func (g *Keeper) admit(a attempt) step {
 		return step{}
 	}
 	n = g.namespace(a.Namespace)
-	h := n.note(a, now, verdict.Action == planner.Wait)
+	n.note(a, now, verdict.Action == planner.Wait)
 	switch {
 	case !a.mode.Acts():
 		return step{wake: true}
@@ -150,7 +151,7 @@ func (g *Keeper) admit(a attempt) step {
 		return step{wake: true, answer: refuse(why)}
 	case a.by == planner.ByCollector:
 		// Its workers are few and shared by the whole cluster, and it always asks again.
-		s := h.undecided(a, now)
+		s := n.undecided(a, now, false)
 		s.wake = true
 		return s
 	default:
@@ -163,8 +164,11 @@ func (g *Keeper) admit(a attempt) step {
 func (g *Keeper) conclude(a attempt, round *Round) step {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, h := g.clock.Now(), g.namespace(a.Namespace).held[a.Object.UID]
-	switch verdict := round.verdicts[a.Object.UID]; {
+	n, verdict := g.namespace(a.Namespace), round.verdicts[a.Object.UID]
+	if owner, _ := ownership.ScaledOwner(a.Object); verdict.Action != "" && a.by == planner.ByController {
+		delete(n.doubts, owner.UID)
+	}
+	switch h := n.held[a.Object.UID]; {
 	case verdict.Action == planner.Wait || verdict.Action == planner.Refuse:
 		return step{answer: refuse(verdict.Why)}
 	case verdict.Action != "":
@@ -175,7 +179,7 @@ func (g *Keeper) conclude(a attempt, round *Round) step {
 		// Reconciles are slow, and the last one let this very request pass.
 		return step{}
 	default:
-		return h.undecided(a, now)
+		return n.undecided(a, g.clock.Now(), round.ended)
 	}
 }
 
@@ -198,6 +202,10 @@ func (g *Keeper) named(a attempt) bool {
 // request is the attempt as the planner takes it.
 func (a attempt) request(now time.Time) planner.Request {
 	r := planner.Request{By: a.by, At: now, Propagation: ptr.Deref(a.Options.PropagationPolicy, "")}
+	//nolint:staticcheck // The API server still honours it.
+	if orphan := a.Options.OrphanDependents; orphan != nil {
+		r.Propagation = map[bool]metav1.DeletionPropagation{true: metav1.DeletePropagationOrphan, false: metav1.DeletePropagationBackground}[*orphan]
+	}
 	if seconds := a.Options.GracePeriodSeconds; seconds != nil {
 		r.Grace = config.GraceOf(time.Duration(min(*seconds, maxGraceSeconds)) * time.Second)
 	}

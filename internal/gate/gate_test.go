@@ -3,6 +3,7 @@ package gate_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 	"testing/synctest"
@@ -293,6 +294,39 @@ func TestARequestThatNoPlanAccountsForIsLetGo(t *testing.T) {
 				f.answers(allowed, attempt(f))
 				f.opened(1)
 			})
+		})
+	}
+}
+
+func TestAReplicaSetThatNamesAnotherPodEachTimeIsLetGo(t *testing.T) {
+	run(t, func(f *function) {
+		next := func() webhook.Attempt {
+			name := fmt.Sprint("p", len(f.pods))
+			return deletion(controller, f.pod(name, types.UID(name), "db", "ReplicaSet"))
+		}
+		for range 3 {
+			f.answers(held, next())
+			time.Sleep(gate.OpenAfter / 3)
+		}
+		f.answers(allowed, next())
+		f.opened(1)
+
+		decided := next()
+		f.decides(decided.Object.UID, planner.Verdict{Action: planner.Wait})
+		f.answers(held, decided)
+		f.answers(held, next())
+	})
+}
+
+func TestAnEvictionThatOrphansInTheOldWayIsFinishedSo(t *testing.T) {
+	for orphan, want := range map[bool]metav1.DeletionPropagation{true: metav1.DeletePropagationOrphan, false: metav1.DeletePropagationBackground} {
+		run(t, func(f *function) {
+			f.pod("p", "1", "db", "StatefulSet")
+			attempt := eviction("p")
+			attempt.Options.OrphanDependents = &orphan //nolint:staticcheck // The API server still honours it.
+			if f.answers(held, attempt); f.requests["1"].Propagation != want {
+				t.Errorf("with orphanDependents: %v the reconcile is given %+v, want %s", orphan, f.requests, want)
+			}
 		})
 	}
 }

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"time"
 
@@ -12,16 +11,14 @@ import (
 	"teardown/internal/planner"
 )
 
-const (
-	// longestBackoff is a little more than the garbage collector or a controller ever waits between two tries.
-	longestBackoff = 20 * time.Minute
-	// maxLapses ends the hold of a caller that has backed off so far that each of its tries looks like a first.
-	maxLapses = 2
-)
+// longestBackoff is a little more than the garbage collector or a controller ever waits between two tries.
+const longestBackoff = 20 * time.Minute
 
 // namespace is what the gate remembers of one. Its methods that only read accept nil.
 type namespace struct {
 	held map[types.UID]*held
+	// doubts are by the UID of a pod, or of its ReplicaSet.
+	doubts map[types.UID]doubt
 	// verdicts are the last plan's that stand until the next.
 	verdicts map[types.UID]planner.Verdict
 	// holdsEvictions is set if one of them makes an eviction wait.
@@ -41,14 +38,11 @@ type held struct {
 	active, fresh bool
 	// passed is set if its last verdict was Pass.
 	passed bool
-	// unexplained is set if it was refused without a verdict. lapses counts the requests before it that expired so.
-	unexplained bool
-	lapses      int
 }
 
 func (g *Keeper) namespace(name string) *namespace {
 	if g.namespaces[name] == nil {
-		g.namespaces[name] = &namespace{held: map[types.UID]*held{}, evictors: map[string]*evictor{}}
+		g.namespaces[name] = &namespace{held: map[types.UID]*held{}, doubts: map[types.UID]doubt{}, evictors: map[string]*evictor{}}
 	}
 	return g.namespaces[name]
 }
@@ -75,44 +69,24 @@ func (n *namespace) stalled(now time.Time) bool {
 }
 
 // note keeps an attempt for the next reconcile. The repeat of one that a teardown has taken on is no news.
-func (n *namespace) note(a attempt, now time.Time, taken bool) *held {
+func (n *namespace) note(a attempt, now time.Time, taken bool) {
 	n.unansweredSince = cmp.Or(n.unansweredSince, now)
 	h, request := n.held[a.Object.UID], a.request(now)
-	switch {
-	case h == nil || h.By != a.by || h.forgotten(now):
+	if h == nil || h.By != a.by || h.expired(now) {
 		h, taken = &held{}, false
-	case h.expired(now):
-		h, taken = &held{lapses: h.lapses + 1}, false
-	default:
+		n.held[a.Object.UID] = h
+	} else {
 		request.At = h.At
 	}
-	n.held[a.Object.UID] = h
 	h.Request, h.last, h.active, h.fresh = request, now, true, h.fresh || !taken
-	return h
 }
 
-// expired reports whether a request's caller has stopped asking. Each wait is about as long as all before it.
+// expired reports whether a request's caller has stopped asking.
 func (h *held) expired(now time.Time) bool {
 	if h.By == planner.ByCollector {
 		return !h.active && now.Sub(h.last) > longestBackoff
 	}
-	return !h.active && now.Sub(h.last) > h.last.Sub(h.At)+OpenAfter
-}
-
-// forgotten reports whether nothing of a request bears on the caller's next.
-func (h *held) forgotten(now time.Time) bool {
-	return h.expired(now) && (!h.unexplained || now.Sub(h.last) > longestBackoff)
-}
-
-// undecided refuses a request that has no verdict, but not for ever.
-func (h *held) undecided(a attempt, now time.Time) step {
-	if now.Sub(h.At) < OpenAfter && h.lapses < maxLapses {
-		h.unexplained = true
-		return step{answer: refuse(notReached)}
-	}
-	h.active = false
-	return step{opened: &planner.Event{Reason: planner.GateOpened, Object: a.Object.Ref, Message: fmt.Sprintf(
-		"%s is left to Kubernetes, undrained: for %v teardown could not tell what to do about the request to stop it.", a.Object, OpenAfter)}}
+	return !h.active && lapsed(h.At, h.last, now)
 }
 
 func (n *namespace) nextRound() *Round {
@@ -132,9 +106,10 @@ func (g *Keeper) prune(now time.Time) {
 		maps.DeleteFunc(n.evictors, func(_ string, e *evictor) bool { return !e.stillAsking(now) })
 		maps.DeleteFunc(n.held, func(uid types.UID, h *held) bool {
 			h.active = h.active && (n.verdicts[uid].Action != "" || now.Sub(h.last) < longestBackoff)
-			return h.forgotten(now)
+			return h.expired(now)
 		})
-		idle := len(n.held)+len(n.verdicts)+len(n.evictors) == 0 && n.unansweredSince.IsZero()
+		maps.DeleteFunc(n.doubts, func(_ types.UID, d doubt) bool { return d.forgotten(now) })
+		idle := len(n.held)+len(n.doubts)+len(n.verdicts)+len(n.evictors) == 0 && n.unansweredSince.IsZero()
 		return (idle && n.next == nil) || !g.optedIn(name)
 	})
 }

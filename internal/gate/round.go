@@ -67,6 +67,7 @@ func (r *Round) End(plan *planner.Plan) {
 			n.verdicts[uid], n.holdsEvictions = verdict, n.holdsEvictions || verdict.Evictions
 		}
 	}
+	n.clearDoubts(plan)
 	n.followEvictions(plan)
 	r.verdicts, r.ended = plan.Verdicts, true
 	close(r.done)
@@ -76,7 +77,6 @@ func (r *Round) End(plan *planner.Plan) {
 func (h *held) settle(before, verdict planner.Verdict, began time.Time) (remember bool) {
 	switch h.passed = verdict.Action == planner.Pass; {
 	case verdict.Action == planner.Wait || verdict.Action == planner.LetThrough:
-		h.unexplained, h.lapses = false, 0
 	case verdict.Action == planner.Refuse || before.Action != "" || (h.passed && h.By == planner.ByCollector):
 		return false
 	case h.passed || h.By == planner.ByController:
