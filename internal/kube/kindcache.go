@@ -76,7 +76,7 @@ func (k *kindCache) apply(change watch.EventType, o *ownership.Object) bool {
 	}
 	k.objects[o.UID] = o
 	return old == nil || !old.Deletion.Equal(o.Deletion) || old.MayRun != o.MayRun || old.Ready != o.Ready || old.Released != o.Released || old.BlocksOwner != o.BlocksOwner ||
-		!slices.Equal(old.Owners, o.Owners) || !slices.Equal(old.Finalizers, o.Finalizers) || !maps.Equal(old.Labels, o.Labels) ||
+		!slices.Equal(old.Owners, o.Owners) || !slices.Equal(old.Bystanders, o.Bystanders) || !slices.Equal(old.Finalizers, o.Finalizers) || !maps.Equal(old.Labels, o.Labels) ||
 		old.GraceOverride != nil || o.GraceOverride != nil
 }
 

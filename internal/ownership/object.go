@@ -48,6 +48,8 @@ type Object struct {
 	ResourceVersion string
 	Labels          map[string]string
 	Owners          []Ref
+	// Bystanders are those of a pod's owners that are not its controller.
+	Bystanders []types.UID
 	// BlocksOwner is set when any owner reference has blockOwnerDeletion.
 	BlocksOwner bool
 	Finalizers  []string
@@ -91,6 +93,11 @@ func NewObject(kind schema.GroupVersionKind, meta metav1.Object) *Object {
 // NewPod keeps what matters of a pod.
 func NewPod(pod *corev1.Pod) *Object {
 	o := NewObject(Pod.WithVersion("v1"), pod)
+	for _, owner := range pod.OwnerReferences {
+		if owner.Controller == nil || !*owner.Controller {
+			o.Bystanders = append(o.Bystanders, owner.UID)
+		}
+	}
 	o.Finished = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	// No template can hold the UID.
 	o.Released = pod.UID != "" && pod.Annotations[config.ReleasedAnnotation] == string(pod.UID)

@@ -26,9 +26,11 @@ type Scale struct {
 	Unobserved bool
 }
 
-// ScaledOwner returns a pod's StatefulSet or ReplicaSet.
+// ScaledOwner returns the StatefulSet or ReplicaSet that controls a pod.
 func ScaledOwner(pod *Object) (Ref, bool) {
-	i := slices.IndexFunc(pod.Owners, func(ref Ref) bool { return ref.GroupKind() == StatefulSet || ref.GroupKind() == ReplicaSet })
+	i := slices.IndexFunc(pod.Owners, func(ref Ref) bool {
+		return (ref.GroupKind() == StatefulSet || ref.GroupKind() == ReplicaSet) && !slices.Contains(pod.Bystanders, ref.UID)
+	})
 	if i < 0 {
 		return Ref{}, false
 	}

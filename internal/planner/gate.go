@@ -44,8 +44,8 @@ func Holds(policy *config.Policy, o *ownership.Object, kinds config.Kinds) bool 
 		return KeptEndpointSlice(o) || (GateHolds(o, kinds) && slices.Contains(kinds, o.GroupKind()))
 	}
 	_, knative := ownership.KnativeServiceOf(o)
-	owner, _ := ownership.ScaledOwner(o)
-	return Holdable(o) && (knative || owner.GroupKind() == ownership.StatefulSet || o.GraceOverride != nil || ruleFor(policy, o) != nil)
+	ordered := slices.ContainsFunc(o.Owners, func(ref ownership.Ref) bool { return ref.GroupKind() == ownership.StatefulSet })
+	return Holdable(o) && (knative || ordered || o.GraceOverride != nil || ruleFor(policy, o) != nil)
 }
 
 // Holdable reports whether a hold could change how the pod stops.

@@ -146,6 +146,21 @@ func TestAPodWithoutStepsCannotGoBesideTheSurplus(t *testing.T) {
 	s.verdict("db-0", planner.Refuse)
 }
 
+func TestOnlyAPodsControllerCountsIt(t *testing.T) {
+	s := running(t, ownership.ReplicaSet, everyReason)
+	helper := s.add(ownership.Pod, "helper", nil, s.objects["db"])
+	helper.Bystanders = []types.UID{s.objects["db"].UID}
+	// To this set, every pod of another would look outdated.
+	other := s.add(ownership.StatefulSet, "other", nil)
+	s.change("db-2", func(o *ownership.Object) {
+		o.Owners, o.Bystanders = append([]ownership.Ref{other.Ref}, o.Owners...), []types.UID{other.UID}
+	})
+	s.scale(ownership.Scale{Replicas: 3})
+	s.Scales[other.UID] = ownership.Scale{Replicas: 9, UpdateRevision: "new"}
+	s.ask(planner.ByController, "db-0", "db-1", "db-2")
+	s.reconcile("drain db-0")
+}
+
 func TestAPendingPodIsPartOfTheSurplus(t *testing.T) {
 	s := running(t, ownership.ReplicaSet, everyReason)
 	s.change("db-0", func(o *ownership.Object) { o.MayRun = false })

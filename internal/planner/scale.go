@@ -41,7 +41,7 @@ func (p *planning) hasSurplus(r *requestRoster, o *ownership.Object) bool {
 		surplus = -p.Scales[owner.UID].Replicas
 		// Pods without a node count for nothing: the controller deletes them first, and is not refused.
 		for _, sibling := range p.Graph.Dependents(owner.UID) {
-			if sibling.MayRun && !sibling.Terminating() {
+			if sibling.MayRun && !sibling.Terminating() && !slices.Contains(sibling.Bystanders, owner.UID) {
 				surplus++
 			}
 		}
