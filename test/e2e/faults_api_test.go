@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"teardown/config"
@@ -130,15 +129,9 @@ func testExpiredWatches(t *testing.T, function *harness.Function) {
 	mustHaveCompleted(t, ns)
 }
 
-// A quota on the function's own namespace would do this.
 func testStoreThatRefuses(t *testing.T, function *harness.Function) {
 	ns, db, proxy := drainBehindProxy(t, function, 2)
-	proxy.inject(func(r *http.Request, api http.RoundTripper) (*http.Response, error) {
-		if isStep(r) && strings.Contains(r.URL.Path, "/configmaps") {
-			return failWith(r, apierrors.NewForbidden(corev1.Resource("configmaps"), "", errInjected))
-		}
-		return api.RoundTrip(r)
-	})
+	proxy.refuseRecords()
 
 	db.begin()
 
@@ -211,4 +204,29 @@ func testFailingPasses(t *testing.T, function *harness.Function) {
 	})
 	proxy.mend()
 	process.WaitReady(t)
+}
+
+func testOneFailingNamespace(t *testing.T, function *harness.Function) {
+	broken, healthy := harness.NewNamespace(t, config.Enforce, nil), harness.NewNamespace(t, config.Enforce, nil)
+	set := broken.Create(harness.Workload{Name: "db", Replicas: 2}.StatefulSet())
+	startBystander(t, broken)
+	db, pods := createPausedDatabase(t, healthy, 3), broken.WaitPods("app=db", 2)
+	proxy := startProxy(t, function, broken, healthy)
+	process := function.StartWebhookProcess(t, proxy.kubeconfig)
+	waitForGate(t, broken, pods[0], true)
+	proxy.failReconciles(broken)
+	db.begin()
+
+	broken.Delete(set)
+
+	broken.WaitRefused(harness.CollectorUser, pods...)
+	broken.WaitEvent("GateOpened")
+	broken.MustBeDeletedBy(harness.CollectorUser, ownGrace, pods...)
+	process.WaitReady(t)
+	healthy.MustSurvive(db.pods[1:]...)
+	db.mustFinishInOrder()
+	mustHaveCompleted(t, healthy)
+	if opened := healthy.Events("GateOpened"); len(opened) > 0 {
+		t.Errorf("the gate opened in the healthy namespace too: %s", opened[0].Message)
+	}
 }

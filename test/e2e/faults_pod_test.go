@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 
@@ -40,7 +41,7 @@ func TestUpgradeAndAPIServerRestartInMidDrain(t *testing.T) {
 }
 
 // Whatever ails the function, an enforce namespace is left to Kubernetes, and a strict
-// one waits for it to recover.
+// one waits for it to recover, as does a scale-in that asks to.
 func TestEnforceOpens(t *testing.T) {
 	harness.Need(t, harness.Kubelet)
 	function := harness.Disrupt(t)
@@ -52,9 +53,11 @@ func TestEnforceOpens(t *testing.T) {
 		owners[name] = ns.Create(harness.Workload{Name: name}.StatefulSet())
 	}
 	set := strict.Create(slowDatabase("db", 2).StatefulSet())
+	patient := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: `[{name: db, selector: app=db, stages: [{name: all, drain: {when: scale-in, port: http, path: /drain}}]}]`})
+	patient.Create(harness.Workload{Name: "db", Replicas: 2, Labels: map[string]string{config.WaitWhenDownLabel: "true"}}.StatefulSet())
 	db := createPausedDatabase(t, ns, 2)
 	probe, held := ns.WaitPods("app=probe", 1)[0], harness.Reversed(strict.WaitPods("app=db", 2))
-	unheld := deleted.WaitPods("app=db", 1)
+	unheld, waiting := deleted.WaitPods("app=db", 1), patient.WaitPods("app=db", 2)
 	mustOpen := func(name string) {
 		t.Helper()
 		pods := ns.WaitPods("app="+name, 1)
@@ -93,8 +96,18 @@ func TestEnforceOpens(t *testing.T) {
 	mustOpen("crashing")
 	deleted.MustBeDeletedBy(harness.NamespaceControllerUser, ownGrace, unheld...)
 	strict.WaitRefused(harness.CollectorUser, held...)
+	patient.Kubectl("scale", "statefulset/db", "--replicas=1")
+	harness.Eventually(t, "the scale-in to fail", func() bool {
+		return strings.Contains(patient.Kubectl("get", "events", "--field-selector", "reason=FailedDelete"), "wait-when-down")
+	})
 	strict.MustSurvive(held...)
+	patient.MustSurvive(waiting...)
 	function.Install()
+	mustNote(t, waiting[1:], "drain", "sigterm")
+	// No step names a rollout, so neither webhook may keep it waiting.
+	patient.Kubectl("rollout", "restart", "statefulset/db")
+	patient.MustBeDeletedBy(statefulSetControllerUser, ownGrace, waiting[0])
+	mustNeverNote(t, "drain", waiting[0])
 	strict.MustGoInOrder(harness.OneByOne(held...)...)
 	waitNoRecord(t, ns)
 	waitNoRecord(t, strict)

@@ -16,7 +16,7 @@ import (
 )
 
 // Each subtest has a function of its own, as a process behind an apiProxy. No pod of the
-// function is Ready meanwhile, so their namespaces are strict.
+// function is Ready meanwhile, so their namespaces are strict, but for the one that gets the webhook's calls.
 func TestFaults(t *testing.T) {
 	function := harness.Disrupt(t)
 	function.Scale(0)
@@ -26,6 +26,7 @@ func TestFaults(t *testing.T) {
 	}{
 		// The longest come first.
 		{"FailingPasses", testFailingPasses},
+		{"OneFailingNamespace", testOneFailingNamespace},
 		{"NoEventAtAll", testNoEventAtAll},
 		{"KilledInStages", testKilledInStages},
 		{"KilledKnativeService", testKilledKnativeService},
@@ -149,7 +150,8 @@ func mustHaveOneBudget(t *testing.T, ns *harness.Namespace) {
 	deadlines := map[string]bool{}
 	for _, event := range ns.Events("") {
 		if _, rest, found := strings.Cut(event.Message, "The budget ends at "); found {
-			deadlines[rest] = true
+			deadline, _, _ := strings.Cut(rest, " ")
+			deadlines[deadline] = true
 		}
 	}
 	if len(deadlines) != 1 {

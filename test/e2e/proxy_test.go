@@ -82,6 +82,27 @@ func (p *apiProxy) startFunction(args ...string) *harness.Process {
 
 func (p *apiProxy) inject(f fault) { p.fault.Store(&f) }
 
+// failReconciles lets nothing about the namespace through but its Events, which show what a tenant is told.
+func (p *apiProxy) failReconciles(ns *harness.Namespace) {
+	p.inject(func(r *http.Request, api http.RoundTripper) (*http.Response, error) {
+		if concerns(r, ns) && !strings.Contains(r.URL.Path, "/events") {
+			return failWith(r, apierrors.NewInternalError(errInjected))
+		}
+		return api.RoundTrip(r)
+	})
+	p.server.CloseClientConnections()
+}
+
+// refuseRecords does what a quota on the function's own namespace would.
+func (p *apiProxy) refuseRecords() {
+	p.inject(func(r *http.Request, api http.RoundTripper) (*http.Response, error) {
+		if isStep(r) && strings.Contains(r.URL.Path, "/configmaps") {
+			return failWith(r, apierrors.NewForbidden(corev1.Resource("configmaps"), "", errInjected))
+		}
+		return api.RoundTrip(r)
+	})
+}
+
 func (p *apiProxy) mend() { p.fault.Store(nil) }
 
 func (p *apiProxy) RoundTrip(r *http.Request) (*http.Response, error) {

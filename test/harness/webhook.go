@@ -40,6 +40,20 @@ func waitForWebhook(t T) {
 	})
 }
 
+// StartWebhookProcess is StartProcess for the one process that the API server is to ask. Call Scale(0) first.
+func (f *Function) StartWebhookProcess(t T, kubeconfig string) *Process {
+	t.Helper()
+	p := startProcess(t, ProcessOptions{Kubeconfig: kubeconfig, Env: map[string]string{"GATE": string(config.GateWebhook)}})
+	t.Cleanup(func() {
+		p.Kill()
+		// Applying the manifest would not undo the route, but makes these anew.
+		Kubectl(t, "--namespace", SystemNamespace, "delete", "validatingwebhookconfiguration,service", config.GateName)
+	})
+	p.WaitReady(t)
+	routeWebhookTo(t, p)
+	return p
+}
+
 // routeWebhookTo has the API server call a process on loopback. An ExternalName does
 // that, where a URL would not, and leaves the certificate and the path to the function.
 func routeWebhookTo(t T, p *Process) {
