@@ -54,6 +54,19 @@ func TestScaleInTakesExactlyADeploymentsSurplus(t *testing.T) {
 	mustHaveNoReplacement(t, ns, "app=db", pods)
 }
 
+func TestAnAutoscalersScaleInIsDrained(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
+	_, pods := startMembers(t, ns, 2)
+	tell(t, "drained", "yes", pods...)
+
+	// Above its maximum, an autoscaler needs no metrics.
+	ns.Kubectl("autoscale", "statefulset", "db", "--max=1")
+
+	mustDrainOnlyFor(t, config.ReasonScaleIn, pods[1])
+	mustBeSpared(t, ns, pods[0])
+}
+
 func TestAReversedScaleInSparesThePodsWhoseHookHasNotBegun(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
