@@ -110,6 +110,9 @@ func parseDuration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
+// ParseDuration reads a duration as a policy spells it.
+func ParseDuration(text string) (time.Duration, error) { return parseDuration(text) }
+
 // formatDuration prints 6h where time.Duration prints 6h0m0s.
 func formatDuration(duration time.Duration) string {
 	text := duration.String()

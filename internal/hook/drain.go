@@ -46,7 +46,7 @@ type Reach func(ctx context.Context, send func(Endpoint) error) error
 // ends. On the way, report gets each failure, and nil each time the pod says "not yet".
 // It takes the values of earlier steps, and returns those that this one captured.
 func Drain(ctx context.Context, hook config.Hook, earlier config.Values, reach Reach, report func(error)) (config.Values, error) {
-	pause := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.1, Steps: 10, Cap: 5 * time.Second}
+	pause := Pauses()
 	state := progress{hook: hook, earlier: earlier}
 	for {
 		err := reach(ctx, func(pod Endpoint) error { return state.advance(ctx, pod) })
@@ -67,6 +67,11 @@ func Drain(ctx context.Context, hook config.Hook, earlier config.Values, reach R
 		case <-time.After(pause.Step()):
 		}
 	}
+}
+
+// Pauses are those between the tries of a step.
+func Pauses() wait.Backoff {
+	return wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.1, Steps: 10, Cap: 5 * time.Second}
 }
 
 // progress is how far one step has come.

@@ -13,7 +13,8 @@ type Peer struct {
 	UID  types.UID
 }
 
-var errNoPeer = errors.New("the step needs a peer, and the group has no other pod that is running")
+// ErrNoPeer is the failure of a step that has no peer to call or name.
+var ErrNoPeer = errors.New("the step needs a peer, and the group has no other pod that is running")
 
 // rotation stays with one peer until that fails, and then takes the first that has not failed.
 type rotation struct {
@@ -23,7 +24,7 @@ type rotation struct {
 
 func (r *rotation) pick(candidates []Peer) (Peer, error) {
 	if len(candidates) == 0 {
-		return Peer{}, errNoPeer
+		return Peer{}, ErrNoPeer
 	}
 	if !slices.Contains(candidates, r.current) {
 		next := slices.IndexFunc(candidates, func(peer Peer) bool { return !slices.Contains(r.failed, peer) })
