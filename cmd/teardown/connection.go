@@ -54,7 +54,7 @@ func (c *connection) kubeconfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
 }
 
-// settings are the function's defaults, with the kinds and limits of the caller's environment.
+// settings are the chart's defaults, with the gate, kinds and limits of the caller's environment.
 func (c *connection) settings() (config.Settings, error) {
 	for _, name := range []string{c.systemNamespace, cmp.Or(c.overrides.Context.Namespace, c.systemNamespace)} {
 		if len(validation.IsDNS1123Label(name)) > 0 {
@@ -62,7 +62,7 @@ func (c *connection) settings() (config.Settings, error) {
 		}
 	}
 	settings := config.DefaultSettings()
-	settings.SystemNamespace = c.systemNamespace
+	settings.SystemNamespace, settings.Gate = c.systemNamespace, config.GateWebhook
 	return live.Settings(settings, os.Getenv)
 }
 

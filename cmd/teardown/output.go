@@ -69,19 +69,34 @@ func writeLine[T any](out io.Writer, value T) error {
 // warner writes each warning once, to standard error.
 type warner struct {
 	printer *term.Printer
-	told    term.Notes
+	told    map[string]bool
 }
 
 func newWarner(command *cobra.Command) *warner {
-	return &warner{printer: term.New(command.ErrOrStderr())}
+	return &warner{printer: term.New(command.ErrOrStderr()), told: map[string]bool{}}
 }
 
 func (w *warner) warn(warnings ...string) {
 	for _, warning := range warnings {
-		if w.told.Addf("%s", warning) {
+		if !w.told[warning] {
+			w.told[warning] = true
 			w.printer.Labelled(term.Yellow, "Warning:", warning)
 		}
 	}
+}
+
+// strictness is the value of --strict.
+type strictness bool
+
+func (s *strictness) offer(command *cobra.Command) {
+	command.Flags().BoolVar((*bool)(s), "strict", false, "fail if there is a warning")
+}
+
+func (s strictness) judge(warnings int) error {
+	if s && warnings > 0 {
+		return errors.New(term.Count(warnings, "warning") + ", and --strict is given")
+	}
+	return nil
 }
 
 // within bounds a command by its --timeout, unless that is zero.

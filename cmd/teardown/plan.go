@@ -1,81 +1,146 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/config"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/plan"
 	"teardown/internal/cli/term"
+	"teardown/internal/cli/workload"
 	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
+type planOptions struct {
+	files
+	output   format
+	strict   strictness
+	when     string
+	replicas int
+
+	reason config.Reason
+}
+
 func newPlanCommand(c *connection) *cobra.Command {
-	var (
-		output format
-		f      files
-	)
+	var o planOptions
 	command := &cobra.Command{
 		Use:         "plan KIND/NAME...",
 		Annotations: map[string]string{endsAtOnce: ""},
-		Short:       "Show what a delete would do to the pods, and change nothing",
-		Long: `Show what a delete would do to the pods, and change nothing: the stages, order,
-grace and hooks, the place in the policy that decided each, and what is spared.
+		Short:       "Show what a delete, scale-in, rollout or eviction would do, and change nothing",
+		Long: `Show what a delete, a scale-in, a rollout or an eviction would do to the pods, and
+change nothing: the stages, order, grace and steps, the place in the policy that
+decided each, and what is spared. It warns of what in the policy matches nothing.
 
 With --filename it needs no cluster, and with no name it deletes every workload of
 the files, as an uninstall would.`,
 		Example: `  teardown plan statefulset/db
-  teardown plan sts/broker sts/controller -o yaml
-  helm template ./chart | teardown plan -f - --config policy.yaml`,
+  teardown plan statefulset/db --replicas 3
+  teardown plan pod/db-0 --when eviction
+  helm template ./chart | teardown plan -f - --config policy.yaml --strict`,
 		ValidArgsFunction: c.completeObjects,
 		RunE: func(command *cobra.Command, args []string) error {
-			names, err := parseNames(args)
-			var result plan.Output
-			switch {
-			case err != nil:
-			case len(f.state) > 0:
-				result, err = planFiles(command, c, &f, names)
-			case len(names) == 0:
-				err = usageError{errors.New("name what to delete as KIND/NAME, or pass --filename")}
-			case len(f.policy) > 0:
-				err = usageError{errors.New("--config goes with --filename; to try a policy on live pods, pipe kubectl get -o json into -f -")}
-			default:
-				result, err = planCluster(command, c, names)
+			result, err := o.plan(command, c, args)
+			warnings := slices.Concat(o.warnings, result.Warnings)
+			if err == nil {
+				result.Warnings = warnings
+				err = write(command.OutOrStdout(), o.output, result, func(p *term.Printer) { p.Lines(result.Text()) })
 			}
-			if err != nil {
-				return err
-			}
-			return write(command.OutOrStdout(), output, result, func(p *term.Printer) { p.Lines(result.Text()) })
+			newWarner(command).warn(warnings...)
+			return cmp.Or(err, o.strict.judge(len(warnings)))
 		},
 	}
-	command.Flags().StringArrayVarP(&f.state, "filename", "f", nil, "a `file` or directory of manifests to use in place of a cluster, or -; can be repeated")
-	f.offerConfig(command)
-	output.offer(command)
+	flags := command.Flags()
+	flags.StringArrayVarP(&o.state, "filename", "f", nil, "a `file` or directory of manifests to use in place of a cluster, or -; can be repeated")
+	flags.StringVar(&o.when, "when", "", "the `reason` to plan for: delete (the default), scale-in, rollout or eviction")
+	flags.IntVar(&o.replicas, "replicas", 0, "plan a scale-in to this `number` of pods")
+	completeFlag(command, "when", cobra.FixedCompletions([]string{"delete", "scale-in", "rollout", "eviction"}, cobra.ShellCompDirectiveNoFileComp))
+	o.offerConfig(command)
+	o.output.offer(command)
+	o.strict.offer(command)
 	return command
 }
 
-func planFiles(command *cobra.Command, c *connection, f *files, names []objectName) (plan.Output, error) {
-	state, err := f.read(command, c, "")
+func (o *planOptions) plan(command *cobra.Command, c *connection, args []string) (plan.Output, error) {
+	names, err := parseNames(args)
+	switch err = cmp.Or(err, o.readReason(command.Flags().Changed("replicas"))); {
+	case err != nil:
+	case len(names) == 0 && o.reason != config.ReasonDelete:
+		err = usageError{fmt.Errorf("name what the %s is of, as KIND/NAME", o.reason)}
+	case len(o.state) > 0:
+		return o.planFiles(command, c, names)
+	case len(names) == 0:
+		err = usageError{errors.New("name what to delete as KIND/NAME, or pass --filename")}
+	case len(o.policy) > 0:
+		err = usageError{errors.New("--config goes with --filename; to try a policy on live pods, pipe kubectl get -o json into -f -")}
+	default:
+		return o.planCluster(command, c, names)
+	}
+	return plan.Output{}, err
+}
+
+func (o *planOptions) readReason(withReplicas bool) (err error) {
+	if o.reason = config.ReasonDelete; withReplicas {
+		o.reason = config.ReasonScaleIn
+	}
+	if o.when != "" {
+		if o.reason, err = config.ParseReason(o.when); err != nil {
+			return usageError{fmt.Errorf("--when: %w", err)}
+		}
+	}
+	if withReplicas != (o.reason == config.ReasonScaleIn) || o.replicas < 0 {
+		return usageError{errors.New("a scale-in, and nothing else, takes --replicas: the number of pods that stay")}
+	}
+	return nil
+}
+
+func (o *planOptions) of(in planner.Input, targets []*ownership.Object, desired map[types.UID]workload.Desired, notes []string) (plan.Output, error) {
+	if o.reason == config.ReasonDelete {
+		return plan.Of(in, targets, notes), nil
+	}
+	for uid, wanted := range desired {
+		wanted.Replicas = &o.replicas
+		desired[uid] = wanted
+	}
+	return plan.Disruption{Reason: o.reason, Desired: desired}.Plan(in, targets, notes)
+}
+
+func (o *planOptions) planFiles(command *cobra.Command, c *connection, names []objectName) (plan.Output, error) {
+	state, err := o.read(command, c, "")
 	if err != nil {
 		return plan.Output{}, err
 	}
 	var targets []*ownership.Object
+	desired := map[types.UID]workload.Desired{}
 	for _, name := range names {
 		target, err := state.Find(name.kind, name.name)
 		if err != nil {
 			return plan.Output{}, err
 		}
-		targets = append(targets, target)
+		if why := state.WhyNoPods(target); why != "" && !target.IsPod() {
+			o.warnings = append(o.warnings, fmt.Sprintf("%s shows no pod: %s.", target, why))
+		}
+		targets, desired[target.UID] = append(targets, target), state.Desired(target.UID)
 	}
 	if len(names) == 0 {
-		if targets = state.Roots(); len(targets) == 0 {
+		var leftOut []string
+		if targets, leftOut = state.Uninstall(); len(targets)+len(leftOut) == 0 {
 			return plan.Output{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
 		}
+		o.warnings = append(o.warnings, leftOut...)
 	}
-	return plan.Of(state.Input, targets, state.Notes), nil
+	o.warnings = append(o.warnings, state.Lint(c.systemNamespace)...)
+	return o.of(state.Input, targets, desired, state.Notes)
 }
 
-func planCluster(command *cobra.Command, c *connection, names []objectName) (plan.Output, error) {
+func (o *planOptions) planCluster(command *cobra.Command, c *connection, names []objectName) (plan.Output, error) {
 	ctx := command.Context()
 	cluster, err := c.connect(ctx)
 	if err != nil {
@@ -86,16 +151,35 @@ func planCluster(command *cobra.Command, c *connection, names []objectName) (pla
 		return plan.Output{}, err
 	}
 	namespace := cluster.In(name)
-	targets := make([]*ownership.Object, len(refs))
+	targets, desired := make([]*ownership.Object, len(refs)), map[types.UID]workload.Desired{}
 	for i, ref := range refs {
-		if targets[i], err = namespace.Get(ctx, ref); err != nil {
+		whole, err := namespace.GetWhole(ctx, ref)
+		if err == nil {
+			targets[i], err = ownership.FromUnstructured(whole)
+		}
+		if err != nil {
 			return plan.Output{}, err
 		}
-		namespace.Kinds = append(namespace.Kinds, ref.GroupKind())
+		namespace.Kinds, desired[whole.GetUID()] = append(namespace.Kinds, ref.GroupKind()), workload.DesiredOf(whole)
 	}
 	in, err := namespace.Read(ctx)
+	if err == nil && o.reason == config.ReasonEviction {
+		in.Budgets, err = namespace.Budgets(ctx, name)
+		err = live.UnlessRefused(err)
+	}
 	if err != nil {
 		return plan.Output{}, err
 	}
-	return plan.Of(in, targets, namespace.Notes), nil
+	problems, forbidden, err := namespace.Lint(ctx, in.Policy)
+	if err != nil {
+		return plan.Output{}, err
+	}
+	o.warnings = namespace.Refusals
+	for _, problem := range problems {
+		o.warnings = append(o.warnings, problem.Message)
+	}
+	if len(forbidden) > 0 {
+		namespace.Notes.Addf("The policy is not checked against what you may not read: %s.", strings.Join(forbidden, ", "))
+	}
+	return o.of(in, targets, desired, slices.DeleteFunc(namespace.Notes, func(note string) bool { return slices.Contains(namespace.Refusals, note) }))
 }

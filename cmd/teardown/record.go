@@ -31,8 +31,8 @@ func newRecordCommand(c *connection) *cobra.Command {
 		Long: `Write a namespace's state to a file, and then its changes to standard output as
 CloudEvents, one JSON object a line, until it is interrupted.
 
-A recording has names, labels, owners and the policy. It has no container, and so
-no environment value, and no annotation but teardown's own.`,
+A recording has names, labels, owners and the policy. Of a container it has only
+the name and ports, and of annotations only a grace and a Deployment's revision.`,
 		Example: `  teardown record -n shop --state state.json > events.jsonl`,
 		Args:    cobra.NoArgs,
 		RunE: c.scoped(func(command *cobra.Command, cluster *live.Connection, scope live.Scope) error {

@@ -19,7 +19,7 @@ import (
 type replayOptions struct {
 	files
 	output              format
-	expect, to          string
+	expect, to, answers string
 	stopTime, drainTime time.Duration
 }
 
@@ -51,12 +51,13 @@ With no Namespace in the state, the mode is enforce.`,
 	flags.StringArrayVar(&o.state, "state", nil, "a `file` with the namespace's objects as they were before the events; can be repeated")
 	flags.StringVar(&o.expect, "expect", "", "fail with a diff unless the timeline is the one in this `file`")
 	flags.DurationVar(&o.stopTime, "stop-time", 0, "how long each pod takes to exit, within its grace (default: as recorded, else all its grace)")
-	flags.DurationVar(&o.drainTime, "drain-time", 0, "how long each drain hook takes to succeed")
+	flags.DurationVar(&o.drainTime, "drain-time", 0, "how long each step of a drain takes")
+	flags.StringVar(&o.answers, "answers", "", "a `file` of the pods' replies to steps and probes (default: each step succeeds)")
 	flags.StringVar(&o.to, "to", "", "send the events to the function at this `URL` instead")
 	o.offerConfig(command)
 	o.output.offer(command)
 	command.MarkFlagsOneRequired("state", "to")
-	for _, flag := range []string{"config", "expect", "stop-time", "drain-time", "output"} {
+	for _, flag := range []string{"config", "expect", "stop-time", "drain-time", "answers", "output"} {
 		command.MarkFlagsMutuallyExclusive("to", flag)
 	}
 	return command
@@ -87,18 +88,22 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 		return err
 	}
 	state, err := o.read(command, c, namespace)
+	warner := newWarner(command)
+	warner.warn(o.warnings...)
 	if err != nil {
 		return err
 	}
-	options := replay.Timing{DrainTime: o.drainTime}
+	options := replay.Assumptions{DrainTime: o.drainTime}
+	if options.Answers, err = o.readAnswers(command); err != nil {
+		return err
+	}
 	if command.Flags().Changed("stop-time") {
 		options.StopTime = &o.stopTime
 	}
-	result, err := replay.Run(command.Context(), state.Input, events, options)
+	result, err := replay.Run(command.Context(), state, events, options)
 	if err != nil {
 		return err
 	}
-	warner := newWarner(command)
 	warner.warn(append(state.Notes, result.Notes...)...)
 	if command.Flags().Changed("expect") {
 		return o.compare(command, result.Timeline)
@@ -111,6 +116,24 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 		return err
 	}
 	return write(command.OutOrStdout(), o.output, result.Timeline, func(p *term.Printer) { p.Lines(result.Timeline.Text()) })
+}
+
+func (o *replayOptions) readAnswers(command *cobra.Command) ([]replay.Answer, error) {
+	if !command.Flags().Changed("answers") {
+		return nil, nil
+	}
+	text, err := manifest.ReadText(o.answers, command.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	answers, err := replay.ReadAnswers(text)
+	if err == nil && len(answers) == 0 {
+		err = errors.New("there is no answer in it")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.answers, err)
+	}
+	return answers, nil
 }
 
 func (o *replayOptions) compare(command *cobra.Command, timeline replay.Timeline) error {

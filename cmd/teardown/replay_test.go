@@ -60,7 +60,8 @@ func randomRecording(random *rand.Rand) *recording {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	stage := func(name string) string {
 		return fmt.Sprintf("{name: %s, selector: app=%[1]s, %s, %s}", name,
-			pick("order: ordinal", "order: reverse-ordinal, batch: 3", "order: parallel"), pick("grace: 5s", "drain: {port: 80, path: /a}", "drain: {port: 80, path: /a, onFailure: hold}"))
+			pick("order: ordinal", "order: reverse-ordinal, batch: 3", "order: parallel"), pick("grace: 5s", "drain: {port: 80, path: /a}", "drain: {port: 80, path: /a, onFailure: hold}",
+				"drain: [{exec: [a]}, {port: 80, path: /a, until: {path: /b}}]", "drain: [{exec: [a], once: true}, {port: 80, path: /a, peer: true}]"))
 	}
 	r := &recording{}
 	r.policy(map[string]string{
@@ -111,10 +112,13 @@ func TestShortcutsLeaveTheTimelineAlone(t *testing.T) {
 		}); err != nil {
 			t.Fatal(err)
 		}
-		timing := replay.Timing{DrainTime: time.Duration(random.IntN(3)*random.IntN(9)) * time.Second}
-		fast, fastErr := replay.Run(t.Context(), state.Input, changes, timing)
+		timing := replay.Assumptions{DrainTime: time.Duration(random.IntN(3)*random.IntN(9)) * time.Second}
+		if timing.Answers, err = replay.ReadAnswers(fmt.Appendf(nil, "[{pod: '*-%d', request: /a, status: 500}, {request: /b, status: 503, times: 3}]", random.IntN(50))); err != nil {
+			t.Fatal(err)
+		}
+		fast, fastErr := replay.Run(t.Context(), state, changes, timing)
 		timing.NoShortcuts = true
-		plain, plainErr := replay.Run(t.Context(), state.Input, changes, timing)
+		plain, plainErr := replay.Run(t.Context(), state, changes, timing)
 		if diff := cmp.Diff(plain.Timeline.Text(), fast.Timeline.Text()); diff != "" || fastErr != nil || plainErr != nil {
 			t.Fatalf("seed %d: %v, %v (-plain +with shortcuts):\n%s", seed, plainErr, fastErr, diff)
 		}

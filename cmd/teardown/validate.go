@@ -1,12 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"teardown/config"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
 )
@@ -20,7 +20,10 @@ type verdict struct {
 }
 
 func newValidateCommand(c *connection) *cobra.Command {
-	var output format
+	var (
+		output format
+		strict strictness
+	)
 	command := &cobra.Command{
 		Use:         "validate FILE...",
 		Annotations: map[string]string{endsAtOnce: ""},
@@ -38,7 +41,8 @@ files in it, and - for standard input. It fails if the files hold no policy at a
 				return err
 			}
 			objects, unread := manifest.Read(files, command.InOrStdin())
-			warnOfNearMisses(command, objects)
+			warnings := manifest.Suspect(objects, settings.Limits)
+			newWarner(command).warn(warnings...)
 			verdicts, refused := []verdict{}, 0
 			for _, checked := range manifest.Check(objects, c.overrides.Context.Namespace, settings.Limits) {
 				verdicts = append(verdicts, verdict{File: checked.File, Object: checked.Title(), Valid: len(checked.Mistakes) == 0, Mistakes: checked.Mistakes})
@@ -51,11 +55,12 @@ files in it, and - for standard input. It fails if the files hold no policy at a
 			case err == nil && len(verdicts) == 0:
 				return manifest.ErrNoPolicy
 			default:
-				return err
+				return cmp.Or(err, strict.judge(len(warnings)))
 			}
 		},
 	}
 	output.offer(command)
+	strict.offer(command)
 	return command
 }
 
@@ -66,14 +71,6 @@ func printVerdicts(p *term.Printer, verdicts []verdict) {
 		}
 		for _, mistake := range v.Mistakes {
 			p.Linef("%s", mistake)
-		}
-	}
-}
-
-func warnOfNearMisses(command *cobra.Command, objects []manifest.Manifest) {
-	for _, o := range objects {
-		if o.LooksLikePolicy() {
-			newWarner(command).warn(fmt.Sprintf("%s: %s is no policy; did you mean to name it %s?", o.File, o.Title(), config.PolicyName))
 		}
 	}
 }

@@ -19,12 +19,11 @@ import (
 
 	"teardown/config"
 	"teardown/internal/kube"
+	"teardown/internal/lint"
 	"teardown/internal/ownership"
 	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 )
-
-const functionSelector = "app.kubernetes.io/name=teardown"
 
 // Connection is a client, and what the caller can learn of the install.
 type Connection struct {
@@ -47,6 +46,10 @@ func Connect(ctx context.Context, connection *rest.Config, settings config.Setti
 	function, err := c.Function(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if len(function.Pods) > 0 {
+		// That is what a pod without the variable runs.
+		settings.Gate = config.DefaultSettings().Gate
 	}
 	// A value that does not parse keeps the function from starting, and must not stop a release too.
 	if own, err := Settings(settings, function.Variable); err == nil {
@@ -73,7 +76,7 @@ type FunctionPods struct {
 
 // Function reads the function's pods.
 func (c *Connection) Function(ctx context.Context) (FunctionPods, error) {
-	list, err := c.Core.Pods(c.Settings.SystemNamespace).List(ctx, metav1.ListOptions{LabelSelector: functionSelector})
+	list, err := c.Core.Pods(c.Settings.SystemNamespace).List(ctx, metav1.ListOptions{LabelSelector: lint.FunctionSelector})
 	if apierrors.IsForbidden(err) {
 		return FunctionPods{}, nil
 	} else if err != nil {

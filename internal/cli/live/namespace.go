@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
@@ -45,6 +46,8 @@ type Namespace struct {
 	Notes term.Notes
 	// Unreadable are those of the notes that are about a kind whose pods the gate holds.
 	Unreadable term.Notes
+	// Refusals are those of the notes that are about a mistake in the policy.
+	Refusals term.Notes
 
 	loader *reconciler.Loader
 }
@@ -74,6 +77,7 @@ func (n *Namespace) Read(ctx context.Context) (planner.Input, error) {
 	}
 	for _, warning := range n.loader.Warnings {
 		n.Notes.Addf("%s", warning.Message)
+		n.Refusals.Addf("%s", warning.Message)
 	}
 	n.noteUnreadableOwners(in.Graph)
 	return in, nil
@@ -171,8 +175,17 @@ func (n *Namespace) readSelf(ctx context.Context) (*ownership.Object, error) {
 	}
 }
 
-// Get reads the whole of an object that a user has named, and fails if there is none.
+// Get reads an object that a user has named, and fails if there is none.
 func (n *Namespace) Get(ctx context.Context, ref ownership.Ref) (*ownership.Object, error) {
+	whole, err := n.GetWhole(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return ownership.FromUnstructured(whole)
+}
+
+// GetWhole is Get without the reduction to what a teardown keeps.
+func (n *Namespace) GetWhole(ctx context.Context, ref ownership.Ref) (*unstructured.Unstructured, error) {
 	objects, err := n.Objects(ref)
 	if err != nil {
 		return nil, err
@@ -180,10 +193,8 @@ func (n *Namespace) Get(ctx context.Context, ref ownership.Ref) (*ownership.Obje
 	u, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) && ref.GroupKind() != ownership.Namespace {
 		return nil, fmt.Errorf("%s not found in namespace %s", ref, n.Name)
-	} else if err != nil {
-		return nil, err
 	}
-	return ownership.FromUnstructured(u)
+	return u, err
 }
 
 // Objects is the API of a reference's kind, here or, for a Namespace, in the cluster.

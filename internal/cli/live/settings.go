@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -9,8 +10,8 @@ import (
 	"teardown/config"
 )
 
-// Settings lays over base the variables that bear on a plan: the workload kinds and
-// the limits. They come from the function's pod or from the caller's environment,
+// Settings lays over base the variables that bear on a plan: the gate, the workload kinds
+// and the limits. They come from the function's pod or from the caller's environment,
 // where the function's other variables, such as PORT, mean something else.
 func Settings(base config.Settings, lookUp func(name string) string) (config.Settings, error) {
 	if kinds := lookUp("KINDS"); kinds != "" {
@@ -18,6 +19,7 @@ func Settings(base config.Settings, lookUp func(name string) string) (config.Set
 			return base, fmt.Errorf("KINDS: %w", err)
 		}
 	}
+	base.Gate = cmp.Or(config.Gate(lookUp("GATE")), base.Gate)
 	for field, value := range reflect.ValueOf(&base.Limits).Elem().Fields() {
 		name := field.Tag.Get("envconfig")
 		text := lookUp(name)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -44,13 +43,6 @@ func (o Manifest) isConfigMap() bool { return o.GetAPIVersion() == "v1" && o.Get
 func (o Manifest) IsPolicy() bool {
 	label, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "labels", config.RulesLabel)
 	return o.isConfigMap() && (o.GetName() == config.PolicyName || (label != nil && label != "false"))
-}
-
-// LooksLikePolicy reports whether a ConfigMap that is no policy may have been meant as one.
-func (o Manifest) LooksLikePolicy() bool {
-	const typos = 2
-	return o.isConfigMap() && !o.IsPolicy() && len(o.GetName()) < 2*len(config.PolicyName) &&
-		(o.GetName() == "teardown-config" || levenshtein.ComputeDistance(o.GetName(), config.PolicyName) <= typos)
 }
 
 // Title names the object in a sentence.
@@ -122,6 +114,11 @@ func (o Manifest) check(limits config.Limits) Checked {
 	return c
 }
 
+var metadataFields = []string{
+	"name", "generateName", "namespace", "selfLink", "uid", "resourceVersion", "generation", "creationTimestamp",
+	"deletionTimestamp", "deletionGracePeriodSeconds", "labels", "annotations", "ownerReferences", "finalizers", "managedFields",
+}
+
 func (c *Checked) checkShape() {
 	label, _, _ := unstructured.NestedFieldNoCopy(c.Object, "metadata", "labels", config.RulesLabel)
 	if _, text := label.(string); label != nil && (!text || (label != "true" && c.GetName() != config.PolicyName)) {
@@ -132,6 +129,16 @@ func (c *Checked) checkShape() {
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}, field) {
 			c.refuse(top[field], "a ConfigMap has no field %.60q; the policy's keys go under data", field)
 		}
+	}
+	metadata, _ := c.Object["metadata"].(map[string]any)
+	nodes := fields(c.node, "metadata")
+	for _, field := range slices.Sorted(maps.Keys(metadata)) {
+		if !slices.Contains(metadataFields, field) {
+			c.refuse(nodes[field], "a ConfigMap has no field metadata.%.60s; check its indentation", field)
+		}
+	}
+	if binary, _ := c.Object["binaryData"].(map[string]any); len(binary) > 0 {
+		c.refuse(top["binaryData"], "%s", BinaryData(slices.Collect(maps.Keys(binary))))
 	}
 }
 
@@ -189,4 +196,9 @@ func line(node *yaml.Node) int {
 
 func (c *Checked) refuse(at *yaml.Node, format string, args ...any) {
 	c.Mistakes = append(c.Mistakes, Mistake{File: c.File, Line: line(at), Object: c.Title(), Message: fmt.Sprintf(format, args...)})
+}
+
+// BinaryData says what is wrong with a policy that has these keys there.
+func BinaryData(keys []string) string {
+	return fmt.Sprintf("%.60q is under binaryData, which is not read; kubectl puts a file there that is not UTF-8, so save it as that", slices.Min(keys))
 }

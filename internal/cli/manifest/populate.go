@@ -11,11 +11,15 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/internal/lint"
 	"teardown/internal/ownership"
 )
 
@@ -24,14 +28,17 @@ const (
 	madeUpPrefix  = "made-up/"
 	// knativeTimeout is Serving's default timeoutSeconds, which becomes its pods' grace.
 	knativeTimeout = 300
+	firstRevision  = "-00001"
 	knativeVersion = "serving.knative.dev/v1"
 )
 
 var (
-	daemonSet = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
-	job       = schema.GroupKind{Group: "batch", Kind: "Job"}
-	cronJob   = schema.GroupKind{Group: "batch", Kind: "CronJob"}
-	workloads = []schema.GroupKind{ownership.StatefulSet, ownership.Deployment, ownership.ReplicaSet, daemonSet, job, cronJob, ownership.KnativeService}
+	configMap             = schema.GroupKind{Kind: "ConfigMap"}
+	replicationController = schema.GroupKind{Kind: "ReplicationController"}
+	daemonSet             = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
+	job                   = schema.GroupKind{Group: "batch", Kind: "Job"}
+	cronJob               = schema.GroupKind{Group: "batch", Kind: "CronJob"}
+	workloads             = []schema.GroupKind{ownership.StatefulSet, ownership.Deployment, ownership.ReplicaSet, daemonSet, job, cronJob, replicationController, ownership.KnativeService}
 )
 
 func madeUpUID(ref ownership.Ref) types.UID {
@@ -41,6 +48,9 @@ func madeUpUID(ref ownership.Ref) types.UID {
 // MadeUp reports whether the files gave the object no UID, so that only its name identifies it.
 func MadeUp(uid types.UID) bool { return strings.HasPrefix(string(uid), madeUpPrefix) }
 
+// Successor makes up the UID of an object's replacement.
+func Successor(uid types.UID) types.UID { return madeUpPrefix + "after/" + uid }
+
 // workloadSpec is what the built-in workloads and a Knative Service say of their pods.
 type workloadSpec struct {
 	Replicas    *int32 `json:"replicas"`
@@ -48,17 +58,48 @@ type workloadSpec struct {
 	Ordinals    struct {
 		Start int `json:"start"`
 	} `json:"ordinals"`
-	JobTemplate *workload `json:"jobTemplate"`
+	JobTemplate *withSpec `json:"jobTemplate"`
 	Template    *struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Spec     struct {
-			TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds"`
-			TimeoutSeconds                *int64 `json:"timeoutSeconds"`
+			TerminationGracePeriodSeconds *int64      `json:"terminationGracePeriodSeconds"`
+			TimeoutSeconds                *int64      `json:"timeoutSeconds"`
+			HostNetwork                   bool        `json:"hostNetwork"`
+			Containers                    []container `json:"containers"`
+			InitContainers                []container `json:"initContainers"`
 		} `json:"spec"`
 	} `json:"template"`
 }
 
-type workload struct {
+type container struct {
+	Name  string                 `json:"name"`
+	Ports []corev1.ContainerPort `json:"ports"`
+}
+
+func containers(all []container) (whole []corev1.Container) {
+	for _, c := range all {
+		whole = append(whole, corev1.Container{Name: c.Name, Ports: c.Ports})
+	}
+	return whole
+}
+
+// knativeContainers names what Serving names, and adds its sidecar.
+func knativeContainers(own []corev1.Container) []corev1.Container {
+	if len(own) == 0 {
+		return nil
+	}
+	if len(own) == 1 {
+		own[0].Name = cmp.Or(own[0].Name, "user-container")
+	}
+	serving, port := max(slices.IndexFunc(own, func(c corev1.Container) bool { return len(c.Ports) > 0 }), 0), int32(8080)
+	for _, declared := range own[serving].Ports {
+		port = cmp.Or(declared.ContainerPort, port)
+	}
+	own[serving].Ports = []corev1.ContainerPort{{Name: "user-port", ContainerPort: port}}
+	return append(own, corev1.Container{Name: "queue-proxy", Ports: []corev1.ContainerPort{{Name: "queue-port", ContainerPort: 8012}, {Name: "http-queueadm", ContainerPort: 8022}}})
+}
+
+type withSpec struct {
 	Spec workloadSpec `json:"spec"`
 }
 
@@ -66,15 +107,34 @@ type workload struct {
 type population struct {
 	objects []*ownership.Object
 	notes   []string
-	pods    int
+	madeUp  int
+	sources map[types.UID]Manifest
+	// pods has each pod's annotations and spec. Those of one template share them.
+	pods map[types.UID]*corev1.Pod
+}
+
+// ObjectOf reads an object, and for a pod also its annotations, containers and ports.
+// A pod that shows no conditions is taken to be Ready.
+func ObjectOf(u *unstructured.Unstructured) (*ownership.Object, *corev1.Pod, error) {
+	if u.GroupVersionKind().GroupKind() != ownership.Pod {
+		o, err := ownership.FromUnstructured(u)
+		return o, nil, err
+	}
+	var pod corev1.Pod
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &pod); err != nil {
+		return nil, nil, fmt.Errorf("reading pod %q: %w", u.GetName(), err)
+	}
+	o := ownership.NewPod(&pod)
+	o.Ready = o.Ready || (pod.Status.Conditions == nil && !o.Finished && pod.Status.Phase != corev1.PodPending)
+	return o, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: pod.Annotations}, Spec: *lint.Trim(&pod.Spec)}, nil
 }
 
 func populate(members []Manifest) (*population, error) {
-	p := &population{}
+	p := &population{sources: map[types.UID]Manifest{}, pods: map[types.UID]*corev1.Pod{}}
 	// The last of a UID stands, and so of a name among objects that have none.
-	objects, sources := map[types.UID]*ownership.Object{}, map[types.UID]Manifest{}
+	objects, sources := map[types.UID]*ownership.Object{}, p.sources
 	for _, member := range members {
-		o, err := ownership.FromUnstructured(member.Unstructured)
+		o, pod, err := ObjectOf(member.Unstructured)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", member.File, member.Title(), cmp.Or(decode(member, &corev1.Pod{}), err))
 		}
@@ -82,6 +142,9 @@ func populate(members []Manifest) (*population, error) {
 		o.MayRun = o.MayRun || (o.IsPod() && member.Object["status"] == nil)
 		o.UID = cmp.Or(o.UID, madeUpUID(o.Ref))
 		objects[o.UID], sources[o.UID] = o, member
+		if pod != nil {
+			p.pods[o.UID] = pod
+		}
 	}
 	p.objects = slices.SortedFunc(maps.Values(objects), ownership.ByName)
 	owning := map[types.UID]bool{}
@@ -102,7 +165,7 @@ func populate(members []Manifest) (*population, error) {
 }
 
 func (p *population) expand(o *ownership.Object, source Manifest) error {
-	var w workload
+	var w withSpec
 	if err := decode(source, &w); err != nil {
 		return err
 	}
@@ -113,24 +176,34 @@ func (p *population) expand(o *ownership.Object, source Manifest) error {
 	if spec.Template == nil {
 		return nil
 	}
-	template := corev1.Pod{ObjectMeta: spec.Template.Metadata, Spec: corev1.PodSpec{NodeName: "any", TerminationGracePeriodSeconds: spec.Template.Spec.TerminationGracePeriodSeconds}}
+	given := spec.Template.Spec
+	template := corev1.Pod{ObjectMeta: spec.Template.Metadata, Spec: corev1.PodSpec{
+		NodeName: "any", TerminationGracePeriodSeconds: given.TerminationGracePeriodSeconds,
+		HostNetwork: given.HostNetwork, Containers: containers(given.Containers), InitContainers: containers(given.InitContainers),
+	}}
 	count, owner := int(*cmp.Or(spec.Replicas, spec.Parallelism, new(int32(1)))), o
 	labels := map[string]string{}
 	switch o.GroupKind() {
 	case ownership.Deployment:
+		if count <= 0 {
+			return nil
+		}
 		owner = p.add(o, "apps/v1", ownership.ReplicaSet.Kind, o.Name, template.Labels)
+	case job:
+		labels[batchv1.JobNameLabel], labels["job-name"] = o.Name, o.Name
 	case cronJob:
 		owner = p.add(o, "batch/v1", job.Kind, o.Name, template.Labels)
 	case ownership.KnativeService:
 		owner = p.addKnativeTree(o)
-		labels = maps.Clone(owner.Labels)
+		labels, template.Spec.Containers = maps.Clone(owner.Labels), knativeContainers(template.Spec.Containers)
+		labels["serving.knative.dev/revision"] = o.Name + firstRevision
 		scale, _ := strconv.Atoi(cmp.Or(template.Annotations["autoscaling.knative.dev/min-scale"], template.Annotations["autoscaling.knative.dev/minScale"]))
 		count, template.Spec.TerminationGracePeriodSeconds = max(scale, 1), cmp.Or(spec.Template.Spec.TimeoutSeconds, new(int64(knativeTimeout)))
 	}
 	if count > 0 && o.GroupKind() != ownership.StatefulSet {
 		p.notes = []string{"The pods named NAME-x1, NAME-x2 and so on are made up from their workloads' manifests."}
 	}
-	if p.pods += max(count, 0); p.pods > maxMadeUpPods {
+	if p.madeUp += max(count, 0); p.madeUp > maxMadeUpPods {
 		return fmt.Errorf("the manifests may ask for %d pods in all", maxMadeUpPods)
 	}
 	maps.Copy(labels, template.Labels)
@@ -142,7 +215,8 @@ func (p *population) expand(o *ownership.Object, source Manifest) error {
 			pod.Name = o.Name + "-" + ordinal
 			pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Labels[appsv1.PodIndexLabel] = pod.Name, ordinal
 		}
-		p.adopt(owner, ownership.NewPod(&pod))
+		added := p.adopt(owner, ownership.NewPod(&pod))
+		added.Ready, p.pods[added.UID] = true, &template
 	}
 	return nil
 }
@@ -164,7 +238,7 @@ func (p *population) addKnativeTree(service *ownership.Object) *ownership.Object
 	// Serving copies a Service's metadata to its Route.
 	p.add(service, knativeVersion, ownership.Route.Kind, service.Name, service.Labels).GraceOverride = service.GraceOverride
 	labels := map[string]string{"serving.knative.dev/service": service.Name, "serving.knative.dev/serviceUID": string(service.UID)}
-	name := service.Name + "-00001"
+	name := service.Name + firstRevision
 	configuration := p.add(service, knativeVersion, ownership.Configuration.Kind, service.Name, labels)
 	revision := p.add(configuration, knativeVersion, ownership.Revision.Kind, name, labels)
 	deployment := p.add(revision, "apps/v1", ownership.Deployment.Kind, name+"-deployment", labels)

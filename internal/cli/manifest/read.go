@@ -15,10 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-
-	"teardown/internal/ownership"
 )
 
 var apiVersionPattern = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z][a-z0-9-]*$`)
@@ -129,6 +126,9 @@ func (f *file) add(value any, node *yaml.Node, list *unstructured.Unstructured) 
 		if err := checkType(u); err != nil {
 			return err
 		}
+		if u.GetName() == "" && u.GetGenerateName() != "" {
+			u.SetName(u.GetGenerateName())
+		}
 		f.objects = append(f.objects, Manifest{Unstructured: u, File: f.name, node: node})
 		return nil
 	default:
@@ -144,7 +144,7 @@ func checkType(u *unstructured.Unstructured) error {
 	if !apiVersionPattern.MatchString(u.GetAPIVersion()) {
 		return fmt.Errorf("%.60q is not an apiVersion; write it like apps/v1", u.GetAPIVersion())
 	}
-	for _, known := range append([]schema.GroupKind{{Kind: "ConfigMap"}, ownership.Pod, ownership.Namespace}, workloads...) {
+	for _, known := range knownKinds {
 		if u.GetKind() != known.Kind && strings.EqualFold(u.GetKind(), known.Kind) {
 			return fmt.Errorf("the kind %q is written %s", u.GetKind(), known.Kind)
 		}

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -30,6 +32,11 @@ type Snapshot struct {
 	planner.Input
 	// Notes say what had to be assumed.
 	Notes []string
+
+	sources map[types.UID]Manifest
+	pods    map[types.UID]*corev1.Pod
+	// elsewhere are the workloads of other namespaces.
+	elsewhere []Manifest
 }
 
 // Selection says how to read files as a Snapshot.
@@ -50,14 +57,14 @@ func NewSnapshot(objects []Manifest, options Selection) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{Input: planner.Input{Kinds: options.Settings.Kinds}}
+	s := &Snapshot{Input: planner.Input{Kinds: options.Settings.Kinds, Webhook: options.Settings.Gate == config.GateWebhook}}
 	self := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: name}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}}
-	var members, own, defaults []Manifest
+	var members, own, defaults, declared []Manifest
 	for _, o := range objects {
 		switch here := cmp.Or(o.GetNamespace(), name) == name; {
 		case o.GroupVersionKind().GroupKind() == ownership.Namespace:
 			if o.GetName() == name {
-				self = ownership.NewObject(o.GroupVersionKind(), o)
+				self, declared = ownership.NewObject(o.GroupVersionKind(), o), []Manifest{o}
 			}
 		case o.IsPolicy() && here:
 			own = append(own, o)
@@ -67,6 +74,8 @@ func NewSnapshot(objects []Manifest, options Selection) (*Snapshot, error) {
 			s.Notes = append(s.Notes, fmt.Sprintf("%s is of another namespace, and is left out.", o.Title()))
 		case here:
 			members = append(members, o)
+		case slices.Contains(workloads, o.GroupVersionKind().GroupKind()) && len(o.GetOwnerReferences()) == 0:
+			s.elsewhere = append(s.elsewhere, o)
 		}
 	}
 	if len(options.Policy) > 0 {
@@ -80,9 +89,13 @@ func NewSnapshot(objects []Manifest, options Selection) (*Snapshot, error) {
 		return nil, err
 	}
 	self.UID = cmp.Or(self.UID, madeUpUID(self.Ref))
+	s.sources, s.pods = population.sources, population.pods
+	for _, o := range declared {
+		s.sources[self.UID] = o
+	}
 	s.Graph, s.Mode, s.Notes = ownership.NewGraph(self, population.objects, nil), config.ModeOf(self.Labels), append(s.Notes, population.notes...)
 	for _, o := range s.Graph.Objects() {
-		listed := slices.ContainsFunc(s.Policy.Foreground, func(typed schema.GroupKind) bool { return isOfKind(o, typed) })
+		listed := slices.ContainsFunc(s.Policy.Foreground, func(typed schema.GroupKind) bool { return isOfKind(o.GroupVersionKind(), typed) })
 		if listed && !o.IsPod() && !slices.Contains(s.Foreground, o.GroupKind()) {
 			s.Foreground = append(s.Foreground, o.GroupKind())
 		}
@@ -155,19 +168,25 @@ func resolve(defaults, own []Manifest, namespace string, limits config.Limits) (
 }
 
 // isOfKind matches kubectl's TYPE[.GROUP].
-func isOfKind(o *ownership.Object, typed schema.GroupKind) bool {
-	kind, name := o.GroupVersionKind(), strings.ToLower(typed.Kind)
+func isOfKind(kind schema.GroupVersionKind, typed schema.GroupKind) bool {
+	name := strings.ToLower(typed.Kind)
 	plural, singular := meta.UnsafeGuessKindToResource(kind)
 	return (typed.Group == "" || strings.EqualFold(typed.Group, kind.Group) || strings.EqualFold(typed.Group, kind.Version+"."+kind.Group)) &&
 		(name == plural.Resource || name == singular.Resource || shortNames[name] == kind.GroupKind())
 }
 
-// Find returns the object that a user has named.
+// Find returns the object that a user has named. It may be an owner that the files only refer to.
 func (s *Snapshot) Find(kind, name string) (*ownership.Object, error) {
 	var found []*ownership.Object
 	for _, o := range append([]*ownership.Object{s.Graph.Namespace}, s.Graph.Objects()...) {
-		if o.Name == name && isOfKind(o, schema.ParseGroupKind(kind)) {
+		if o.Name == name && isOfKind(o.GroupVersionKind(), schema.ParseGroupKind(kind)) {
 			found = append(found, o)
+		}
+	}
+	for _, ref := range s.missingOwners() {
+		if len(found) == 0 && ref.Name == name && isOfKind(ref.GroupVersionKind(), schema.ParseGroupKind(kind)) {
+			found = []*ownership.Object{{Ref: ref}}
+			s.suppose(found...)
 		}
 	}
 	if len(found) == 0 {
@@ -175,11 +194,4 @@ func (s *Snapshot) Find(kind, name string) (*ownership.Object, error) {
 	}
 	// As with kubectl, the core group comes first.
 	return slices.MinFunc(found, func(a, b *ownership.Object) int { return cmp.Compare(a.GroupKind().Group, b.GroupKind().Group) }), nil
-}
-
-// Roots returns the objects that have dependents and no owner: what an uninstall deletes.
-func (s *Snapshot) Roots() []*ownership.Object {
-	return slices.DeleteFunc(slices.Clone(s.Graph.Objects()), func(o *ownership.Object) bool {
-		return len(o.Owners) > 0 || len(s.Graph.Dependents(o.UID)) == 0
-	})
 }

@@ -169,3 +169,6 @@ func fields(node *yaml.Node, path ...string) map[string]*yaml.Node {
 	}
 	return fields(index[path[0]], path[1:]...)
 }
+
+// Field returns the value of one key of a mapping, or nil.
+func Field(node *yaml.Node, key string) *yaml.Node { return resolved(fields(node)[key]) }

@@ -1,5 +1,5 @@
-// Package plan says what a delete would bring. It asks the planner about a graph
-// from which the targets are gone, and talks to no cluster.
+// Package plan says what a delete, a scale-in, a rollout or an eviction would bring. It asks the
+// planner about a graph from which the targets are gone, or about requests, and talks to no cluster.
 package plan
 
 import (
@@ -17,12 +17,16 @@ import (
 
 // Output is what `teardown plan` prints.
 type Output struct {
-	Namespace string            `json:"namespace"`
-	Mode      config.Mode       `json:"mode"`
+	Namespace string      `json:"namespace"`
+	Mode      config.Mode `json:"mode"`
+	// When is empty for a delete.
+	When      config.Reason     `json:"when,omitempty"`
 	Targets   []ownership.Ref   `json:"targets"`
 	Teardowns []PlannedTeardown `json:"teardowns"`
 	Spared    []Survivor        `json:"spared"`
 	Notes     term.Notes        `json:"notes,omitempty"`
+	// Warnings are of what is probably a mistake.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // PlannedTeardown is one teardown that the delete would begin or join.
@@ -40,13 +44,18 @@ type Setting struct {
 	From  string `json:"from"`
 }
 
-// PlannedStage is a stage that has pods.
+// PlannedStage is a stage that has pods, or whose probe may give it some.
 type PlannedStage struct {
-	Name  string       `json:"name"`
-	Order config.Order `json:"order"`
-	Batch int          `json:"batch,omitempty"`
-	Grace config.Grace `json:"grace"`
+	Name  string        `json:"name"`
+	Order config.Order  `json:"order"`
+	Batch int           `json:"batch,omitempty"`
+	Grace config.Grace  `json:"grace"`
+	Probe *config.Probe `json:"probe,omitempty"`
+	// Drain is set if Steps is one plain HTTP call for a delete.
 	Drain *config.Hook `json:"drain,omitempty"`
+	// Steps run in order for each pod. OtherSteps are for other reasons.
+	Steps      []config.Hook `json:"steps,omitempty"`
+	OtherSteps []config.Hook `json:"otherSteps,omitempty"`
 	// From is empty when the teardown's settings made the stage.
 	From string `json:"from,omitempty"`
 	// Pods are in the order in which they go.
@@ -78,11 +87,9 @@ type builder struct {
 	cascade *ownership.Cascade
 }
 
-// Of plans the delete of the targets, which are in the input's graph or are its namespace.
-// The notes are about how that input was read.
-func Of(in planner.Input, targets []*ownership.Object, notes []string) Output {
+func newBuilder(in planner.Input, targets []*ownership.Object) *builder {
 	p := &builder{in: in, targets: targets, owned: family(in.Graph, targets)}
-	p.Output = Output{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Teardowns: []PlannedTeardown{}, Spared: []Survivor{}}
+	p.Output = Output{Namespace: in.Graph.Namespace.Name, Mode: in.Mode, Targets: []ownership.Ref{}, Teardowns: []PlannedTeardown{}, Spared: []Survivor{}}
 	if in.Now.IsZero() {
 		// Files have no clock. Any time will do at which no pod of theirs is overdue.
 		p.in.Now = longAgo
@@ -93,6 +100,15 @@ func Of(in planner.Input, targets []*ownership.Object, notes []string) Output {
 	}
 	for _, target := range targets {
 		p.Targets = append(p.Targets, target.Ref)
+	}
+	return p
+}
+
+// Of plans the delete of the targets, which are in the input's graph or are its namespace.
+// The notes are about how that input was read.
+func Of(in planner.Input, targets []*ownership.Object, notes []string) Output {
+	p := newBuilder(in, targets)
+	for _, target := range targets {
 		p.noteTarget(target)
 	}
 	p.in.Graph = after(in.Graph, targets)
@@ -106,11 +122,8 @@ func Of(in planner.Input, targets []*ownership.Object, notes []string) Output {
 	}
 	p.spare(next.Spared, open)
 	for _, event := range next.Events {
-		if event.Reason == planner.InvalidOverride && (p.owned[event.Object.UID] || slices.ContainsFunc(p.Targets, event.Object.SameName)) {
-			p.Notes.Addf("%s: %s", event.Object, event.Message)
-		}
 		if event.Reason == planner.OrderNotKept && slices.ContainsFunc(open, func(s planner.Status) bool { return s.Key == event.Teardown.Key }) {
-			p.Notes.Addf("%s", event.Message)
+			p.Warnings = append(p.Warnings, event.Message)
 		}
 	}
 	p.Notes = append(p.Notes, notes...)
@@ -144,7 +157,11 @@ func (p *builder) noteTarget(target *ownership.Object) {
 }
 
 // noteUnheld warns of the first pod that the collector could reach before the function.
+// The webhook holds every pod whose turn matters.
 func (p *builder) noteUnheld(s *planner.Status) {
+	if p.in.Webhook {
+		return
+	}
 	for _, pod := range s.Remaining {
 		if o := pod.Pod; o.MayRun && !o.Terminating() && len(o.Owners) > 0 && !config.Skipped(o.Labels) && !planner.GateHolds(o, p.in.Kinds) {
 			p.Notes.Addf("The gate does not hold pod %s, which has an owner that is not of a workload kind. It may be deleted before its turn.", o.Name)

@@ -16,13 +16,39 @@ func (p *builder) teardown(s *planner.Status) PlannedTeardown {
 	t := PlannedTeardown{Name: s.Title, Settings: p.settings(s), Stages: []PlannedStage{}}
 	for _, pod := range s.Remaining {
 		if len(t.Stages) == 0 || t.Stages[len(t.Stages)-1].Name != pod.Stage.Name {
-			stage := pod.Stage
-			t.Stages = append(t.Stages, PlannedStage{Name: stage.Name, Order: stage.Order, Batch: stage.Batch, Grace: stage.Grace, Drain: stage.Drain, From: place(stage.Origin)})
+			t.Stages = append(t.Stages, describeStage(pod.Stage, s.Reason))
 		}
 		last := &t.Stages[len(t.Stages)-1]
 		last.Pods = append(last.Pods, describePod(s, pod))
 	}
+	addProbedStages(&t, s)
 	return t
+}
+
+func describeStage(stage config.Stage, reason config.Reason) PlannedStage {
+	planned := PlannedStage{
+		Name: stage.Name, Order: stage.Order, Batch: stage.Batch, Grace: stage.Grace, Probe: stage.Probe, From: place(stage.Origin), Pods: []PlannedPod{},
+		Steps: stage.StepsFor(reason), OtherSteps: slices.DeleteFunc(stage.AllSteps(), func(step config.Hook) bool { return step.RunsFor(reason) }),
+	}
+	if len(planned.Steps) > 0 {
+		planned.Drain = stage.Drain
+	}
+	return planned
+}
+
+// addProbedStages puts in their places the stages whose pods only a probe can name.
+func addProbedStages(t *PlannedTeardown, s *planner.Status) {
+	for i, stage := range s.Rule.Stages {
+		asked := func(pod planner.PodStatus) bool { return planner.MayBeInStage(&s.Rule, i, pod.Pod.Labels) }
+		if stage.Probe == nil || !slices.ContainsFunc(s.Remaining, asked) || slices.ContainsFunc(t.Stages, func(other PlannedStage) bool { return other.Name == stage.Name }) {
+			continue
+		}
+		at := 0
+		for at < len(t.Stages) && slices.ContainsFunc(s.Rule.Stages[:i], func(earlier config.Stage) bool { return earlier.Name == t.Stages[at].Name }) {
+			at++
+		}
+		t.Stages = slices.Insert(t.Stages, at, describeStage(stage, s.Reason))
+	}
 }
 
 func describePod(s *planner.Status, member planner.PodStatus) PlannedPod {
@@ -50,10 +76,10 @@ func (p *builder) settings(s *planner.Status) []Setting {
 	if rule := s.Rule; rule.Name != "" {
 		from := place(rule.Origin)
 		settings = append(settings, Setting{"selector", rule.Selector.String(), from}, Setting{"timeout", short(rule.Timeout.Duration), from})
-		if len(rule.Stages) > 1 {
+		if len(rule.Stages) > 1 && s.Reason == config.ReasonDelete {
 			settings = append(settings, Setting{"settle", short(rule.Settle.Duration), from})
 		}
-		if !rule.KeepServices.IsZero() {
+		if !rule.KeepServices.IsZero() && s.Reason == config.ReasonDelete {
 			settings = append(settings, Setting{"keep", "services " + rule.KeepServices.String(), from})
 		}
 	}

@@ -6,13 +6,17 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"teardown/config"
 	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/workload"
 	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // Each kind has a watch of its own, so an effect can be recorded ahead of its cause,
@@ -21,6 +25,8 @@ const (
 	maxSkew      = 2 * time.Second
 	maxOvertaken = 1000
 )
+
+var eviction = schema.GroupKind{Group: "policy", Kind: "Eviction"}
 
 // epoch starts a recording that has no times.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -38,6 +44,10 @@ type Change struct {
 	Gone bool
 	// NameOnly is set for an event in Reference mode.
 	NameOnly bool
+
+	// desired is set for a workload, and spec for a pod.
+	desired *workload.Desired
+	spec    *corev1.PodSpec
 }
 
 // prepare returns the namespace's events in order, each with a time, and at least one.
@@ -105,15 +115,22 @@ func (c *cluster) hear(e Change) (news bool) {
 	switch known := c.known(e.Object.Ref); {
 	case e.Object.GroupKind() == ownership.Namespace:
 		c.hearOfNamespace(e)
+	case e.Object.GroupKind() == eviction:
+		c.hearOfEviction(c.known(ownership.Ref{APIVersion: "v1", Kind: ownership.Pod.Kind, Name: e.Object.Name}))
 	case known == nil:
 		c.hearOfStranger(e)
 	case known.Terminating():
 		c.hearOfFinalizers(known, e)
-	case c.willBeDeleted(known):
+	case e.Object.Evicted && planner.Drains(&c.in.Policy, known, config.ReasonEviction):
+		c.hearOfEviction(known)
+	case c.willBeDeleted(known) || (known.IsPod() && c.wanted(known)):
 	case e.Gone || e.Object.Terminating():
 		c.hearOfDeletion(known, e)
 	case !e.NameOnly:
 		c.hearOfUpdate(known, e.Object)
+		if e.desired != nil {
+			c.hearOfWorkload(known, *e.desired)
+		}
 	default:
 		c.Notes.Addf("An update in Reference mode does not say what changed, so a foreground or an orphaning delete replays as a background one.")
 	}
@@ -167,7 +184,7 @@ func (c *cluster) hearOfStranger(e Change) {
 		}
 		if !e.NameOnly && o.UID != "" && !slices.ContainsFunc(o.Owners, elsewhere) {
 			o.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), ours)
-			c.put(&o)
+			c.add(&o, e)
 		}
 		return
 	}
@@ -179,6 +196,21 @@ func (c *cluster) hearOfStranger(e Change) {
 			return
 		}
 	}
+}
+
+// add puts off a StatefulSet's pod until the one that it replaces has gone here too.
+func (c *cluster) add(o *ownership.Object, e Change) {
+	if e.desired != nil {
+		c.callers.desired[o.UID] = *e.desired
+	}
+	for _, uid := range c.named[o.Name] {
+		if old := c.object(uid); old != nil && o.IsPod() && old.IsPod() && c.wanted(old) {
+			c.callers.replacements[o.Name] = o
+			return
+		}
+	}
+	c.specs[o.UID] = e.spec
+	c.put(o)
 }
 
 func (c *cluster) hearOfDeletion(known *ownership.Object, e Change) {
@@ -225,13 +257,13 @@ func (c *cluster) hearOfUpdate(known, recorded *ownership.Object) {
 	after := *recorded
 	after.Ref = known.Ref
 	if manifest.MadeUp(known.UID) {
-		after.Owners, after.Labels = known.Owners, known.Labels
+		after.Owners, after.Labels, after.MayRun, after.Ready = known.Owners, known.Labels, after.MayRun || known.MayRun && !after.Finished, known.Ready
 	}
 	after.Finalizers = slices.Concat(
 		slices.DeleteFunc(slices.Clone(recorded.Finalizers), ours),
 		slices.DeleteFunc(slices.Clone(known.Finalizers), func(name string) bool { return !ours(name) }))
 	// Most updates are of status alone.
-	if after.MayRun != known.MayRun || after.GraceOverride != nil || known.GraceOverride != nil ||
+	if after.MayRun != known.MayRun || (after.Ready && !known.Ready) || after.GraceOverride != nil || known.GraceOverride != nil ||
 		!maps.Equal(after.Labels, known.Labels) || !slices.Equal(after.Owners, known.Owners) || !slices.Equal(after.Finalizers, known.Finalizers) {
 		c.unpark()
 		c.put(&after)

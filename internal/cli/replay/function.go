@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
-	"teardown/internal/cli/plan"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
@@ -19,9 +18,9 @@ func (c *cluster) reconcile(ctx context.Context) bool {
 	if !c.awake && (c.due.IsZero() || c.in.Now.Before(c.due)) {
 		return false
 	}
-	running := maps.Clone(c.drains)
+	before := c.hookChanges
 	result, _ := c.reconciler.Reconcile(ctx) // the model has no read that can fail
-	changed := result.Again || !maps.Equal(running, c.drains)
+	changed := result.Again || c.hookChanges != before
 	c.last = result.Plan
 	c.due, c.awake = result.Recheck, changed || result.Busy || !result.Recheck.IsZero()
 	return changed
@@ -61,6 +60,7 @@ func (f function) Results() map[types.UID]planner.HookResult { return f.in.Hooks
 
 func (f function) ProbeResults() map[planner.ProbeID]planner.ProbeResult { return f.in.ProbeResults }
 
+// DryRun lets every request pass: the model has no other admission, and no disruption budget.
 func (function) DryRun(_ context.Context, deletes []planner.Delete) (map[types.UID]planner.DryRunResult, error) {
 	passed := map[types.UID]planner.DryRunResult{}
 	for _, d := range deletes {
@@ -69,21 +69,13 @@ func (function) DryRun(_ context.Context, deletes []planner.Delete) (map[types.U
 	return passed, nil
 }
 
-func (f function) Sync(_ context.Context, next *planner.Plan) {
-	wanted := map[types.UID]bool{}
-	for _, drain := range next.Drains {
-		wanted[drain.Pod.UID] = true
-		if _, running := f.drains[drain.Pod.UID]; !running {
-			f.drains[drain.Pod.UID] = f.in.Now.Add(f.options.DrainTime)
-			f.log(Action{Action: Drain, Message: plan.DescribeHook(drain.Hook)}, drain.Pod.Ref)
-		}
-	}
-	maps.DeleteFunc(f.drains, func(uid types.UID, _ time.Time) bool { return !wanted[uid] })
-}
-
 func (f function) Delete(_ context.Context, _ *ownership.Graph, deletes []planner.Delete, _ func() bool) []error {
 	for _, d := range deletes {
-		f.delete(Delete, d.Object, d.Grace, d.Propagation)
+		verb := Delete
+		if d.RequestedBy == planner.ByEviction {
+			verb = Evict
+		}
+		f.delete(verb, d.Object, d.Grace, d.Propagation)
 	}
 	return make([]error, len(deletes))
 }

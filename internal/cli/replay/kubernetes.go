@@ -56,13 +56,8 @@ func (c *cluster) signal(pod *ownership.Object) {
 	c.exits[pod.UID] = c.in.Now.Add(takes)
 }
 
-// runNodes ends the hooks and the processes whose time has come.
-func (c *cluster) runNodes() (changed bool) {
-	for uid, when := range c.drains {
-		if !when.After(c.in.Now) && !c.in.Hooks[uid].Drained {
-			changed, c.in.Hooks[uid] = true, planner.HookResult{Drained: true}
-		}
-	}
+// runNodes ends the processes whose time has come.
+func (c *cluster) runNodes() bool {
 	var ended []*ownership.Object
 	for uid, when := range c.exits {
 		if !when.After(c.in.Now) {
@@ -76,11 +71,12 @@ func (c *cluster) runNodes() (changed bool) {
 		after.MayRun = false
 		c.put(&after)
 	}
-	return changed || len(ended) > 0
+	return len(ended) > 0
 }
 
+// held takes in all that either gate holds. A pod that the webhook leaves to the collector goes at the same moment, with the same grace.
 func (c *cluster) held(o *ownership.Object) bool {
-	return c.in.Mode.Acts() && planner.GateHolds(o, c.in.Kinds)
+	return c.in.Mode.Acts() && (planner.GateHolds(o, c.in.Kinds) || (c.in.Webhook && o.IsPod() && planner.Holds(&c.in.Policy, o, c.in.Kinds)))
 }
 
 // namespaceControllerStarts is zero while the namespace lives.

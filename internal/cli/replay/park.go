@@ -45,7 +45,7 @@ type queue struct {
 // quietPlan returns the last plan if it says only that pods wait their turn. Any other
 // report may name parked pods, or be due again at a reconcile that is left out.
 func (c *cluster) quietPlan() ([]planner.Status, bool) {
-	return c.last.Open, !c.options.NoShortcuts && !slices.ContainsFunc(c.last.Events, func(e planner.Event) bool { return e.Reason != planner.Held })
+	return c.last.Open, !c.options.NoShortcuts && !c.callers.busy() && !slices.ContainsFunc(c.last.Events, func(e planner.Event) bool { return e.Reason != planner.Held })
 }
 
 // park is called when the model has come to rest.
@@ -94,7 +94,10 @@ func (c *cluster) wholeCascadeIsKnown() bool {
 
 // inPlainOrder reports whether a teardown's next batch is all that decides what it does next.
 func (c *cluster) inPlainOrder(status *planner.Status) bool {
-	return c.in.Now.Before(status.Started.Add(status.Rule.Timeout.Duration))
+	looksAround := func(stage config.Stage) bool {
+		return stage.Probe != nil || slices.ContainsFunc(stage.Steps, func(step config.Hook) bool { return step.Once || step.NeedsPeer() })
+	}
+	return !slices.ContainsFunc(status.Rule.Stages, looksAround) && c.in.Now.Before(status.Started.Add(status.Rule.Timeout.Duration))
 }
 
 func (c *cluster) parkQueue(graph *ownership.Graph, status *planner.Status) {
@@ -239,7 +242,10 @@ func (c *cluster) quietExits() (quiet []*ownership.Object, next time.Time) {
 			last[at] = when
 		}
 	}
-	moments := slices.Collect(maps.Values(c.drains))
+	moments := []time.Time{c.callers.retry}
+	for _, j := range c.jobs {
+		moments = append(moments, j.next)
+	}
 	for uid, when := range c.exits {
 		if o := c.objects[uid]; skippable && isLeafPod(graph, o) && when.Before(last[places[uid]]) {
 			quiet = append(quiet, o)

@@ -16,6 +16,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/workload"
 	"teardown/internal/ownership"
 )
 
@@ -82,8 +83,14 @@ func ChangeOf(e event.Event, namespace string, wakes bool) (_ Change, err error)
 		told.Object, told.NameOnly = &ownership.Object{Ref: ownership.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}, true
 	case "resource.add", "resource.update", "resource.delete":
 		var whole unstructured.Unstructured
+		var pod *corev1.Pod
 		if err = utiljson.Unmarshal(e.Data(), &whole.Object); err == nil {
-			told.Object, err = ownership.FromUnstructured(&whole)
+			told.Object, pod, err = manifest.ObjectOf(&whole)
+		}
+		if pod != nil {
+			told.spec = &pod.Spec
+		} else if workload.Scales(whole.GroupVersionKind().GroupKind()) {
+			told.desired = new(workload.DesiredOf(&whole))
 		}
 		if told.Namespace = whole.GetNamespace(); whole.GroupVersionKind().GroupKind() == ownership.Namespace {
 			told.Namespace = whole.GetName()

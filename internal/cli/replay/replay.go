@@ -11,8 +11,10 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -26,13 +28,15 @@ const (
 	maxStepsAtOnce = 1_000_000
 )
 
-// Timing says what a recording cannot.
-type Timing struct {
+// Assumptions say what a recording cannot.
+type Assumptions struct {
 	// StopTime is how long a pod takes to exit, at most its grace. Nil means as long
 	// as it took in the recording, or else all its grace.
 	StopTime *time.Duration
-	// DrainTime is how long a drain hook takes to succeed.
+	// DrainTime is how long each step takes over its first try.
 	DrainTime time.Duration
+	// Answers are the pods' replies to steps and probes. A call that none fits does what its step hopes for.
+	Answers []Answer
 	// NoShortcuts reconciles the whole namespace at every moment. It is for tests, as the timeline is the same.
 	NoShortcuts bool
 }
@@ -46,7 +50,8 @@ type Playback struct {
 // cluster is one namespace, and the function's memory of it.
 type cluster struct {
 	Playback
-	options Timing
+	options Assumptions
+	state   *manifest.Snapshot
 	start   time.Time
 	// in.Now is the virtual clock. in.Graph is nil after a change; see graph.
 	in        planner.Input
@@ -67,8 +72,16 @@ type cluster struct {
 	// exits is when each terminating pod's process ends, and stopTimes how long that took in the recording.
 	exits     map[types.UID]time.Time
 	stopTimes map[types.UID]time.Duration
-	// drains is when each running hook succeeds.
-	drains map[types.UID]time.Time
+	// specs are those of the pods that the state lacks.
+	specs   map[types.UID]*corev1.PodSpec
+	callers callers
+
+	// jobs are the running steps, and hookChanges counts their starts and ends and the probes' answers.
+	jobs        map[types.UID]*job
+	hookChanges int
+	answers     answering
+	// probed has each pod's last reply to each probe.
+	probed map[types.UID]map[string]string
 
 	reconciler reconciler.Reconciler
 	repeats    planner.Repeats
@@ -79,17 +92,20 @@ type cluster struct {
 }
 
 // Run replays the events over a state, until nothing more would happen.
-func Run(ctx context.Context, state planner.Input, events []Change, options Timing) (Playback, error) {
+func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options Assumptions) (Playback, error) {
 	c := &cluster{
-		options: options, in: state, namespace: state.Graph.Namespace,
+		options: options, state: state, in: state.Input, namespace: state.Graph.Namespace,
 		objects: map[types.UID]*ownership.Object{}, gone: map[ownership.Ref]ownership.Absence{}, goneUIDs: map[types.UID]bool{},
-		aliases: map[types.UID]types.UID{}, exits: map[types.UID]time.Time{}, drains: map[types.UID]time.Time{},
-		named: map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
+		aliases: map[types.UID]types.UID{}, exits: map[types.UID]time.Time{},
+		specs: map[types.UID]*corev1.PodSpec{}, jobs: map[types.UID]*job{}, probed: map[types.UID]map[string]string{},
+		answers: answering{given: map[givenBy]int{}, used: map[*Answer]bool{}},
+		named:   map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
 	}
 	model := function{c}
 	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model, Planner: c.plan}
 	events = c.prepare(events)
-	c.start, c.stopTimes = events[0].At, stopTimes(events)
+	c.start, c.stopTimes, c.callers = events[0].At, stopTimes(events), newCallers(events)
+	c.in.Requests, c.in.Scales, c.in.Budgets = map[types.UID]planner.Request{}, map[types.UID]ownership.Scale{}, []ownership.Budget{}
 	c.in.Now, c.in.Hooks = c.start, map[types.UID]planner.HookResult{}
 	for _, o := range state.Graph.Objects() {
 		c.store(o)
@@ -126,6 +142,7 @@ func Run(ctx context.Context, state planner.Input, events []Change, options Timi
 		case news:
 			c.unpark()
 		case next.IsZero():
+			c.noteUnusedAnswers()
 			return c.Playback, nil
 		default:
 			c.in.Now = next
@@ -141,7 +158,8 @@ func (c *cluster) settle(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 		c.refill()
-		if !c.runNodes() && !c.collect((*ownership.Object).IsPod) && !c.reconcile(ctx) && !c.finishDeletions() && !c.collect(func(*ownership.Object) bool { return true }) {
+		if stepped := c.runSteps(ctx); !c.runNodes() && !stepped && !c.collect((*ownership.Object).IsPod) && !c.runCallers() && !c.reconcile(ctx) && !c.runCallers() &&
+			!c.finishDeletions() && !c.collect(func(*ownership.Object) bool { return true }) {
 			return nil
 		}
 	}

@@ -20,7 +20,9 @@ type Verb string
 // What the function does.
 const (
 	Delete          Verb = "delete"
+	Evict           Verb = "evict"
 	Drain           Verb = "drain"
+	Call            Verb = "call"
 	AddFinalizer    Verb = "add-finalizer"
 	RemoveFinalizer Verb = "remove-finalizer"
 	Report          Verb = "report"
@@ -32,8 +34,10 @@ const (
 	Heard Verb = "event"
 	// Collect is a delete by the garbage collector or the namespace controller.
 	Collect Verb = "collect"
-	Orphan  Verb = "orphan"
-	Gone    Verb = "gone"
+	// Stop is a controller's delete or a client's eviction that the gate has let through.
+	Stop   Verb = "stop"
+	Orphan Verb = "orphan"
+	Gone   Verb = "gone"
 )
 
 // Action is one line of a timeline.

@@ -1,0 +1,114 @@
+package manifest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"teardown/config"
+	"teardown/internal/lint"
+	"teardown/internal/ownership"
+)
+
+// knownKinds are those that bear on a plan.
+var knownKinds = append([]schema.GroupKind{configMap, ownership.Pod, ownership.Namespace, ownership.Service}, workloads...)
+
+// ownKeys are the policy's keys that no other program's ConfigMap would have.
+var ownKeys = []config.Key{config.KeyServiceGrace, config.KeyStatefulSetOrder, config.KeyStatefulSetBatch, config.KeyStatefulSetGrace, config.KeyOnRecreate}
+
+// Suspect warns of the objects that may not be read as their author meant.
+func Suspect(objects []Manifest, limits config.Limits) (warnings []string) {
+	for _, o := range objects {
+		for _, doubt := range slices.Concat(o.doubtType(), o.doubtMetadata(), o.doubtConfigMap(limits)) {
+			warnings = append(warnings, o.File+": "+doubt)
+		}
+	}
+	return warnings
+}
+
+// doubtType leaves custom resources alone, which may have any name. Their groups have a dot.
+func (o Manifest) doubtType() []string {
+	kind := o.GroupVersionKind().GroupKind()
+	if slices.Contains(knownKinds, kind) && (kind.Group != "" || o.GetAPIVersion() == "v1") {
+		return nil
+	}
+	for _, known := range knownKinds {
+		sameGroup := !strings.Contains(kind.Group, ".") || (known.Group != "" && lint.Nearest(kind.Group, []string{known.Group}) != "")
+		if sameGroup && lint.Nearest(kind.Kind, []string{known.Kind}) != "" {
+			return []string{fmt.Sprintf("%s of %s is left out; did you mean the kind %s of %s?", o.Title(), o.GetAPIVersion(), known.Kind, known.WithVersion("v1").GroupVersion())}
+		}
+	}
+	return nil
+}
+
+func (o Manifest) doubtMetadata() (doubts []string) {
+	for _, field := range []string{"labels", "annotations"} {
+		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", field)
+		set, _ := value.(map[string]any)
+		for _, key := range slices.Sorted(maps.Keys(set)) {
+			if _, text := set[key].(string); !text && set[key] != nil && !(o.IsPolicy() && key == config.RulesLabel) {
+				doubts = append(doubts, fmt.Sprintf("%s: the API server takes only strings as %s; put the value of %.100q in quotes.", o.Title(), field, key))
+			}
+		}
+	}
+	return doubts
+}
+
+func (o Manifest) doubtConfigMap(limits config.Limits) (doubts []string) {
+	if !o.isConfigMap() {
+		return nil
+	}
+	for _, problem := range lint.Check(lint.Inventory{Policy: config.Policy{Limits: limits}, Items: []lint.Item{o.item()}}) {
+		doubts = append(doubts, problem.Message)
+	}
+	data, _ := o.Object["data"].(map[string]any)
+	if o.IsPolicy() {
+		text, _ := data[string(config.KeyForeground)].(string)
+		return append(doubts, o.doubtForeground(text, limits)...)
+	}
+	if doubts == nil && slices.ContainsFunc(ownKeys, func(key config.Key) bool { return data[string(key)] != nil }) {
+		return []string{o.Title() + " " + lint.Misnamed}
+	}
+	return doubts
+}
+
+// doubtForeground knows only the usual kinds. Any other may be a custom resource.
+func (o Manifest) doubtForeground(text string, limits config.Limits) (doubts []string) {
+	document, err := config.Parse(config.Source{Name: config.PolicyName, Data: map[string]string{string(config.KeyForeground): text}}, limits)
+	if err != nil {
+		return nil // Check refuses it
+	}
+	for _, typed := range config.Resolve(nil, []*config.Document{document}, limits).Foreground {
+		if why := whyNoKind(typed); why != "" {
+			doubts = append(doubts, fmt.Sprintf("%s: %s lists %q, %s", o.Title(), config.KeyForeground, typed, why))
+		}
+	}
+	return doubts
+}
+
+func whyNoKind(typed schema.GroupKind) string {
+	if slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "all", "none", "enabled", "disabled"}, strings.ToLower(typed.Kind)) {
+		return "but it takes kinds, such as StatefulSet."
+	}
+	if isUsualOwner(typed) || strings.Contains(typed.Group, ".") {
+		return ""
+	}
+	for _, kind := range workloads {
+		if lint.Nearest(typed.Kind, []string{kind.Kind, kind.Kind + "s"}) != "" {
+			return fmt.Sprintf("which is no kind; did you mean %s?", kind)
+		}
+	}
+	return ""
+}
+
+func isUsualOwner(typed schema.GroupKind) bool {
+	return slices.ContainsFunc(workloads, func(kind schema.GroupKind) bool { return isOfKind(kind.WithVersion("v1"), typed) })
+}
+
+func (o Manifest) item() lint.Item {
+	return lint.Item{Object: ownership.NewObject(o.GroupVersionKind(), o), Annotations: o.GetAnnotations()}
+}

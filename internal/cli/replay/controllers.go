@@ -1,0 +1,256 @@
+package replay
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"teardown/config"
+	"teardown/internal/cli/manifest"
+	"teardown/internal/cli/workload"
+	"teardown/internal/gate"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+)
+
+// evictEvery is how often kubectl drain asks.
+const evictEvery = 5 * time.Second
+
+// callers stand in for the StatefulSet and ReplicaSet controllers, and for clients of the
+// Eviction API, where a step names what they do. Elsewhere the recording's own deletes stand.
+type callers struct {
+	// desired is what each workload last asked for, if an event has said.
+	desired map[types.UID]workload.Desired
+	// rolled marks the StatefulSets that have had a new template. A lower partition takes that further.
+	rolled map[types.UID]bool
+	// targets are the owners that are scaled in or rolled out, and evictions the pods whose eviction is asked for.
+	targets   map[types.UID]workload.Target
+	evictions map[types.UID]bool
+	// stopping has the pods that have been asked for and are not gone.
+	stopping map[types.UID]*ownership.Object
+	// replacements are recorded pods whose namesakes are still there.
+	replacements map[string]*ownership.Object
+	// deleteOrder ranks the pods by when the recording deleted them, from 1.
+	deleteOrder map[types.UID]int
+	// retry is when a client next asks for a pod that it will get.
+	retry time.Time
+}
+
+func newCallers(events []Change) callers {
+	s := callers{
+		desired: map[types.UID]workload.Desired{}, rolled: map[types.UID]bool{}, targets: map[types.UID]workload.Target{}, evictions: map[types.UID]bool{},
+		stopping: map[types.UID]*ownership.Object{}, replacements: map[string]*ownership.Object{}, deleteOrder: map[types.UID]int{},
+	}
+	for i, e := range slices.Backward(events) {
+		if e.Object != nil && e.Object.IsPod() && (e.Gone || e.Object.Terminating()) {
+			s.deleteOrder[e.Object.UID] = i + 1
+		}
+	}
+	return s
+}
+
+func (s *callers) busy() bool { return len(s.targets)+len(s.evictions)+len(s.stopping) > 0 }
+
+func (c *cluster) desiredOf(uid types.UID) workload.Desired {
+	if desired, heard := c.callers.desired[uid]; heard {
+		return desired
+	}
+	return c.state.Desired(uid)
+}
+
+// hearOfWorkload takes up a change of replicas or of the template.
+func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desired) {
+	earlier := c.desiredOf(known.UID)
+	outdated := desired.Replaces(earlier)
+	scaled := desired.Replicas != nil && (earlier.Replicas == nil || *earlier.Replicas != *desired.Replicas)
+	// An event that is written by hand may leave out what has not changed.
+	desired.Replicas, desired.Revision, desired.Template = cmp.Or(desired.Replicas, earlier.Replicas), cmp.Or(desired.Revision, earlier.Revision), cmp.Or(desired.Template, earlier.Template)
+	c.callers.desired[known.UID] = desired
+	moved := desired.FirstOrdinal != earlier.FirstOrdinal || desired.Partition != earlier.Partition
+	underDeployment := slices.ContainsFunc(known.Owners, func(ref ownership.Ref) bool {
+		return ref.GroupKind() == ownership.Deployment && c.object(ref.UID) != nil
+	})
+	if (!outdated && !scaled && !moved) || underDeployment {
+		return
+	}
+	c.unpark()
+	graph := c.graph()
+	for _, target := range workload.Targets(graph, known.Ref, desired, outdated || c.callers.rolled[known.UID]) {
+		uid := target.Owner.UID
+		before, running := c.callers.targets[uid]
+		switch {
+		case target.Superseded && desired.Revision != "" && c.desiredOf(uid).Revision == desired.Revision:
+			delete(c.callers.targets, uid) // it is the new ReplicaSet
+		case before.Superseded:
+		case running || slices.ContainsFunc(target.Unwanted(graph, nil), func(pod *ownership.Object) bool { return planner.Drains(&c.in.Policy, pod, reasonOf(target, pod)) }):
+			c.callers.targets[uid] = target
+			c.changes++
+			message := "rolled out"
+			if !outdated {
+				message = "scaled to " + strconv.Itoa(ptr.Deref(desired.Replicas, 0))
+			}
+			c.log(Action{Action: Heard, Message: message}, known.Ref)
+		default:
+			delete(c.in.Scales, uid)
+		}
+	}
+	c.callers.rolled[known.UID] = known.GroupKind() == ownership.StatefulSet && (outdated || c.callers.rolled[known.UID])
+}
+
+func reasonOf(target workload.Target, pod *ownership.Object) config.Reason {
+	if target.Superseded || (target.Owner.GroupKind() == ownership.StatefulSet && !target.Condemns(pod)) {
+		return config.ReasonRollout
+	}
+	return config.ReasonScaleIn
+}
+
+// hearOfEviction takes the request for a pod's eviction, unless it is on its way already.
+func (c *cluster) hearOfEviction(pod *ownership.Object) {
+	if pod != nil && !pod.Terminating() && !c.callers.evictions[pod.UID] {
+		c.unpark()
+		c.callers.evictions[pod.UID] = true
+		c.changes++
+		c.log(Action{Action: Heard, Message: "its eviction is asked for"}, pod.Ref)
+	}
+}
+
+// wanted reports whether the model's callers will stop a pod, so that its recorded end is not needed.
+func (c *cluster) wanted(pod *ownership.Object) bool {
+	owner, _ := ownership.ScaledOwner(pod)
+	target, running := c.callers.targets[owner.UID]
+	return c.callers.evictions[pod.UID] || c.callers.stopping[pod.UID] != nil || (running && slices.Contains(c.unwanted(target), pod))
+}
+
+// unwanted keeps to the pods that have been asked for, and then to those that went in the recording.
+func (c *cluster) unwanted(target workload.Target) []*ownership.Object {
+	rank := func(pod *ownership.Object) int {
+		if _, asked := c.in.Requests[pod.UID]; asked {
+			return 0
+		}
+		return cmp.Or(c.callers.deleteOrder[pod.UID], math.MaxInt32)
+	}
+	return target.Unwanted(c.graph(), func(a, b *ownership.Object) int { return rank(a) - rank(b) })
+}
+
+// runCallers asks for the pods that are to go now, and stops those that the gate has let through.
+func (c *cluster) runCallers() (changed bool) {
+	if !c.callers.busy() && len(c.in.Requests) == 0 {
+		return false
+	}
+	changed = c.replacePods()
+	asked := map[types.UID]planner.Caller{}
+	for uid, target := range c.callers.targets {
+		owner, pods := c.objects[uid], c.unwanted(target)
+		underWay := slices.ContainsFunc(c.graph().Dependents(uid), func(pod *ownership.Object) bool { return pod.Terminating() || c.callers.evictions[pod.UID] })
+		switch c.in.Scales[uid] = target.Scale; {
+		case owner == nil || owner.Terminating() || c.willBeDeleted(owner) || (len(pods) == 0 && !underWay):
+			delete(c.callers.targets, uid)
+			continue
+		case target.OneAtATime() && underWay:
+			continue
+		case target.OneAtATime():
+			pods = pods[:1]
+		}
+		for _, pod := range pods {
+			asked[pod.UID] = planner.ByController
+		}
+	}
+	for uid := range c.callers.evictions {
+		if pod := c.objects[uid]; pod == nil || pod.Terminating() {
+			delete(c.callers.evictions, uid)
+		} else {
+			asked[uid] = planner.ByEviction
+		}
+	}
+	return c.ask(asked) || changed
+}
+
+// ask is the gate's part.
+func (c *cluster) ask(asked map[types.UID]planner.Caller) (changed bool) {
+	maps.DeleteFunc(c.in.Requests, func(uid types.UID, _ planner.Request) bool { return asked[uid] == "" })
+	c.callers.retry = time.Time{}
+	for _, uid := range slices.SortedFunc(maps.Keys(asked), func(a, b types.UID) int { return ownership.ByName(c.objects[b], c.objects[a]) }) {
+		pod, verdict := c.objects[uid], c.last.Verdicts[uid].Action
+		request, known := c.in.Requests[uid]
+		waited := c.in.Now.Sub(request.At)
+		switch c.callers.stopping[uid] = pod; {
+		case !known:
+			c.in.Requests[uid], c.awake, changed = planner.Request{By: asked[uid], At: c.in.Now}, true, true
+			delete(c.last.Verdicts, uid)
+		case verdict == planner.Wait || verdict == planner.Refuse || (verdict == "" && waited < gate.OpenAfter && c.in.Mode != config.Off):
+		case verdict == planner.LetThrough && request.By == planner.ByEviction && (waited == 0 || waited%evictEvery != 0):
+			at := request.At.Add(waited.Truncate(evictEvery) + evictEvery)
+			c.callers.retry = slices.MinFunc([]time.Time{at, cmp.Or(c.callers.retry, at)}, time.Time.Compare)
+		default:
+			c.delete(Stop, pod, config.Grace{}, "")
+			c.awake, changed = true, true
+		}
+	}
+	return changed
+}
+
+// replacePods starts a Ready pod for each that a rollout or an eviction has stopped, since a later step may need a peer.
+func (c *cluster) replacePods() (changed bool) {
+	for _, old := range slices.SortedFunc(maps.Values(c.callers.stopping), ownership.ByName) {
+		if pod := c.objects[old.UID]; pod != nil {
+			if _, asked := c.in.Requests[old.UID]; !asked && !pod.Terminating() && !c.isMember(old.UID) {
+				delete(c.callers.stopping, old.UID) // it has been spared
+			}
+			continue
+		}
+		delete(c.callers.stopping, old.UID)
+		if next := c.replacement(old); next != nil {
+			c.specs[next.UID] = c.spec(old.UID)
+			c.store(next)
+			changed = true
+		}
+	}
+	return changed
+}
+
+func (c *cluster) isMember(pod types.UID) bool {
+	return slices.ContainsFunc(c.in.Records, func(r planner.Record) bool { _, member := r.Pods[pod]; return member })
+}
+
+// replacement is nil for a pod that is not replaced, and for a ReplicaSet's whose replacement the recording brings.
+func (c *cluster) replacement(old *ownership.Object) *ownership.Object {
+	ref, _ := ownership.ScaledOwner(old)
+	owner, next := c.objects[ref.UID], *old
+	scale, scaled := c.in.Scales[ref.UID]
+	next.UID, next.Ready = manifest.Successor(old.UID), true
+	switch {
+	case owner == nil || owner.Terminating() || c.willBeDeleted(owner):
+		return nil
+	case ref.GroupKind() == ownership.StatefulSet:
+		if scaled && scale.Condemns(old) {
+			return nil
+		}
+		if recorded := c.callers.replacements[old.Name]; recorded != nil {
+			c.aliases[recorded.UID] = next.UID
+			delete(c.callers.replacements, old.Name)
+		}
+		next.Labels = labels.Merge(old.Labels, labels.Set{appsv1.StatefulSetRevisionLabel: cmp.Or(scale.UpdateRevision, old.Labels[appsv1.StatefulSetRevisionLabel])})
+	case !manifest.MadeUp(old.UID) || (scaled && !scale.Superseded && len(c.graph().Dependents(ref.UID)) >= scale.Replicas):
+		return nil
+	case scale.Superseded:
+		set := *owner
+		set.UID = manifest.Successor(owner.UID)
+		c.store(&set)
+		next.Name, next.Owners = old.Name+"-new", []ownership.Ref{set.Ref}
+	default:
+		next.Name += "-new"
+	}
+	return &next
+}
+
+// spec is nil for a pod of which nothing shows the containers.
+func (c *cluster) spec(pod types.UID) *corev1.PodSpec { return cmp.Or(c.specs[pod], c.state.Spec(pod)) }

@@ -1,0 +1,79 @@
+package workload
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"teardown/internal/ownership"
+)
+
+// Target is a StatefulSet or a ReplicaSet, and the pods that it wants.
+type Target struct {
+	Owner ownership.Ref
+	ownership.Scale
+}
+
+// Targets says what a workload asks of the owners of its pods: itself, or a Deployment's
+// ReplicaSets. With outdated, the pods that it has are of an earlier template.
+func Targets(graph *ownership.Graph, workload ownership.Ref, desired Desired, outdated bool) (targets []Target) {
+	replicas := ptr.Deref(desired.Replicas, math.MaxInt32)
+	switch workload.GroupKind() {
+	case ownership.StatefulSet:
+		scale := ownership.Scale{Replicas: replicas, FirstOrdinal: desired.FirstOrdinal, Partition: desired.Partition}
+		if outdated && !desired.OnDelete {
+			scale.UpdateRevision = cmp.Or(desired.Revision, desired.Template)
+		}
+		return []Target{{workload, scale}}
+	case ownership.ReplicaSet:
+		return []Target{{workload, ownership.Scale{Replicas: replicas}}}
+	}
+	for _, set := range graph.Dependents(workload.UID) {
+		if set.GroupKind() != ownership.ReplicaSet {
+			continue
+		}
+		scale := ownership.Scale{Superseded: outdated}
+		if !outdated {
+			scale.Replicas = min(replicas, len(running(graph, set.UID)))
+			replicas -= scale.Replicas
+		}
+		targets = append(targets, Target{set.Ref, scale})
+	}
+	return targets
+}
+
+// Unwanted returns the running pods that the controller will stop, in its order. A
+// ReplicaSet's controller goes by their health, age and nodes, so first has the say there, if it is not nil.
+func (t Target) Unwanted(graph *ownership.Graph, first func(a, b *ownership.Object) int) []*ownership.Object {
+	pods := running(graph, t.Owner.UID)
+	slices.Reverse(pods)
+	if t.Owner.GroupKind() == ownership.ReplicaSet {
+		if first != nil {
+			slices.SortStableFunc(pods, first)
+		}
+		return pods[:max(len(pods)-t.Replicas, 0)]
+	}
+	pods = slices.DeleteFunc(pods, func(pod *ownership.Object) bool { return !t.Condemns(pod) && !t.Outdates(pod) })
+	rank := func(pod *ownership.Object) int64 {
+		_, ordinal, _ := ownership.SplitOrdinal(pod.Name)
+		if t.Condemns(pod) {
+			return int64(ordinal) + math.MaxInt32
+		}
+		return int64(ordinal)
+	}
+	slices.SortFunc(pods, func(a, b *ownership.Object) int { return cmp.Compare(rank(b), rank(a)) })
+	return pods
+}
+
+// OneAtATime reports whether the controller asks for the next pod only when the last is gone.
+// A Deployment's rollout may take more, by its maxSurge and maxUnavailable.
+func (t Target) OneAtATime() bool {
+	return t.Superseded || t.Owner.GroupKind() == ownership.StatefulSet
+}
+
+func running(graph *ownership.Graph, owner types.UID) []*ownership.Object {
+	return slices.DeleteFunc(slices.Clone(graph.Dependents(owner)), func(o *ownership.Object) bool { return !o.IsPod() || !o.MayRun || o.Terminating() })
+}
