@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
@@ -109,7 +111,10 @@ func TestControlCharactersAreEscapedAndKept(t *testing.T) {
 func TestASignalEndsAnOfflineCommand(t *testing.T) {
 	t.Parallel()
 	for _, line := range []string{"validate -", "plan -f -", "replay - --state absent"} {
-		command := exec.CommandContext(t.Context(), "teardown", strings.Fields(line)...)
+		// A command that had caught the signal would wait for the rest of its input, and be killed.
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		t.Cleanup(cancel)
+		command := exec.CommandContext(ctx, "teardown", strings.Fields(line)...)
 		stdin, err := command.StdinPipe()
 		if err != nil || command.Start() != nil {
 			t.Fatalf("starting %s: %v", line, err)
@@ -119,8 +124,6 @@ func TestASignalEndsAnOfflineCommand(t *testing.T) {
 		if err := command.Process.Signal(syscall.SIGTERM); err != nil {
 			t.Fatal(err)
 		}
-		// A command that had caught the signal would go on to refuse its input.
-		_ = stdin.Close()
 		if err := command.Wait(); err == nil || err.Error() != "signal: terminated" {
 			t.Errorf("%s ended with %v", line, err)
 		}
@@ -146,5 +149,16 @@ func bySize(b *testing.B, size, wantCode int, prepare func(n int) (line string, 
 func BenchmarkValidateKeys(b *testing.B) {
 	bySize(b, 10_000, exitFailed, func(n int) (string, map[string]string) {
 		return "validate file", map[string]string{"file": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: config-teardown}\ndata:\n" + repeated(n, "  key%d: 1\n")}
+	})
+}
+
+// BenchmarkPlanWorkloads has a rule that fails in every pod, and a misspelt label on each workload.
+func BenchmarkPlanWorkloads(b *testing.B) {
+	bySize(b, 500, 0, func(n int) (string, map[string]string) {
+		return "plan -f sets -f policy", map[string]string{
+			"policy": policyOf(`rules: "- {name: db, selector: app=db, stages: [{name: all, order: ordinal, drain: {port: htpp, path: /a}}]}"`),
+			"sets": repeated(n, "---\n{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db%d, labels: {teardown.dev/skp: x}},"+
+				" spec: {replicas: 2, template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db}]}}}}\n"),
+		}
 	})
 }
