@@ -63,3 +63,34 @@ func TestDoctorNamesWhatIsWrongAndChangesNothing(t *testing.T) {
 		t.Errorf("changed %v", changes[0].Object)
 	}
 }
+
+func TestDoctorHoldsRulesAgainstLivePods(t *testing.T) {
+	t.Parallel()
+	const (
+		secret   = `{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: teardown-hooks}, data: {db.token: eA==, db.paths: L2E=}}`
+		isolated = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: shop, name: deny}, spec: {}}`
+		unused   = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: other, name: deny}, spec: {}}`
+	)
+	for _, tt := range []struct{ step, object, want string }{
+		{`{port: http, path: /a, credentials: db}`, secret, `ok +rules: 1 rule`},
+		{`{port: htpp, path: /a}`, "", `FAIL +rules: .* pod db-0: .*no TCP port named "htpp".*did you mean http`},
+		{`{port: 1, path: /a}`, "", `warning rules: .*declares other ports, and not 1`},
+		{`{port: http, path: /a, credentials: db}`, "", `FAIL +rules: .*the Secret teardown-hooks is missing`},
+		{`{port: http, path: /a, credentials: db, until: {path: /b}}`, secret, `FAIL +rules: .*does not list this path`},
+		{`{port: http, path: /a}`, isolated, `warning rules: .*the NetworkPolicy deny isolates`},
+		{`{exec: [a], container: db}`, "", `FAIL +rules: .*no container named "db"`},
+		{`{exec: [a]}`, "", `FAIL +rules: .*kubectl create rolebinding teardown-exec --clusterrole=teardown-exec --serviceaccount=teardown-system:teardown -n shop`},
+	} {
+		c := newCluster(t, policyOf(`rules: "- {name: db, selector: app=db, stages: [{name: all, drain: `+tt.step+`}]}"`), setOf("db"), podOf("db-0"), tt.object, unused)
+		c.Mux.HandleFunc("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"status": {"allowed": false}}`)
+		})
+		c.run("doctor").mustEnd(1, "^"+tt.want)
+		if tt.step == `{exec: [a]}` {
+			c.run("doctor -A").mustEnd(1, `^FAIL +rules: a rule of shop runs commands.*\n +fix: kubectl create rolebinding teardown-exec .* -n shop`)
+			c.run("plan statefulset/db --strict").mustEnd(1, "^Warning: .*kubectl create rolebinding")
+		}
+		c.mustHaveCalled()
+	}
+}

@@ -25,9 +25,10 @@ func newReleaseCommand(c *connection) *cobra.Command {
 		Long: `Let held pods go now, and take teardown's finalizers off.
 
 The pods go all at once, with their own grace and without their drain hooks. Only
-those that Kubernetes was already going to delete are touched. A pod whose owner's
-kind has been uninstalled gets the label teardown.dev/skip instead, so that the
-garbage collector decides. It needs no function, and asks first.`,
+those that Kubernetes was already going to delete are touched. A scale-in or a
+rollout goes on, and its next pod is held again. A pod whose owner's kind has been
+uninstalled gets the label teardown.dev/skip instead, so that the garbage collector
+decides. It needs no function, and asks first.`,
 		Example: `  teardown release statefulset/db
   teardown release -n shop
   teardown release --all-namespaces --yes`,
@@ -84,7 +85,7 @@ func confirmRelease(command *cobra.Command, operation *release.Operation) (bool,
 		prompt.Linef("In namespace %s:", namespace.Namespace)
 		for i := range namespace.Teardowns {
 			t := &namespace.Teardowns[i]
-			prompt.Linef("  end the teardown of %s, which holds %s", t.Title, term.Count(release.HeldPods(t), "pod"))
+			prompt.Linef("  end the %s, which holds %s", release.Noun(t), term.Count(release.HeldPods(t), "pod"))
 		}
 		for _, change := range namespace.Finalizers {
 			prompt.Linef("  take the finalizer %s off %s", change.Finalizer, change.Object)

@@ -53,3 +53,10 @@ func TestWaitFails(t *testing.T) {
 	c.run("wait statefulset/alive").mustEnd(1, "StatefulSet alive has not been deleted")
 	c.run("wait statefulset/held --timeout 50ms").mustEnd(1, "timed out after 50ms")
 }
+
+func TestWaitWarnsOfANameThatItCannotFind(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, setOf("db"), podOf("db-0"))
+	c.run("wait statefulset/bd").mustEnd(0, "^Warning: There is no StatefulSet bd")
+	c.run("wait").mustEnd(0, "!Warning")
+}

@@ -21,8 +21,8 @@ func newWaitCommand(c *connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "wait [KIND/NAME]",
 		Short: "Wait until the open teardowns are over",
-		Long: `Wait until the open teardowns are over: those of one deleted object, of a
-namespace or of the cluster. It fails if a pod has outstayed its grace.`,
+		Long: `Wait until the open teardowns are over: those of one object, of a namespace or
+of the cluster. It fails if a pod has outstayed its grace.`,
 		Example: `  helm uninstall shop && teardown wait --timeout 10m
   teardown wait statefulset/db`,
 		Args:              cobra.MaximumNArgs(2),
@@ -44,8 +44,12 @@ func follow(ctx context.Context, command *cobra.Command, cluster *live.Connectio
 	var last status.Report
 	err := status.Watch(ctx, cluster, scope, func(report status.Report) (bool, error) {
 		// Only a delete gives the scope a UID.
-		if o := report.Owner; last.Teardowns == nil && scope.Owner.UID == "" && o != nil && !o.Terminating() && report.Awaited() == "" {
-			return false, fmt.Errorf("%s has not been deleted", o)
+		switch o := report.Owner; {
+		case last.Teardowns != nil || scope.Owner.Name == "" || scope.Owner.UID != "" || report.Awaited() != "" || len(report.Spared) > 0:
+		case o == nil:
+			warner.warn(fmt.Sprintf("There is no %s, and no pod of it. Its teardown is over, or the name or the namespace is wrong.", scope.Owner))
+		case !o.Terminating():
+			return false, fmt.Errorf("%s has not been deleted, and no pod of it is held", o)
 		}
 		out.Live(nil)
 		out.Lines(progress(last, report))
@@ -85,9 +89,11 @@ func progress(before, after status.Report) (lines []string) {
 	for _, t := range after.Teardowns {
 		for _, pod := range t.Pods {
 			switch {
-			case was[pod.UID] == pod.State:
+			case was[pod.UID].State == pod.State && was[pod.UID].Step == pod.Step:
 			case pod.State == planner.PodTerminating:
 				lines = append(lines, fmt.Sprintf("Pod %s terminating, with a grace of %ds", pod.Name, pod.GraceSeconds))
+			case pod.Steps > 1:
+				lines = append(lines, fmt.Sprintf("Pod %s draining, at step %d of %d", pod.Name, pod.Step, pod.Steps))
 			case pod.State == planner.PodDraining:
 				lines = append(lines, fmt.Sprintf("Pod %s draining", pod.Name))
 			}
@@ -96,11 +102,11 @@ func progress(before, after status.Report) (lines []string) {
 	return lines
 }
 
-func podsOf(report status.Report) map[types.UID]planner.PodState {
-	states := map[types.UID]planner.PodState{}
+func podsOf(report status.Report) map[types.UID]status.RemainingPod {
+	states := map[types.UID]status.RemainingPod{}
 	for _, t := range report.Teardowns {
 		for _, pod := range t.Pods {
-			states[pod.UID] = pod.State
+			states[pod.UID] = pod
 		}
 	}
 	return states

@@ -7,11 +7,9 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"teardown/config"
 	"teardown/internal/cli/live"
-	"teardown/internal/kube"
 	"teardown/internal/ownership"
 )
 
@@ -24,6 +22,8 @@ type Grade string
 const (
 	OK     Grade = "ok"
 	Failed Grade = "FAIL"
+	// Doubtful is for what may be meant, and is probably a mistake.
+	Doubtful Grade = "warning"
 	// Unknown is for a check that could not be made.
 	Unknown Grade = "unknown"
 )
@@ -43,6 +43,8 @@ type doctor struct {
 	namespace  string
 	namespaces []*ownership.Object
 	function   live.FunctionPods
+	// usingExec names the namespaces whose own rules run commands.
+	usingExec []string
 
 	check    string
 	findings []Finding
@@ -65,6 +67,7 @@ func Check(ctx context.Context, cluster *live.Connection, namespace string) []Fi
 		{"rbac", d.checkRights},
 		{"events", d.checkEvents},
 		{"policies", d.checkPolicies},
+		{"rules", d.checkRules},
 	} {
 		d.check = step.name
 		if err := step.run(ctx); apierrors.IsForbidden(err) {
@@ -85,13 +88,6 @@ func (d *doctor) conclude(format string, args ...any) {
 	if !slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Check == d.check }) {
 		d.add(OK, "", format, args...)
 	}
-}
-
-// as returns a client that acts as a service account.
-func (d *doctor) as(namespace, account string) (*kube.Client, error) {
-	impersonating := rest.CopyConfig(d.Config)
-	impersonating.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + namespace + ":" + account}
-	return kube.NewClient(impersonating, d.Settings.QPS)
 }
 
 func modeOf(namespace *ownership.Object) config.Mode { return config.ModeOf(namespace.Labels) }

@@ -11,12 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
+	"teardown/internal/cli/live"
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 )
-
-// functionName is that of the function's Deployment or Knative Service, and of its service account.
-const functionName = "teardown"
 
 var knativeServices = schema.GroupVersionResource{Group: "serving.knative.dev", Version: "v1", Resource: "services"}
 
@@ -41,7 +39,7 @@ func (d *doctor) checkFunction(ctx context.Context) (err error) {
 }
 
 func (d *doctor) scalesToZero(ctx context.Context) bool {
-	service, err := d.get(ctx, knativeServices, d.Settings.SystemNamespace, functionName)
+	service, err := d.get(ctx, knativeServices, d.Settings.SystemNamespace, live.FunctionName)
 	if err != nil || service == nil {
 		return false
 	}
@@ -60,7 +58,7 @@ func (d *doctor) get(ctx context.Context, resource schema.GroupVersionResource, 
 
 func (d *doctor) checkRights(ctx context.Context) error {
 	system := d.Settings.SystemNamespace
-	function, err := d.as(system, functionName)
+	function, err := d.As(system, live.FunctionName)
 	if err != nil {
 		return err
 	}

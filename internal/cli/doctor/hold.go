@@ -67,7 +67,7 @@ func heldByDefault(pod *ownership.Object) bool {
 
 // tryDelete reports false if the pod changed meanwhile, so that the answer says nothing.
 func (d *doctor) tryDelete(ctx context.Context, namespace, pod *ownership.Object) (bool, error) {
-	client, err := d.as(metav1.NamespaceSystem, collector)
+	client, err := d.As(metav1.NamespaceSystem, collector)
 	if err != nil {
 		return false, err
 	}

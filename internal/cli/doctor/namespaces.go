@@ -2,12 +2,16 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
+	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/policy"
@@ -67,11 +71,18 @@ func (d *doctor) checkPolicies(ctx context.Context) error {
 			source := config.Source{Namespace: name, Name: configMaps[i].Name, Data: configMaps[i].Data}
 			fix := fmt.Sprintf("kubectl -n %s edit configmap %s", name, source.Name)
 			document, err := config.Parse(source, d.Settings.Limits)
+			if binary := configMaps[i].BinaryData; len(binary) > 0 {
+				err = errors.New(manifest.BinaryData(slices.Collect(maps.Keys(binary))))
+			}
 			if err != nil {
 				d.add(Failed, fix, "ConfigMap %s is refused: %s", source, strings.ReplaceAll(err.Error(), "\n", "; "))
 				continue
 			}
-			_, events, err := policy.ForegroundKinds(d.RESTMapper, config.Resolve(nil, []*config.Document{document}, d.Settings.Limits), ownership.Ref{})
+			alone := config.Resolve(nil, []*config.Document{document}, d.Settings.Limits)
+			if name != d.Settings.SystemNamespace && slices.ContainsFunc(alone.Rules, config.Rule.UsesExec) {
+				d.usingExec = slices.Compact(append(d.usingExec, name))
+			}
+			_, events, err := policy.ForegroundKinds(d.RESTMapper, alone, ownership.Ref{})
 			if err != nil {
 				return err
 			}

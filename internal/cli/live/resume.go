@@ -4,28 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
-	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/report"
 )
-
-// History is what the function's Events tell of the latest run of each teardown.
-type History map[planner.TeardownKey]*Run
-
-// Run is one run of a teardown.
-type Run struct {
-	Subject           ownership.Ref
-	Started, Deadline time.Time
-	Finished          bool
-	Warnings          []string
-}
 
 // resume adds to the input a record of each teardown whose own is not stored, or
 // not for the caller to read. Without one the planner would take it to start now,
@@ -34,7 +21,7 @@ func (n *Namespace) resume(ctx context.Context, in planner.Input) (planner.Input
 	probe := in
 	probe.Mode = config.Observe
 	found := planner.Next(probe).Records
-	if len(found) == 0 {
+	if len(found)+len(in.Records) == 0 && !n.Hearsay() {
 		return in, nil
 	}
 	events, err := n.events(ctx, in.Graph.NamespaceTerminating())
@@ -59,8 +46,14 @@ func (n *Namespace) resume(ctx context.Context, in planner.Input) (planner.Input
 		record.Revision = 1
 		in.Records = append(in.Records, record)
 	}
-	return in, nil
+	if n.Hearsay() {
+		err = n.resumeRequests(ctx, &in)
+	}
+	return in, err
 }
+
+// Hearsay reports whether the last Load had the teardowns from Events alone, since the caller may not read their records.
+func (n *Namespace) Hearsay() bool { return n.loader.Forbidden.Records }
 
 func (n *Namespace) events(ctx context.Context, terminating bool) ([]corev1.Event, error) {
 	places := []string{n.Name}
@@ -78,40 +71,9 @@ func (n *Namespace) events(ctx context.Context, terminating bool) ([]corev1.Even
 		case !apierrors.IsForbidden(err):
 			return nil, fmt.Errorf("listing Events: %w", err)
 		case n.loader.Forbidden.Records:
-			n.Notes.Addf("You may not list the Events of %s, so deadlines may be unknown.", place)
+			n.Notes.Addf("You may not list the Events of %s, so deadlines may be unknown, and scale-ins, rollouts and evictions are not seen.", place)
 		}
 	}
 	slices.SortStableFunc(events, func(a, b corev1.Event) int { return a.EventTime.Compare(b.EventTime.Time) })
 	return events, nil
-}
-
-func historyOf(events []corev1.Event) History {
-	history := History{}
-	for i := range events {
-		e := &events[i]
-		key := planner.TeardownKey(e.Annotations[report.KeyAnnotation])
-		started, startedErr := time.Parse(time.RFC3339Nano, e.Annotations[report.StartedAnnotation])
-		deadline, deadlineErr := time.Parse(time.RFC3339Nano, e.Annotations[report.DeadlineAnnotation])
-		if startedErr != nil || deadlineErr != nil {
-			continue
-		}
-		if history[key] == nil || history[key].Started.Before(started) {
-			history[key] = &Run{Started: started, Deadline: deadline}
-		}
-		run := history[key]
-		if !run.Started.Equal(started) {
-			continue
-		}
-		switch about := e.InvolvedObject; planner.Reason(e.Reason) {
-		case planner.TeardownStarted, planner.WouldTearDown:
-			run.Subject = ownership.Ref{APIVersion: about.APIVersion, Kind: about.Kind, Name: about.Name, UID: about.UID}
-		case planner.TeardownFinished:
-			run.Finished = true
-		default:
-		}
-		if e.Type == corev1.EventTypeWarning {
-			run.Warnings = append(run.Warnings, e.Message)
-		}
-	}
-	return history
 }

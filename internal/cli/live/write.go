@@ -28,12 +28,15 @@ type Write struct {
 	Grace     config.Grace
 	// HandedBack is set for a pod that was left to the garbage collector instead.
 	HandedBack bool
+	Evicted    bool
 }
 
 func (w Write) String() string {
 	switch seconds, set := w.Grace.Seconds(); {
 	case w.HandedBack:
 		return fmt.Sprintf("%s handed back to the garbage collector, which decides at its next try", w.Object)
+	case w.Evicted:
+		return fmt.Sprintf("%s evicted", w.Object)
 	case set:
 		return fmt.Sprintf("%s deleted, with a grace of %ds", w.Object, seconds)
 	case w.Finalizer != "":
@@ -87,7 +90,7 @@ func (*Actor) Report(context.Context, *ownership.Object, []planner.Event) {}
 
 // Deleted takes note of a delete.
 func (a *Actor) Deleted(_ context.Context, d planner.Delete, err error) {
-	a.wrote(Write{Object: d.Object, Grace: d.Grace}, "deleting", err)
+	a.wrote(Write{Object: d.Object, Grace: d.Grace, Evicted: d.RequestedBy == planner.ByEviction}, "deleting", err)
 }
 
 // Finalized takes note of a finalizer's removal.
@@ -103,7 +106,7 @@ func (a *Actor) wrote(write Write, doing string, err error) {
 	}
 	switch err = fmt.Errorf("%s %s in %s: %w", doing, write.Object, a.Name, err); {
 	case errors.Is(err, kube.ErrStale):
-	case kube.IsRefusal(err):
+	case kube.IsRefusal(err) || (write.Evicted && apierrors.IsTooManyRequests(err)):
 		if a.Refused[write.Object.UID] = true; len(a.refusals) < maxRefusals {
 			a.refusals = append(a.refusals, err)
 		}

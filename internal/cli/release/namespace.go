@@ -60,8 +60,8 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 	n.pending = Pending{Namespace: n.Name}
 	// After an uninstall, the collector may have taken the pods already.
 	for i := range in.Records {
-		if record := &in.Records[i]; n.scope.Whole() && record.Aborted == "" && n.cutShort[record.Key] == "" {
-			n.cutShort[record.Key] = record.Subject.String()
+		if record := &in.Records[i]; n.scope.Whole() && record.Aborted == "" && record.Reason == "" && n.cutShort[record.Key] == "" {
+			n.cutShort[record.Key] = "teardown of " + record.Subject.String()
 		}
 	}
 	unreleased := planner.Next(in)
@@ -69,11 +69,16 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 		if !n.scope.Covers(&status) {
 			continue
 		}
+		// No owner can confirm an eviction, and an Event is no proof of one.
+		if status.Reason == config.ReasonEviction && n.Hearsay() {
+			n.Unreadable.Addf("The %s in %s is left as it is, since you may not read its record. To let a pod go at once, delete it.", status.Title, n.Name)
+			continue
+		}
 		if !slices.Contains(n.keys, status.Key) {
 			n.keys = append(n.keys, status.Key)
 		}
 		if HeldPods(&status) > 0 {
-			n.cutShort[status.Key] = status.Title
+			n.cutShort[status.Key] = Noun(&status)
 		}
 		if len(status.Remaining) == 0 || HeldPods(&status) > 0 {
 			n.pending.Teardowns = append(n.pending.Teardowns, status)

@@ -29,7 +29,7 @@ type Operation struct {
 	kinds map[string][]schema.GroupKind
 	// Unsearched is why some kind could not be searched for finalizers, if so.
 	Unsearched error
-	// Notes name the kinds of owner that could not be read, whose pods may still be held.
+	// Notes name what could not be read, and so may still be held.
 	Notes []string
 	// CutShort has a warning for each teardown that Run has ended before its time.
 	CutShort []string
@@ -93,7 +93,7 @@ func (r *Operation) Run(ctx context.Context, tell func(live.Write)) error {
 		}
 		for _, title := range slices.Sorted(maps.Values(n.cutShort)) {
 			r.CutShort = append(r.CutShort, fmt.Sprintf(
-				"the teardown of %s in %s had not finished. Its remaining pods go at once, with their own grace, in no order and undrained.", title, n.Name))
+				"the %s in %s had not finished. Its remaining pods go at once, with their own grace, in no order and undrained.", title, n.Name))
 		}
 		return errors.Join(err, n.forget(ctx))
 	})
@@ -120,4 +120,12 @@ func HeldPods(status *planner.Status) (held int) {
 		}
 	}
 	return held
+}
+
+// Noun names a teardown as it follows "the".
+func Noun(status *planner.Status) string {
+	if status.Reason == config.ReasonScaleIn || status.Reason == config.ReasonRollout || status.Reason == config.ReasonEviction {
+		return status.Title
+	}
+	return "teardown of " + status.Title
 }

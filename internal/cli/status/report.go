@@ -13,6 +13,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/cli/live"
+	"teardown/internal/cli/plan"
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -37,6 +38,7 @@ type OpenTeardown struct {
 	Namespace string              `json:"namespace"`
 	Name      string              `json:"name"`
 	Key       planner.TeardownKey `json:"key"`
+	Reason    config.Reason       `json:"reason,omitempty"`
 	Subject   ownership.Ref       `json:"subject"`
 	Stage     string              `json:"stage,omitempty"`
 	WaitsFor  string              `json:"waitsFor"`
@@ -53,6 +55,10 @@ type RemainingPod struct {
 	UID   types.UID        `json:"uid"`
 	Stage string           `json:"stage"`
 	State planner.PodState `json:"state"`
+	// Step counts from 1 to Steps, for a pod that is draining. Doing says what that step is, if the rule can be read.
+	Step  int    `json:"step,omitempty"`
+	Steps int    `json:"steps,omitempty"`
+	Doing string `json:"doing,omitempty"`
 	// GraceSeconds is the grace that a terminating pod was given.
 	GraceSeconds int64 `json:"graceSeconds,omitempty"`
 }
@@ -72,7 +78,7 @@ type SparedPod struct {
 func read(ctx context.Context, n *live.Namespace, scope live.Scope) (Report, error) {
 	// A namespace that has not opted in has pods that are worth showing and waiting for, too.
 	n.Kinds, n.AssumeMode = scope.Kinds(), func(mode config.Mode) config.Mode { return cmp.Or(mode, config.Observe) }
-	next, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock}).Plan(ctx)
+	next, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock, Planner: withoutDryRuns}).Plan(ctx)
 	if err != nil {
 		return Report{}, err
 	}
@@ -80,7 +86,7 @@ func read(ctx context.Context, n *live.Namespace, scope live.Scope) (Report, err
 	r := Report{Owner: scope.Find(in.Graph), Notes: n.Notes}
 	for i := range next.Open {
 		if status := &next.Open[i]; scope.Covers(status) {
-			r.Teardowns = append(r.Teardowns, describe(in, status, n.History[status.Key], n.Unstarted[status.Key] || !status.Started.Before(in.Now)))
+			r.Teardowns = append(r.Teardowns, describe(n, in, status))
 		}
 	}
 	slices.SortStableFunc(r.Teardowns, func(a, b OpenTeardown) int { return strings.Compare(a.Name, b.Name) })
@@ -98,27 +104,72 @@ func read(ctx context.Context, n *live.Namespace, scope live.Scope) (Report, err
 	return r, nil
 }
 
-func describe(in planner.Input, status *planner.Status, run *live.Run, unstarted bool) OpenTeardown {
-	t := OpenTeardown{Namespace: in.Graph.Namespace.Name, Name: status.Title, Key: status.Key, Subject: status.Subject, Stage: status.Stage, WaitsFor: status.WaitsFor, Pods: []RemainingPod{}}
-	if run != nil && run.Started.Equal(status.Started) {
-		t.Warnings = run.Warnings
+// withoutDryRuns takes each held request to be one that would succeed. The function has checked, or is about to.
+func withoutDryRuns(in planner.Input) planner.Plan {
+	in.DryRunResults = map[types.UID]planner.DryRunResult{}
+	for i := range in.Records {
+		for uid := range in.Records[i].Pods {
+			in.DryRunResults[uid] = planner.DryRunResult{}
+		}
+	}
+	return planner.Next(in)
+}
+
+func describe(n *live.Namespace, in planner.Input, status *planner.Status) OpenTeardown {
+	t := OpenTeardown{
+		Namespace: n.Name, Name: status.Title, Key: status.Key, Reason: status.Reason, Subject: status.Subject,
+		Stage: status.Stage, WaitsFor: status.WaitsFor, Pods: []RemainingPod{},
+	}
+	var holds map[types.UID]live.Hold
+	if run := n.History[status.Key]; run != nil && run.Started.Equal(status.Started) {
+		t.Warnings, holds = run.Warnings, run.Holds
 	}
 	switch {
 	case !in.Mode.Acts():
 		t.WaitsFor = fmt.Sprintf("Kubernetes, since %s is neither enforce nor strict", config.ModeLabel)
-	case !unstarted:
+	case !n.Unstarted[status.Key] && status.Started.Before(in.Now):
 		t.Started, t.Deadline = status.Started.UTC(), status.Deadline.UTC()
 	}
 	for _, member := range status.Remaining {
 		pod := RemainingPod{Name: member.Pod.Name, UID: member.Pod.UID, Stage: member.Stage.Name, State: member.State}
-		if member.Pod.Terminating() {
+		switch hold, told := holds[pod.UID]; {
+		case member.Pod.Terminating():
 			pod.GraceSeconds = member.Pod.Grace
-		} else if !in.Mode.Acts() {
+		case !in.Mode.Acts():
 			pod.State = planner.PodDue
+		case told && n.Hearsay() && hold.Drained:
+			pod.State = planner.PodDue
+		case told && n.Hearsay() && hold.Step == 0:
+			pod.State = planner.PodHeld
+		case told && n.Hearsay():
+			pod.State, pod.Step, pod.Steps = planner.PodDraining, hold.Step, hold.Steps
+		case pod.State == planner.PodDraining:
+			pod.Step, pod.Steps = member.Step+1, len(member.Steps)
+		}
+		if pod.Step > 0 && pod.Step <= pod.Steps && pod.Steps == len(member.Steps) {
+			pod.Doing = plan.DescribeHook(member.Steps[pod.Step-1])
 		}
 		t.Pods = append(t.Pods, pod)
 	}
+	t.WaitsFor = cmp.Or(t.steps(n.Hearsay()), t.WaitsFor)
 	return t
+}
+
+// steps says which step the first draining pods are at. It is empty where the planner has said all.
+func (t *OpenTeardown) steps(hearsay bool) string {
+	const most = 3
+	var places []string
+	for _, pod := range t.Pods {
+		if pod.Steps > 1 {
+			places = append(places, fmt.Sprintf("step %d of %d in Pod/%s", pod.Step, pod.Steps, pod.Name))
+		} else if pod.Steps == 1 && hearsay {
+			places = append(places, "the drain hook of Pod/"+pod.Name)
+		}
+	}
+	if more := len(places) - most; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(places[:most], ", "), more)
+	}
+	return strings.Join(places, ", ")
 }
 
 // Awaited says what stands between now and the end of all that the report is about.

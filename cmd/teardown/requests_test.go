@@ -1,0 +1,108 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+	"teardown/internal/state"
+)
+
+const twoSteps = `- {name: db, selector: app=db, stages: [{name: all, drain: [{when: [scale-in, eviction], exec: [a]}, {when: [scale-in, eviction], exec: [b]}]}]}`
+
+// draining is a cluster in which db-1 has reached the second of two steps, by the function's record and by its Events.
+func draining(t *testing.T, reason config.Reason, replicas int) cluster {
+	t.Helper()
+	key, started := planner.TeardownKey(reason+"/shop/config-teardown/db/"), noon.Add(-time.Minute)
+	event := func(why planner.Reason, about, message string) string {
+		return fmt.Sprintf(`{apiVersion: v1, kind: Event, reason: %s, reportingComponent: teardown, message: %q, involvedObject: {namespace: shop, %s},
+ metadata: {namespace: shop, name: %[1]s, annotations: {teardown.dev/teardown: %[4]s, teardown.dev/started: %q, teardown.dev/deadline: %q}}}`,
+			why, message, about, key, started.Format(time.RFC3339), started.Add(30*time.Minute).Format(time.RFC3339))
+	}
+	c := newCluster(t, policyOf(fmt.Sprintf("rules: %q", twoSteps)), podOf("db-0"), podOf("db-1"),
+		fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: shop, name: db}, spec: {replicas: %d}}`, replicas),
+		event(planner.TeardownStarted, "apiVersion: apps/v1, kind: StatefulSet, name: db, uid: shop-db", ""),
+		event(planner.Held, "apiVersion: v1, kind: Pod, name: db-1, uid: shop-db-1", "It now waits for step 2 of 2 of its drain."))
+	document, err := config.Parse(config.Source{Name: config.PolicyName, Data: map[string]string{"rules": twoSteps}}, config.DefaultLimits())
+	if err != nil {
+		t.Fatal(err)
+	}
+	set, by := ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "shop-db"}, planner.ByController
+	if reason == config.ReasonEviction {
+		by = planner.ByEviction
+	}
+	record := planner.Record{
+		Key: key, Reason: reason, Subject: set, Owners: []ownership.Ref{set}, Started: started, Revision: 1,
+		Rule: config.Resolve(nil, []*config.Document{document}, config.DefaultLimits()).Rules[0],
+		Pods: map[types.UID]planner.Member{"shop-db-1": {Begun: true, Step: 1, Request: &planner.Request{By: by, At: started}}},
+	}
+	store := state.NewStore(corev1client.NewForConfigOrDie(&rest.Config{Host: c.URL}).ConfigMaps("teardown-system"), "shop", "-shop")
+	if _, err := store.Load(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if err := store.SaveTeardowns(t.Context(), []planner.Record{record}); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func (c cluster) asTenant() cluster {
+	c.Forbid("GET teardown-system/configmaps", "GET teardown-system/pods")
+	return c
+}
+
+func TestStatusSaysWhichStepAPodIsAt(t *testing.T) {
+	t.Parallel()
+	for reason, title := range map[config.Reason]string{config.ReasonScaleIn: "scale-in of StatefulSet db", config.ReasonEviction: "eviction under rule db"} {
+		for _, c := range []cluster{draining(t, reason, 1), draining(t, reason, 1).asTenant()} {
+			c.run("status statefulset/db").mustEnd(0, "^"+title+` +all +1 +60s +in 29m +step 2 of 2 in Pod/db-1$`)
+			c.run("status -o yaml").mustEnd(0, "reason: "+string(reason), "doing: exec b;", "state: Draining", "!db-0")
+			c.mustHaveCalled()
+		}
+	}
+}
+
+func TestReleaseFinishesAScaleIn(t *testing.T) {
+	t.Parallel()
+	for _, c := range []cluster{draining(t, config.ReasonScaleIn, 1), draining(t, config.ReasonScaleIn, 1).asTenant()} {
+		c.start("release statefulset/db", "y\n").mustEnd(0, "end the scale-in of StatefulSet db, which holds 1 pod")
+		c.mustHaveCalled("delete db-1 with grace 30")
+	}
+}
+
+func TestReleaseTakesNoEventForProof(t *testing.T) {
+	t.Parallel()
+	for reason, want := range map[config.Reason]string{config.ReasonScaleIn: "Nothing is held", config.ReasonEviction: "eviction under rule db in shop is left as it is"} {
+		c := draining(t, reason, 2).asTenant()
+		c.run("release --yes").mustEnd(0, want, "!db-1")
+		c.mustHaveCalled()
+	}
+}
+
+func TestReleaseEvictsAndObeysABudget(t *testing.T) {
+	t.Parallel()
+	for code, want := range map[int]string{http.StatusCreated: "Pod db-1 evicted", http.StatusTooManyRequests: "error: .*Pod db-1 in shop: .*budget"} {
+		c := draining(t, config.ReasonEviction, 2)
+		c.Mux.HandleFunc("POST /api/v1/namespaces/shop/pods/db-1/eviction", func(w http.ResponseWriter, r *http.Request) {
+			if body, _ := io.ReadAll(r.Body); !strings.Contains(string(body), config.ReleasedAnnotation) {
+				t.Errorf("the gate would hold %s", body)
+			}
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(code)
+			_ = json.NewEncoder(w).Encode(map[string]any{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "the budget has no room"})
+		})
+		c.run("release --yes").mustEnd(code/http.StatusTooManyRequests, want)
+		c.mustHaveCalled()
+	}
+}
