@@ -19,7 +19,7 @@ import (
 
 const everything = `
 reaper: {enabled: true}
-monitoring: {alerts: true, podMonitor: true}
+monitoring: {alerts: true, dashboard: true, podMonitor: true}
 imagePullSecrets: [{name: pull}]
 scheduling: {priorityClassName: high}
 `

@@ -82,6 +82,7 @@ networkPolicy:
 monitoring:
   podMonitor: false
   alerts: false
+  dashboard: false
   heldTooLongSeconds: 3600
   labels: {}
 

@@ -13,6 +13,20 @@ spec:
   podMetricsEndpoints:
     # Knative renames the port. Scraping the pod directly does not keep it awake.
     - port: {{ ternary "user-port" "http" (ne .Values.variant "standalone") }}
+      # Or a tenant's namespace would be renamed exported_namespace.
+      honorLabels: true
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: teardown-dashboard
+  namespace: {{ .Release.Namespace }}
+  labels: {{- merge (dict) $labels (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+data:
+  teardown.json: |
+    {{- .Files.Get "dashboards/teardown.json" | trim | nindent 4 }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---
@@ -36,6 +50,26 @@ spec:
             description: Deletions in strict namespaces are held, and those in enforce ones are not drained. Run `teardown doctor`.
         {{- end }}
         {{- if ne .Values.gate "policy" }}
+        - alert: TeardownGateOpened
+          expr: sum(increase(teardown_gate_opened_total[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: The gate has left pods that it could not handle to Kubernetes
+            description: They go undrained and in no order. Look for GateOpened Events.
+        {{- if not .Values.scaleToZero }}
+        {{- $failures := `apiserver_admission_webhook_fail_open_count{name="gate.teardown.dev"}` }}
+        # Only the API server knows. Its series begins at 1, which increase does not see.
+        - alert: TeardownGateFailedOpen
+          expr: |-
+            sum(
+              increase({{ $failures }}[15m]) > 0
+              or ({{ $failures }} unless {{ $failures }} offset 15m) and on (job, instance) up offset 15m == 1
+            )
+          labels: {severity: warning}
+          annotations:
+            summary: The API server could not ask the gate, and let a delete or an eviction through
+            description: Pods in enforce namespaces may have gone undrained. Run `teardown doctor`.
+        {{- end }}
         - alert: TeardownCertificateEnding
           expr: min(teardown_webhook_certificate_expiration_timestamp_seconds) - time() < 7 * 24 * 3600
           for: 15m
@@ -58,6 +92,13 @@ spec:
           annotations:
             summary: teardown keeps failing to read or change a namespace
             description: Its log names the namespace and the cause.
+        - alert: TeardownStateNotStored
+          expr: sum(rate(teardown_state_errors_total[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: teardown cannot store its records
+            description: A restart would begin its open teardowns again. Its log has the cause, such as a quota on its namespace.
         - alert: TeardownUnfinished
           expr: sum(increase(teardown_teardowns_total{outcome=~"timed_out|incomplete"}[15m])) > 0
           labels: {severity: warning}
