@@ -99,32 +99,35 @@ func heldPod(t *testing.T, ns *harness.Namespace, labels map[string]string) *har
 	return ns.WaitPods(db.Selector(), 1)[0]
 }
 
+// waitServed waits for a certificate that the API server trusts, and that ends within two hours or does not.
+func waitServed(t *testing.T, ns *harness.Namespace, endsSoon bool) {
+	t.Helper()
+	harness.EventuallyWithin(t, time.Minute+harness.Patience, "another certificate to be served", func() bool {
+		connection, err := (&tls.Dialer{Config: webhookClient(t, ns)}).DialContext(t.Context(), "tcp", harness.WebhookAddress(t))
+		if err != nil {
+			return false
+		}
+		defer connection.Close()
+		return endsSoon == (time.Until(connection.(*tls.Conn).ConnectionState().PeerCertificates[0].NotAfter) < 2*time.Hour)
+	})
+}
+
 func TestWebhookHoldsThroughARestartAndARotation(t *testing.T) {
 	function := harness.Disrupt(t)
 	ns := harness.NewNamespace(t, config.Enforce, nil)
 	pod := heldPod(t, ns, nil)
-	waitServed := func(endsSoon bool) {
-		harness.Eventually(t, "another certificate to be served", func() bool {
-			connection, err := (&tls.Dialer{Config: webhookClient(t, ns)}).DialContext(t.Context(), "tcp", harness.WebhookAddress(t))
-			if err != nil {
-				return false
-			}
-			defer connection.Close()
-			return endsSoon == (time.Until(connection.(*tls.Conn).ConnectionState().PeerCertificates[0].NotAfter) < 2*time.Hour)
-		})
-	}
 	key, cert, ca, err := resources.CreateCerts(t.Context(), config.GateName, harness.SystemNamespace, time.Now().Add(time.Hour))
 	harness.Check(t, err)
 	patch, err := json.Marshal(corev1.Secret{Data: map[string][]byte{corev1.TLSPrivateKeyKey: key, corev1.TLSCertKey: cert, "ca.crt": ca}})
 	harness.Check(t, err)
 	harness.Kubectl(t, "--namespace", harness.SystemNamespace, "patch", "secret", config.GateName, "--patch", string(patch))
-	waitServed(true)
+	waitServed(t, ns, true)
 	waitForGate(t, ns, pod, true)
 	stop := keepAsking(t, ns, pod)
 
 	// The certificate ends soon, so the second replica starts in the middle of its rotation.
 	function.Scale(2)
-	waitServed(false)
+	waitServed(t, ns, false)
 	// The API server keeps its connections, and sees the new certificate only on a new one.
 	function.Restart()
 
