@@ -45,7 +45,7 @@ func (p *planning) runStep(t *teardown, pod *pod, behind queue) (over bool) {
 	index := t.member(pod).Step
 	step, runner := pod.Steps[index], pod
 	if step.Once {
-		if once := t.Once[onceKey(pod, index)]; once.Done {
+		if once := t.Once[onceKey(pod.Stage, index)]; once.Done {
 			t.moveToStep(pod, index+1, once.Values)
 			return true
 		}
@@ -54,7 +54,7 @@ func (p *planning) runStep(t *teardown, pod *pod, behind queue) (over bool) {
 	result := p.hookResult(t, runner, index)
 	if result.Drained {
 		if step.Once {
-			t.setOnce(onceKey(pod, index), Once{Done: true, Values: result.Captured})
+			t.setOnce(onceKey(pod.Stage, index), Once{Done: true, Values: result.Captured})
 		}
 		t.moveToStep(pod, index+1, result.Captured)
 		return true
@@ -127,7 +127,7 @@ func (p *planning) giveUpStep(t *teardown, pod *pod, result HookResult) {
 		why = fmt.Sprintf("its hook has failed for %v%s, and other pods wait behind it (%s)", rounded(p.Now.Sub(result.FailingSince)), pod.atStep(member.Step), result.Failure)
 	}
 	if pod.Steps[member.Step].Once {
-		t.setOnce(onceKey(pod, member.Step), Once{Done: true, GivenUp: true})
+		t.setOnce(onceKey(pod.Stage, member.Step), Once{Done: true, GivenUp: true})
 		p.emit(&t.Record, HookFailed, t.Subject, fmt.Sprintf("Stage %s of the %s goes on without the step that runs once for it: %s.", pod.Stage.Name, t.noun(), why))
 		return
 	}

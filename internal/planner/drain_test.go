@@ -290,3 +290,50 @@ func TestCorrectionsCannotOutlastTheAdministratorsLimit(t *testing.T) {
 	s.setPolicy(dbRule("revision: 2,", stage))
 	s.reconcile("db-0", "db-1", "db-2")
 }
+
+func TestACorrectionRepeatsAOnceStepOnlyIfItHasChanged(t *testing.T) {
+	const backup, lock = `{port: 80, path: /backup, once: true, capture: NAME}, `, `{port: 80, path: /lock, once: true}, `
+	stage := func(steps string) string {
+		return `{name: all, order: reverse-ordinal, drain: [` + steps + `{port: 80, path: /flush, onFailure: hold}]}`
+	}
+	for name, c := range map[string]struct {
+		steps string
+		runs  []config.Template
+	}{
+		"unchanged":      {backup, []config.Template{"/flush"}},
+		"changed":        {`{port: 81, path: /backup, once: true}, `, []config.Template{"/backup", "/flush"}},
+		"behind another": {lock + backup, []config.Template{"/lock", "/flush"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := deletedUnderRule(t, stage(backup))
+			s.reconcile("drain db-2")
+			s.finishStep("db-2", config.Values{"NAME": "monday"})
+			s.reconcile("drain db-2")
+			s.restart()
+			s.setPolicy(dbRule("revision: 1,", stage(c.steps)))
+			for _, path := range c.runs {
+				s.reconcile("drain db-2")
+				s.runs("db-2", path)
+				s.finishStep("db-2", nil)
+			}
+			s.reconcile("db-2")
+		})
+	}
+}
+
+func TestACorrectedOnceStepThatComesTooLateLeavesTheTeardownIncomplete(t *testing.T) {
+	stage := func(path string) string {
+		return `{name: all, batch: 2, drain: {port: 80, path: ` + path + `, once: true, deadline: 1s}}`
+	}
+	s := deletedUnderRule(t, stage("/wrong"))
+	s.reconcile("drain db-0")
+	s.wait(time.Second)
+	s.reconcile("db-0", "db-1")
+	s.remove("db-0", "db-1")
+	s.setPolicy(dbRule("revision: 1,", stage("/backup")))
+	s.reconcile("drain db-2")
+	s.finishStep("db-2", nil)
+	s.reconcile("db-2")
+	s.remove("db-2")
+	s.over(planner.IncompleteOutcome, "web", "web-0")
+}

@@ -21,7 +21,7 @@ const (
 // OnceKey names a step that runs once for its stage.
 type OnceKey string
 
-func onceKey(pod *pod, step int) OnceKey { return OnceKey(fmt.Sprint(pod.Stage.Name, "/", step)) }
+func onceKey(stage config.Stage, step int) OnceKey { return OnceKey(fmt.Sprint(stage.Name, "/", step)) }
 
 // Once is how far such a step has got. Its JSON is a stored format.
 type Once struct {
@@ -44,7 +44,7 @@ func (r *Record) setOnce(key OnceKey, once Once) {
 // onceRunner picks the pod in which a once step runs while another waits for it. That
 // may be a pod of a later batch, so that a crashed pod is not stopped ahead of a backup.
 func (p *planning) onceRunner(t *teardown, waiting *pod, index int) *pod {
-	key := onceKey(waiting, index)
+	key := onceKey(waiting.Stage, index)
 	tried := t.Once[key].Tried
 	var current, untried *pod
 	for _, pod := range t.pods {

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -21,6 +22,7 @@ func (p *planning) revise(t *teardown) {
 	t.revised, t.Round, t.Stage, t.Reached = true, t.Round+1, 0, 0
 	// The correction gets a whole timeout, but no run of them outlasts the administrator's limit.
 	t.Extended = earlier(p.Now.Add(corrected.Timeout.Duration), t.Started.Add(max(corrected.Timeout.Duration, p.Policy.Limits.MaxHold)))
+	p.reviseOnce(t, &old)
 	for uid, member := range t.Pods {
 		if o := p.Graph.Object(uid); o != nil {
 			t.Pods[uid] = t.restage(member, old.stage(member.Stage), o.Labels)
@@ -30,9 +32,40 @@ func (p *planning) revise(t *teardown) {
 	p.emit(&t.Record, RuleRevised, t.Subject, fmt.Sprintf("The %s goes on with revision %d of rule %s. Its timeout ends at %s.", t.noun(), corrected.Revision, corrected.Name, clock(t.Deadline())))
 }
 
+// reviseOnce keeps what is known of each once step that its stage still has, wherever that now is in the list.
+func (p *planning) reviseOnce(t *teardown, old *Record) {
+	t.Once = nil
+	for i, stage := range old.Rule.Stages {
+		var corrected []config.Hook
+		if j := t.stageNamed(stage.Name); j >= 0 {
+			corrected = t.stage(j).StepsFor(t.Reason)
+		}
+		for index, step := range stage.StepsFor(t.Reason) {
+			once, begun := old.Once[onceKey(stage, index)]
+			moved := slices.IndexFunc(corrected, func(other config.Hook) bool { return reflect.DeepEqual(step, other) })
+			switch {
+			case begun && moved >= 0:
+				t.setOnce(onceKey(stage, moved), once)
+				corrected[moved] = config.Hook{} // a list may have the same step twice
+			case once.GivenUp && old.anyPastSteps(i):
+				p.disorder(t, fmt.Sprintf("pods of stage %s have gone without the step that runs once for it", stage.Name))
+			}
+		}
+	}
+}
+
+// anyPastSteps reports whether a pod of the stage has been let go.
+func (r *Record) anyPastSteps(stage int) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Pods)), func(m Member) bool { return m.Stage == stage && (m.Drained || m.Undrained) })
+}
+
+func (r *Record) stageNamed(name string) int {
+	return slices.IndexFunc(r.Rule.Stages, func(s config.Stage) bool { return s.Name == name })
+}
+
 // restage finds a member's place in the corrected rule. It repeats its steps from the first that has changed.
 func (t *teardown) restage(member Member, was config.Stage, labels map[string]string) Member {
-	member.Stage = slices.IndexFunc(t.Rule.Stages, func(s config.Stage) bool { return s.Name == was.Name })
+	member.Stage = t.stageNamed(was.Name)
 	if member.Stage < 0 || !member.Begun {
 		member.Stage = stageOf(t.Rule, labels)
 	}
