@@ -56,7 +56,7 @@ func (s *scope) checkName(name Variable, siblings map[Variable]string) error {
 	if !variablePattern.MatchString(string(name)) {
 		return fmt.Errorf("%s is not a variable's name; write NAME for the whole output, or {NAME: .json.path}", quote(string(name)))
 	}
-	earlier := slices.DeleteFunc(slices.Sorted(maps.Keys(s.captured)), func(other Variable) bool { return other == name })
+	earlier := slices.DeleteFunc(s.names(), func(other Variable) bool { return other == name })
 	for _, other := range slices.Concat(builtIn, earlier, slices.Collect(maps.Keys(siblings))) {
 		if fold(string(other)) == fold(string(name)) {
 			return fmt.Errorf("$(%s) is taken; choose another name", other)

@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -20,6 +22,8 @@ const (
 
 // ErrExecNotAllowed is the answer to a command while Limits.AllowExecHooks is off.
 var ErrExecNotAllowed = errors.New("the administrator has turned commands off; use an HTTP call, or ask for ALLOW_EXEC_HOOKS")
+
+var shellVariable = regexp.MustCompile(`\$\{?(\w+)\}?`)
 
 // Command is a program and its arguments. No shell reads it.
 type Command []Template
@@ -49,7 +53,7 @@ func (s *scope) command(target *Command, limits Limits) func(node) error {
 			return n.fail(tooLong(size, maxCommandBytes))
 		case reference.MatchString(program):
 			return items[0].failf("the program cannot come from a variable; name it")
-		case program == "" || len(items) == 1 && strings.Contains(program, " ") && !strings.HasPrefix(program, "/"):
+		case program == "" || strings.Contains(program, " ") && !strings.HasPrefix(program, "/"):
 			return items[0].failf("%s is not a program; no shell splits a command, so put a comma between its arguments", quote(program))
 		}
 		return nil
@@ -59,6 +63,10 @@ func (s *scope) command(target *Command, limits Limits) func(node) error {
 func (s *scope) parseArgument(text string) (Template, error) {
 	if strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
 		return "", errors.New("an argument must be text without a zero byte")
+	}
+	// With a space, it may be a script for a shell that the command names.
+	if name := shellVariable.FindStringSubmatch(text); name != nil && !strings.ContainsAny(text, " \n") && slices.Contains(slices.Concat(builtIn, s.names()), Variable(name[1])) {
+		return "", fmt.Errorf("no shell expands %s; write $(%s)", quote(name[0]), name[1])
 	}
 	_, err := s.sample(Template(text))
 	return Template(text), err

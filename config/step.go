@@ -126,6 +126,8 @@ func (h *Hook) completeCall(n node) error {
 		return n.at("peer").failf("a command runs only in the pod that is stopping; it can name a peer as $(%s) or $(%s)", PeerName, PeerIP)
 	case h.Capture != nil && (h.Unless != nil || h.Accept != nil):
 		return n.at("capture").failf(`with "unless" or "accept" there may be nothing to capture; capture in a step of its own`)
+	case h.Deadline.Duration > 0 && h.OnFailure == FailureHold:
+		return n.at("deadline").failf(`a step with "onFailure: hold" is not given up; remove one`)
 	case h.Exec != nil:
 		return n.refuse(`it is for an HTTP call, and this step has "exec"; remove it`,
 			given{"method": h.Method != "", "body": h.Body != "", "accept": h.Accept != nil})

@@ -93,6 +93,7 @@ func TestOnlyAPlainCallIsStoredAsDrain(t *testing.T) {
 	for _, field := range []string{
 		"when: rollout", "once: true", "peer: true", "accept: 404", "capture: ID", "deadline: 1m", "unless: {path: /b}",
 		"until: {exec: [a]}", "until: {path: /b, matches: c}", "body: $(POD_IP)", "body: $(peer_name)",
+		"until: {path: /b, equals: $(POD_NAME)}",
 	} {
 		if stage := stageOf(t, "drain: {port: 80, path: /a, "+field+"}"); stage.Drain != nil || len(stage.Steps) != 1 {
 			t.Errorf("%s: stage = %+v; want one of Steps", field, stage)
@@ -136,6 +137,12 @@ func TestStepErrorGivesLineFieldAndFix(t *testing.T) {
 		{"[scale-in]", "[]", "line 11, " + second + ".when", "empty"},
 		{command, "dbctl id", "line 7, " + first + ".exec", "no shell"},
 		{command, "[dbctl id]", "line 7, " + first + ".exec[0]", "comma between"},
+		{command, "[dbctl id, --all]", "line 7, " + first + ".exec[0]", "comma between"},
+		{"007", "$POD_NAME", "line 7, " + first + ".exec[2]", "write $(POD_NAME)"},
+		{"007", `"--at=${POD_IP}:80"`, "line 7, " + first + ".exec[2]", "write $(POD_IP)"},
+		{"accept: 404", "onFailure: hold", "line 11, " + second + ".deadline", "not given up"},
+		{"equals: leader", "equals: $(PEER_NAME)", "line 23, " + probe, "about itself"},
+		{"capture: {FILE: .name}", "until: {path: /a, equals: $(ID)}", "line 21, " + third + ".until", "no earlier step captures for delete"},
 		{command, "[]", "line 7, " + first + ".exec", "give a program"},
 		{command, "[$(POD_NAME)]", "line 7, " + first + ".exec[0]", "from a variable"},
 		{"007", `"\0"`, "line 7, " + first + ".exec[2]", "zero byte"},

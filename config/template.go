@@ -73,9 +73,11 @@ type scope struct {
 	used []Variable
 }
 
+func (s *scope) names() []Variable { return slices.Sorted(maps.Keys(s.captured)) }
+
 // sample expands a template for a check of its form.
 func (s *scope) sample(t Template) (string, error) {
-	return t.ExpandWith(slices.Sorted(maps.Keys(s.captured)), func(variable Variable) (string, error) {
+	return t.ExpandWith(s.names(), func(variable Variable) (string, error) {
 		if _, captured := s.captured[variable]; captured {
 			s.used = append(s.used, variable)
 		}

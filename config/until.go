@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 )
 
@@ -19,7 +20,7 @@ type Until struct {
 	Exec Command  `json:"exec,omitempty"`
 	// JSONPath picks what to compare from the reply. Empty means the whole reply.
 	JSONPath string `json:"jsonPath,omitempty"`
-	// Equals is literal text, in which $(NAME) is no variable.
+	// Equals is the text that means yes. Expected has it with its variables.
 	Equals *string `json:"equals,omitempty"`
 	// Matches is for CompilePattern, once its variables are expanded.
 	Matches Template `json:"matches,omitempty"`
@@ -27,6 +28,20 @@ type Until struct {
 
 // Compares reports whether the answer depends on the reply's text.
 func (u Until) Compares() bool { return u.Equals != nil || u.Matches != "" }
+
+// Expected returns Equals as a template. A $(NAME) that is neither built in nor
+// captured stays text there, since rules that know no variables may wait for it.
+func (u Until) Expected(captured []Variable) Template {
+	if u.Equals == nil {
+		return ""
+	}
+	return Template(reference.ReplaceAllStringFunc(*u.Equals, func(match string) string {
+		if _, err := oneOf(strings.Trim(match, "$()"), "variable", slices.Concat(builtIn, captured)...); err != nil {
+			return "$" + match
+		}
+		return match
+	}))
+}
 
 // CompilePattern compiles an RE2 pattern in which ^ and $ match at each line.
 // Its error repeats no part of the pattern, which may hold a captured value.
@@ -69,7 +84,8 @@ func (u *Until) read(n node, s *scope, limits Limits, others fields) error {
 	case u.JSONPath != "" && !u.Compares():
 		return n.at("equals").failf(`missing; add the value to wait for, such as "equals: idle"`)
 	}
-	return nil
+	_, err := s.sample(u.Expected(s.names()))
+	return err
 }
 
 func (s *scope) parsePattern(text string) (Template, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -43,7 +44,8 @@ func (a attempt) satisfies(reply []byte, question config.Until) (bool, error) {
 		return false, err
 	}
 	if question.Equals != nil {
-		return !slices.ContainsFunc(values, func(value string) bool { return value != *question.Equals }), nil
+		expected, err := a.expand(question.Expected(slices.Collect(maps.Keys(a.values))), verbatim)
+		return err == nil && !slices.ContainsFunc(values, func(value string) bool { return value != expected }), err
 	}
 	text, err := a.expand(question.Matches, regexp.QuoteMeta)
 	if err != nil {

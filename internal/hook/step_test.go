@@ -136,6 +136,21 @@ func TestUntilPollsACommand(t *testing.T) {
 	}
 }
 
+func TestEqualsTakesVariablesAndKeepsOtherText(t *testing.T) {
+	t.Parallel()
+	for equals, yes := range map[string]string{
+		"$(POD_NAME)/$(ID)": "db-12/7", "$$(ID)": "$(ID)", "$(OTHER) $$(OTHER)": "$(OTHER) $$(OTHER)",
+	} {
+		f := newFixture(t, nil)
+		outputs := []string{"", "no", yes}
+		f.run = func(ctx context.Context, command []string, stdout io.Writer) error {
+			return prints(outputs[min(len(f.received()), len(outputs))-1], 0)(ctx, command, stdout)
+		}
+		mustDrain(t, f.startStep(f.using("7", "exec: [leave], until: {exec: [who], equals: "+equals+"}")))
+		f.mustHaveReceived(`db-12/proxy ["leave"]`, `db-12/proxy ["who"]`, `db-12/proxy ["who"]`)
+	}
+}
+
 func TestCapture(t *testing.T) {
 	f := newFixture(t, reply(200, `{"header":{"id":"77"},"big":10276657743932975437,"m":[{"n":1,"at":"a"},{"n":2,"at":"b"}]}`))
 	f.server.Start()

@@ -89,7 +89,7 @@ func TestStepsRunInOrderAndARestartRepeatsOnlyTheRunningOne(t *testing.T) {
 
 func TestAStepsDeadlineSkipsToTheNextThatHolds(t *testing.T) {
 	s := deletedUnderRule(t, `{name: all, order: reverse-ordinal, drain: [
-		{port: 80, path: /slow, deadline: 20s}, {port: 80, path: /relies}, {port: 80, path: /vital, onFailure: hold, deadline: 1s}]}`)
+		{port: 80, path: /slow, deadline: 20s}, {port: 80, path: /relies}, {port: 80, path: /vital, onFailure: hold}]}`)
 	s.reconcile("drain db-2")
 	s.wait(19 * time.Second)
 	s.restart()
