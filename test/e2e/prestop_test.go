@@ -89,6 +89,22 @@ func TestPrestopDrainsOnlyAnOrdinalThatIsRemoved(t *testing.T) {
 	mustStopUndrained(t, pods[0], "is being deleted")
 }
 
+func TestPrestopRunsStepsAndCommandsWithNoGrant(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Off, nil)
+	allowPrestop(ns, "db")
+	owner := ns.Create(withPrestop(t, memberWorkload("db", 2).StatefulSet(), `--on-remove=[
+ {port: 8080, path: /value/status, capture: {ID: .member.id}},
+ {exec: [/ko-app/standin, memberctl, leave, $(ID)]}]`))
+	pods := ns.WaitPods("app=db", 2)
+	tell(t, "status", `{"member":{"id":"two words"}}`, pods...)
+
+	ns.Patch(owner, `{"spec":{"replicas":1}}`)
+	mustNote(t, pods[1:], ran("leave", "two words"), "sigterm")
+	ns.MustSurvive(pods[0])
+}
+
 func TestPrestopWithoutRightsFailsVisiblyAndDrainsOnlyByDefault(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)

@@ -83,6 +83,25 @@ func TestExecWaitsForItsGrantAndKeepsOutputToItself(t *testing.T) {
 	}
 }
 
+func TestExecNeedsTheNamespacesLabelBesideItsGrant(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Observe, nil)
+	_, pods := startMembers(t, ns, 1)
+	grantExec(ns)
+	awaitExecRefusal(t, ns, "only in namespaces labelled")
+	mustNeverNote(t, ran("direct"), pods...)
+}
+
+// awaitExecRefusal tries a command in db-0 with the function's rights.
+func awaitExecRefusal(t *testing.T, ns *harness.Namespace, why string) {
+	t.Helper()
+	harness.Eventually(t, "exec to be refused with "+why, func() bool {
+		out, err := ns.TryKubectl("exec", "--as="+harness.FunctionUser, "db-0", "--", "/ko-app/standin", "memberctl", "direct")
+		return err != nil && strings.Contains(out+err.Error(), why)
+	})
+}
+
 func TestExecSparesAReplacementOfTheSameName(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
