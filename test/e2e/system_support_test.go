@@ -49,9 +49,14 @@ type system struct {
 // withRuleAndWithout runs a story under the example's rule, and as a control on stock Kubernetes.
 func withRuleAndWithout(t *testing.T, story func(t *testing.T, ruled bool)) {
 	t.Helper()
+	t.Parallel()
 	harness.Need(t, harness.Kubelet)
-	t.Run("rule", func(t *testing.T) { story(t, true) })
-	t.Run("stock", func(t *testing.T) { story(t, false) })
+	for name, ruled := range map[string]bool{"rule": true, "stock": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			story(t, ruled)
+		})
+	}
 }
 
 func newSystem(t *testing.T, name string, ruled bool, programs map[string]string) *system {
