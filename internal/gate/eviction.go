@@ -16,8 +16,12 @@ import (
 	"teardown/internal/webhook"
 )
 
-// retryWithin is a little more than `kubectl drain` waits between two tries.
-const retryWithin = 8 * time.Second
+const (
+	// retryWithin is a little more than `kubectl drain` waits between two tries.
+	retryWithin = 8 * time.Second
+	// slowestRetry is the longest wait between two tries that is taken for a client's pace.
+	slowestRetry = time.Minute
+)
 
 // evictor is the client that last asked to evict the pod of some name. Such clients retry by
 // name. If its pod goes in another way meanwhile, its next request would hit the replacement.
@@ -33,6 +37,8 @@ type evictor struct {
 func (e *evictor) stillAsking(now time.Time) bool {
 	return now.Sub(e.last) < max(retryWithin, 2*e.interval)
 }
+
+func (e *evictor) forgotten(now time.Time) bool { return now.Sub(e.last) > 2*slowestRetry }
 
 // evict reads the pod, which an eviction only names, unless no eviction is held here anyway.
 func (g *Keeper) evict(ctx context.Context, a attempt) webhook.Answer {
@@ -96,11 +102,12 @@ func (g *Keeper) meetsReplacement(a attempt) bool {
 	if e == nil || e.pod == a.Object.UID {
 		return false
 	}
-	if e.user == a.User {
-		delete(n.evictors, a.Name)
-	}
 	byName := a.Options.Preconditions == nil || a.Options.Preconditions.UID == nil
-	return e.user == a.User && byName && e.misled && e.stillAsking(g.clock.Now())
+	if e.user != a.User || !byName || !e.misled || !e.stillAsking(g.clock.Now()) {
+		return false
+	}
+	delete(n.evictors, a.Name)
+	return true
 }
 
 func (g *Keeper) noteEvictor(a attempt, refused bool) {
@@ -108,12 +115,14 @@ func (g *Keeper) noteEvictor(a attempt, refused bool) {
 	defer g.mu.Unlock()
 	n, now := g.namespace(a.Namespace), g.clock.Now()
 	e, next := n.evictors[a.Name], &evictor{user: a.User, pod: a.Object.UID, last: now, misled: refused}
-	if e != nil && e.pod == next.pod && e.user == next.user {
-		next.interval = min(now.Sub(e.last), OpenAfter)
-	} else if !refused {
-		return
+	same := e != nil && e.user == next.user && !e.forgotten(now)
+	// A slow client's second try may meet the replacement already. Unless its pace is kept, so would each later one.
+	if same && (e.pod == next.pod || e.misled) {
+		next.interval = min(now.Sub(e.last), slowestRetry)
 	}
-	n.evictors[a.Name] = next
+	if same || refused {
+		n.evictors[a.Name] = next
+	}
 }
 
 // followEvictions notes whether each client will see its pod go. Once it is let through,

@@ -331,6 +331,22 @@ func TestAnEvictionThatOrphansInTheOldWayIsFinishedSo(t *testing.T) {
 	}
 }
 
+func TestASlowClientDoesNotEvictOneReplacementAfterAnother(t *testing.T) {
+	for _, pace := range []time.Duration{20 * time.Second, time.Minute} {
+		run(t, func(f *function) {
+			for _, uid := range []types.UID{"first", "second"} {
+				f.pod("p", uid, "db", "StatefulSet")
+				f.decides(uid, planner.Verdict{Action: planner.Wait, Evictions: true})
+				f.answers(held, eviction("p"))
+				time.Sleep(pace)
+				f.Wake("shop")
+			}
+			f.pod("p", "third", "db", "StatefulSet")
+			f.answers(http.StatusNotFound, eviction("p"))
+		})
+	}
+}
+
 func TestReadsThatFailNowAndThenCutNoDrainShort(t *testing.T) {
 	run(t, func(f *function) {
 		f.pod("p", "1", "db", "StatefulSet")

@@ -103,7 +103,7 @@ func (g *Keeper) prune(now time.Time) {
 	}
 	g.pruned = now
 	maps.DeleteFunc(g.namespaces, func(name string, n *namespace) bool {
-		maps.DeleteFunc(n.evictors, func(_ string, e *evictor) bool { return !e.stillAsking(now) })
+		maps.DeleteFunc(n.evictors, func(_ string, e *evictor) bool { return e.forgotten(now) })
 		maps.DeleteFunc(n.held, func(uid types.UID, h *held) bool {
 			h.active = h.active && (n.verdicts[uid].Action != "" || now.Sub(h.last) < longestBackoff)
 			return h.expired(now)
