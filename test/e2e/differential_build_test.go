@@ -180,6 +180,20 @@ func awaitCollector(ns *harness.Namespace) {
 	ns.WaitGone(garbage...)
 }
 
+// provokeReconcile has the function carry out one more teardown, so that what it has left alone it has
+// spared. The test makes the pod, since a StatefulSet controller would also write to each set of each graph.
+func (b *builtGraphs) provokeReconcile() {
+	set, _ := graphObject(ownergraph.StatefulSet, "canary")
+	owner := b.ns.Create(set)
+	pod := harness.Workload{Name: "canary-0"}.Pod()
+	pod.Labels, pod.OwnerReferences, pod.Spec.NodeName = map[string]string{"canary": ""}, []metav1.OwnerReference{harness.OwnerRef(owner)}, b.node
+	b.ns.Create(pod)
+	pods := b.ns.WaitPods("canary", 1)
+	b.ns.Delete(owner)
+	b.ns.WaitDead(pods...)
+	b.ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods...)
+}
+
 func (b *builtGraphs) take(step int) {
 	for n, g := range b.graphs {
 		if step >= len(g.Steps) {

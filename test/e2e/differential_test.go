@@ -145,7 +145,7 @@ func compareWithStock(t *testing.T, b *batch, total *tally) {
 		mustClear(t, func() string { return cmp.Or(labelled.differences(stock, step), stock.differences(labelled, step)) })
 	}
 	mustClear(t, labelled.stillHeld)
-	provokeReconcile(labelled.ns)
+	labelled.provokeReconcile()
 	if found := labelled.differences(stock, ownergraph.MaxSteps); found != "" {
 		t.Fatal(found)
 	}
