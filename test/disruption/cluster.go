@@ -77,8 +77,21 @@ type Request struct {
 	Pod *Pod
 	// Reason tells who asks: the collector, the pod's controller or an evicting client.
 	Reason Reason
-	DryRun bool
+	// Forged is set if it does not come from the API server.
+	DryRun, Forged bool
 }
+
+func (r Request) real() bool { return !r.DryRun && !r.Forged }
+
+// Answer is the gate's.
+type Answer int
+
+// The answers. NotFound ends a client's retries.
+const (
+	Allowed Answer = iota
+	Held
+	NotFound
+)
 
 // Cluster is one namespace, and a clock that jumps from each thing that happens to the next.
 type Cluster struct {
@@ -92,10 +105,12 @@ type Cluster struct {
 	// Version grows with every change.
 	Version int
 
-	// Holds is the gate, or nil while the function is down.
-	Holds func(Request) bool
+	// Gate is nil while the function is down.
+	Gate func(Request) Answer
 	// Changed is the function's watch.
 	Changed func()
+	// Blind is set once the function cannot read owners' specs and budgets.
+	Blind bool
 
 	// Faults start with the check that they fail.
 	Faults []string
@@ -108,8 +123,8 @@ type Cluster struct {
 	created []*Pod
 	// unreadyWhenDrained makes pods fail their readiness probe once a step has been called.
 	unreadyWhenDrained bool
-	// interrupted is when the gate was last open, or an operator last released everything.
-	interrupted time.Time
+	// interrupted is when the function last had an excuse, and forgot when it last lost track.
+	interrupted, forgot time.Time
 }
 
 type appointment struct {
@@ -223,22 +238,19 @@ func (c *Cluster) terminate(p *Pod) {
 	})
 }
 
-// admit asks the gate, and reports whether the request may go on.
-func (c *Cluster) admit(r Request) bool {
-	if !r.DryRun {
-		c.noteAsked(r)
+func (c *Cluster) admit(r Request) (answer Answer) {
+	c.noteAsked(r)
+	if c.Gate != nil {
+		answer = c.Gate(r)
 	}
-	held := c.Holds != nil && c.Holds(r)
-	c.Tell("%s of %s: dry run %v, held %v", r.Reason, r.Pod, r.DryRun, held)
-	if held && !r.DryRun {
-		c.noteHeld(r)
-	}
-	return !held
+	c.Tell("%s of %s: real %v, %s", r.Reason, r.Pod, r.real(), []string{"allowed", "held", "not found"}[answer])
+	c.noteAnswer(r, answer)
+	return answer
 }
 
 // deleteFor is a delete by the collector or a controller. It reports whether that went through.
 func (c *Cluster) deleteFor(reason Reason, p *Pod) bool {
-	if !c.admit(Request{Pod: p, Reason: reason}) {
+	if c.admit(Request{Pod: p, Reason: reason}) != Allowed {
 		return false
 	}
 	c.checkLetThrough(p, reason)

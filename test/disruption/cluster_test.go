@@ -56,7 +56,12 @@ func TestEachCheckCatchesAWrongFunction(t *testing.T) {
 		caught := false
 		for seed := uint64(0); seed < 2000 && !caught; seed++ {
 			c := Random(seed)
-			c.Holds = func(r Request) bool { return holds(c, r) }
+			c.Gate = func(r Request) Answer {
+				if holds(c, r) {
+					return Held
+				}
+				return Allowed
+			}
 			c.Run()
 			caught = slices.ContainsFunc(c.Faults, func(fault string) bool { return strings.HasPrefix(fault, string(check)) })
 		}

@@ -135,8 +135,9 @@ func (c *Cluster) wants(p *Pod) Reason {
 	return ""
 }
 
+// shrinksFor goes by what the user did: a Deployment that is rolled back has not scaled in.
 func (set *Set) shrinksFor() Reason {
-	if set.Deployment != nil && set.Revision < set.Deployment.Revision {
+	if d := set.Deployment; d != nil && (set.Revision < d.Revision || set.Replicas < d.Replicas) {
 		return Rollout
 	}
 	return ScaleIn

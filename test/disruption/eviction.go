@@ -8,7 +8,7 @@ const BudgetLabel = "guarded"
 const (
 	// retryEvery is how often kubectl drain asks again, and patience how long a client goes on.
 	retryEvery = 5 * time.Second
-	patience   = 3 * time.Minute
+	patience   = 5 * time.Minute
 )
 
 // Budget is a PodDisruptionBudget with a whole number as minAvailable.
@@ -66,10 +66,13 @@ func (c *Cluster) evict(p *Pod) {
 
 // client evicts one pod. Like kubectl drain it knows only the name, and sends no precondition.
 type client struct {
+	// target is the pod that it last met.
 	target *Pod
 	dryRun bool
-	// until is when it gives up.
+	// every is its wait between two tries, and until when it gives up.
+	every time.Duration
 	until time.Time
+	tries int
 }
 
 func (c *Cluster) askToEvict(who client) {
@@ -77,18 +80,22 @@ func (c *Cluster) askToEvict(who client) {
 	if p == nil {
 		return
 	}
-	if p != who.target && who.target.evictedByFunction {
-		c.fault(Replacements, "the client of %s, which the function evicted, now asks for %s", who.target, p)
-	}
 	// Admission comes before the budget.
-	if c.admit(Request{Pod: p, Reason: Eviction, DryRun: who.dryRun}) && c.BudgetAllows(p) {
+	answer := c.admit(Request{Pod: p, Reason: Eviction, DryRun: who.dryRun})
+	if answer == NotFound {
+		c.checkNotFound(who, p)
+		return
+	}
+	c.checkNoReplacement(who, p)
+	if answer == Allowed && c.BudgetAllows(p) {
 		if !who.dryRun {
 			c.checkLetThrough(p, Eviction)
 			c.evict(p)
 		}
 		return
 	}
-	if c.Now.Add(retryEvery).Before(who.until) {
-		c.After(retryEvery, func() { c.askToEvict(who) })
+	who.target, who.tries = p, who.tries+1
+	if c.Now.Add(who.every).Before(who.until) {
+		c.After(who.every, func() { c.askToEvict(who) })
 	}
 }

@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -39,6 +40,11 @@ type history struct {
 	done     []string
 	// budgetRefused is set if the budget stood in the way of a pod that had been drained.
 	hasClient, evictedByFunction, budgetRefused bool
+	// evictable is set if stock Kubernetes would have evicted it.
+	evictable bool
+	// called are the steps that have been called in it.
+	called         []string
+	refusedBlindly []time.Time
 }
 
 func (c *Cluster) fault(check Check, format string, args ...any) {
@@ -46,14 +52,78 @@ func (c *Cluster) fault(check Check, format string, args ...any) {
 }
 
 func (c *Cluster) noteAsked(r Request) {
-	if r.Pod.asked[r.Reason] = c.Now; r.Pod.firstAsked.IsZero() {
-		r.Pod.firstAsked = c.Now
+	if p := r.Pod; r.real() {
+		p.asked[r.Reason], p.firstAsked = c.Now, cmp.Or(p.firstAsked, c.Now)
+		p.evictable = p.evictable || (r.Reason == Eviction && c.BudgetAllows(p))
 	}
 }
 
-func (c *Cluster) noteHeld(r Request) {
-	if r.Pod.held.IsZero() && r.Reason != Eviction {
-		r.Pod.held = c.Now
+// noteAnswer also bounds how long a controller is refused one pod while nothing is done about it.
+func (c *Cluster) noteAnswer(r Request, answer Answer) {
+	p := r.Pod
+	if answer != Held || !r.real() || r.Reason == Delete {
+		return
+	}
+	if r.Reason != Eviction {
+		p.held = cmp.Or(p.held, c.Now)
+	}
+	if c.Blind && (r.Reason != Eviction || c.BudgetAllows(p)) {
+		p.refusedBlindly = append(p.refusedBlindly, c.Now)
+		// A caller that backs off is not at fault, so tries count as well as time.
+		if tries := p.refusedBlindly; len(tries) > 3 && c.Now.Sub(tries[0]) > 2*c.limit(p)+slack && tries[len(tries)-3].Sub(tries[0]) > c.limit(p)+slack {
+			c.fault(HoldsEnd, "%s is refused again and again by a function that cannot tell what to do", p)
+		}
+	}
+}
+
+// Forget notes that the function has lost what it had in memory, or has missed a request.
+func (c *Cluster) Forget() {
+	c.forgot = c.Now
+	for _, p := range c.Pods {
+		p.refusedBlindly = nil
+	}
+}
+
+// limit is how long a pod may be held.
+func (c *Cluster) limit(p *Pod) time.Duration {
+	rule := c.Policy.ruleOf(p)
+	if rule.holds() && (p.Health != Healthy || rule.couples()) {
+		return c.Policy.MaxHold
+	}
+	return rule.Timeout
+}
+
+// lacks reports whether a pod has yet to get one of the steps. Any pod's call of a once step will do.
+func (c *Cluster) lacks(p *Pod, steps []Step, reason Reason) bool {
+	return slices.ContainsFunc(steps, func(step Step) bool {
+		ran := step.Once && slices.ContainsFunc(c.created, func(other *Pod) bool { return slices.Contains(other.called, step.Path) })
+		return slices.Contains(step.When, reason) && !slices.Contains(p.done, step.Path) && !ran
+	})
+}
+
+// checkOnce lets a step that has succeeded run again only in a later teardown, or after a restart.
+func (c *Cluster) checkOnce(p *Pod, step Step, reasons []Reason) {
+	for _, other := range c.podsOf(p.Set, (*Pod).active) {
+		if other != p && len(reasons) == 1 && slices.Equal(other.begunFor, reasons) && slices.Contains(other.done, step.Path) &&
+			!other.budgetRefused && c.forgot.Before(other.begun) {
+			c.fault(Steps, "%s gets %s, which has run in %s", p, step.Path, other)
+		}
+	}
+}
+
+// checkNoReplacement judges an eviction that the gate has not turned away.
+func (c *Cluster) checkNoReplacement(who client, p *Pod) {
+	// Until a slow client has shown its pace, it may mean the new pod.
+	steady := (who.every == retryEvery || who.tries > 1) && c.Now.Sub(c.forgot) > 2*who.every
+	if p != who.target && who.target.evictedByFunction && steady {
+		c.fault(Replacements, "the client of %s, which the function evicted, is taken to mean %s", who.target, p)
+	}
+}
+
+func (c *Cluster) checkNotFound(who client, p *Pod) {
+	c.Seen["replacements that were spared"]++
+	if p == who.target {
+		c.fault(Replacements, "%s is said to be gone", p)
 	}
 }
 
@@ -71,7 +141,7 @@ func (c *Cluster) objection(p *Pod, reason Reason) (Check, string) {
 	case reason == Delete && p.Garbage():
 	case !asked:
 		return Asked, "nobody has asked for that"
-	case reason == Eviction && c.Now.Sub(at) > stale:
+	case reason == Eviction && c.Now.Sub(at) > stale && !p.evictable:
 		return Asked, "its client has given up"
 	case reason == Eviction && !c.budgetHasRoom(p):
 		return Budgets, "the budget has no room"
@@ -133,15 +203,14 @@ func (c *Cluster) Call(p *Pod, path string, answer func(done bool)) {
 		return
 	}
 	reasons := c.warrants(p, "gets "+path, steps[n].When...)
-	inOrder := func(reason Reason) bool {
-		return !slices.ContainsFunc(steps[:n], func(step Step) bool { return slices.Contains(step.When, reason) && !slices.Contains(p.done, step.Path) })
-	}
+	inOrder := func(reason Reason) bool { return !c.lacks(p, steps[:n], reason) }
 	if len(reasons) > 0 && p.Health == Healthy && !slices.ContainsFunc(reasons, inOrder) {
 		c.fault(Steps, "%s gets %s before an earlier step is done", p, path)
 	}
-	if p.begun.IsZero() {
-		p.begun = c.Now
+	if steps[n].Once {
+		c.checkOnce(p, steps[n], reasons)
 	}
+	p.begun, p.called = cmp.Or(p.begun, c.Now), append(p.called, path)
 	for _, reason := range reasons {
 		if !p.leavesFor(reason) {
 			p.begunFor = append(p.begunFor, reason)
@@ -186,10 +255,10 @@ func (c *Cluster) Evict(p *Pod) bool {
 
 // checkLetThrough judges a request that the gate did not hold.
 func (c *Cluster) checkLetThrough(p *Pod, reason Reason) {
-	if c.Holds == nil || p.Terminating() {
+	if c.Gate == nil || p.Terminating() {
 		return
 	}
-	if reason != Eviction && p.begun.IsZero() && !c.inSurplus(p) && c.interrupted.Before(p.firstAsked.Add(-slack)) {
+	if reason != Eviction && p.Phase == Running && !c.Blind && p.begun.IsZero() && !c.inSurplus(p) && c.interrupted.Before(p.firstAsked.Add(-slack)) {
 		c.fault(Surplus, "%s is let through, and the pods that are being drained make up the surplus", p)
 	}
 	c.checkDrained(p, append([]Reason{reason}, p.begunFor...))
@@ -199,7 +268,7 @@ func (c *Cluster) checkLetThrough(p *Pod, reason Reason) {
 func (c *Cluster) checkDrained(p *Pod, reasons []Reason) {
 	for _, reason := range reasons {
 		steps := c.Policy.stepsFor(p, reason)
-		if !slices.ContainsFunc(steps, func(step Step) bool { return !slices.Contains(p.done, step.Path) }) {
+		if !c.lacks(p, steps, reason) {
 			if len(steps) > 0 {
 				c.Seen["drains for "+string(reason)]++
 			}
@@ -208,10 +277,10 @@ func (c *Cluster) checkDrained(p *Pod, reasons []Reason) {
 	}
 	timedOut := !p.firstAsked.IsZero() && c.Now.Sub(p.firstAsked) >= c.Policy.ruleOf(p).Timeout
 	switch {
-	case len(reasons) == 0, p.Phase != Running, c.interrupted.After(p.firstAsked.Add(-slack)):
+	case len(reasons) == 0, c.Blind, p.Phase != Running, c.interrupted.After(p.firstAsked.Add(-slack)):
 	// The other property tests judge the timeouts that the pods of a deletion share.
 	case p.Garbage():
-	case timedOut && p.Health != Healthy, p.Health == Failing && !p.begun.IsZero():
+	case timedOut && (p.Health != Healthy || c.Policy.ruleOf(p).couples()), p.Health == Failing && !p.begun.IsZero():
 		c.Seen["pods that could not be drained"]++
 	default:
 		c.fault(Steps, "%s goes for %v with only %v done", p, reasons, p.done)
@@ -232,10 +301,10 @@ func (c *Cluster) checkHolds() {
 			p.budgetRefused = true
 		}
 		since := p.begun
-		if since.IsZero() && p.Set != nil && p.Set.Kind == StatefulSet {
+		if since.IsZero() && !c.Blind && p.Set != nil && p.Set.Kind == StatefulSet {
 			since = p.held
 		}
-		if limit := c.Policy.limit(p); !since.IsZero() && !p.budgetRefused && c.Now.Sub(since) > limit+slack {
+		if limit := c.limit(p); !since.IsZero() && !p.budgetRefused && c.Now.Sub(since) > limit+slack {
 			c.fault(HoldsEnd, "%s has been held for %v, and its limit is %v", p, c.Now.Sub(since), limit)
 		}
 	}

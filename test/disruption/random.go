@@ -71,7 +71,7 @@ func (c *Cluster) addWorkload(name string) workload {
 }
 
 func (c *Cluster) act(w workload) {
-	switch n := c.IntN(20); {
+	switch n := c.IntN(21); {
 	case n < 6:
 		by := 1 + c.IntN(3)
 		c.change(w, func(replicas, _ *int) { *replicas = max(*replicas-by, 0) })
@@ -83,6 +83,8 @@ func (c *Cluster) act(w workload) {
 		c.drainNode()
 	case n < 18:
 		c.breakPod()
+	case n < 19:
+		c.forge()
 	default:
 		c.deleteWorkload(w, c.OneIn(3))
 	}
@@ -113,10 +115,20 @@ func (c *Cluster) change(w workload, edit func(replicas, template *int)) {
 // drainNode evicts a few pods at once. No pod gets two clients, of which the second would meet its replacement.
 func (c *Cluster) drainNode() {
 	dryRun, until := c.OneIn(5), c.Now.Add(pick(c.dice, 0, patience, patience))
+	every := pick(c.dice, retryEvery, retryEvery, 20*time.Second, time.Minute)
 	for _, n := range c.Perm(len(c.Pods))[:min(len(c.Pods), 1+c.IntN(3))] {
 		if p := c.Pods[n]; !p.hasClient {
 			p.hasClient = true
-			c.After(c.UpTo(5*time.Millisecond), func() { c.askToEvict(client{target: p, dryRun: dryRun, until: until}) })
+			c.After(c.UpTo(5*time.Millisecond), func() { c.askToEvict(client{target: p, dryRun: dryRun, every: every, until: until}) })
+		}
+	}
+}
+
+// forge asks the gate about each pod in the name of someone who wants nothing.
+func (c *Cluster) forge() {
+	for _, p := range slices.Clone(c.Pods) {
+		if p.Set != nil {
+			c.admit(Request{Pod: p, Reason: pick(c.dice, Delete, ScaleIn, Eviction), Forged: true})
 		}
 	}
 }
