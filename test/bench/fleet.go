@@ -13,8 +13,8 @@ import (
 	"teardown/test/harness"
 )
 
-// longest bounds one wait at scale. The collector needs over eight minutes for 10,000 pods.
-const longest = 30 * time.Minute
+// longest bounds one wait at scale.
+const longest = 10 * time.Minute
 
 // fleet is an owner and its pods, on a simulated node.
 type fleet struct {
@@ -26,6 +26,13 @@ type fleet struct {
 // startFleet gives the pods to a ReplicaSet.
 func startFleet(t *trial, ns *harness.Namespace, name string, size int) fleet {
 	owner := harness.Workload{Name: name + "-owner"}.ReplicaSet()
+	owner.Spec.Replicas = new(int32(0))
+	return populate(t, ns, ns.Create(owner), name, size)
+}
+
+// startDatabase gives the pods to a StatefulSet, and so the gate holds them.
+func startDatabase(t *trial, ns *harness.Namespace, name string, size int) fleet {
+	owner := harness.Workload{Name: name + "-owner"}.StatefulSet()
 	owner.Spec.Replicas = new(int32(0))
 	return populate(t, ns, ns.Create(owner), name, size)
 }
@@ -79,13 +86,18 @@ func waitAll(t *trial, what string, pods []*harness.Pod, done func(*harness.Pod)
 // settle waits until earlier work no longer occupies the cluster: its namespaces are gone,
 // and the collector takes a small cascade promptly.
 func settle(t *trial, probe *harness.Namespace) {
-	harness.EventuallyWithin(t, longest, "earlier namespaces to go", func() bool {
-		list, err := probe.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{})
-		harness.Check(t, err)
-		return !slices.ContainsFunc(list.Items, func(n corev1.Namespace) bool { return n.DeletionTimestamp != nil })
-	})
+	awaitNamespacesGone(t, probe)
 	harness.EventuallyWithin(t, longest, "the collector to be idle", func() bool { return timeOnePod(t, probe) < time.Second })
 	time.Sleep(2 * time.Second)
+}
+
+func awaitNamespacesGone(t *trial, probe *harness.Namespace) {
+	harness.EventuallyWithin(t, longest, "deleted namespaces to go", func() bool {
+		time.Sleep(400 * time.Millisecond)
+		list, err := probe.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=" + string(corev1.NamespaceTerminating)})
+		harness.Check(t, err)
+		return len(list.Items) == 0
+	})
 }
 
 // settled makes a namespace on a cluster that has settled.

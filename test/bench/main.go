@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -12,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"syscall"
+	"time"
 
 	"teardown/test/harness"
 )
@@ -23,22 +25,32 @@ type row struct {
 	nodes string
 	// measure takes one sample of each series.
 	measure func(*trial)
-	// once is for a row whose baseline alone takes many minutes.
-	once bool
+	// repeats is the default. A row that cannot be repeated on one cluster has none.
+	repeats int
 }
 
 var rows = []row{
-	{name: "knative-1", nodes: "kubelet", measure: knativeInFlight(1)},
-	{name: "knative-8", nodes: "kubelet", measure: knativeInFlight(8)},
-	{name: "ordered-10", nodes: "kubelet", measure: orderedDrain},
-	{name: "reaper", nodes: "kubelet", measure: reaper},
-	{name: "events", nodes: "kwok", measure: irrelevantEvents},
-	{name: "owner-1000", nodes: "kwok", measure: oneOwner(1000)},
-	{name: "services-200", nodes: "kwok", measure: manyServices},
-	{name: "held-500", nodes: "kwok", measure: cascadeBesideHeldPods},
-	{name: "crowd-5000", nodes: "kwok", measure: deletionInACrowd},
-	{name: "owner-10000", nodes: "kwok", measure: largestOwner},
-	{name: "collector-10000", nodes: "kwok", measure: largestOwnerByCollector, once: true},
+	{name: "knative-1", nodes: "kubelet", measure: knativeInFlight(1), repeats: 3},
+	{name: "knative-8", nodes: "kubelet", measure: knativeInFlight(8), repeats: 5},
+	{name: "ordered-10", nodes: "kubelet", measure: orderedDrain, repeats: 3},
+	{name: "reaper", nodes: "kubelet", measure: reaper, repeats: 1},
+	{name: "events", nodes: "kwok", measure: irrelevantEvents, repeats: 1},
+	{name: "slow-connections", nodes: "kwok", measure: slowConnections, repeats: 1},
+	{name: "finished-jobs", nodes: "kwok", measure: finishedJobs, repeats: 1},
+	{name: "rollout-30", nodes: "kwok", measure: unnamedRollout, repeats: 2},
+	{name: "owner-1000", nodes: "kwok", measure: oneOwner(1000), repeats: 1},
+	{name: "held-500", nodes: "kwok", measure: cascadeBesideHeldPods, repeats: 1},
+	{name: "greedy-hooks", nodes: "kwok", measure: greedyHooks, repeats: 1},
+	{name: "large-policies", nodes: "kwok", measure: largePolicies, repeats: 1},
+	{name: "namespaces-200", nodes: "kwok", measure: namespacesAtOnce, repeats: 1},
+	{name: "crowd-5000", nodes: "kwok", measure: deletionInACrowd, repeats: 1},
+	{name: "owner-10000", nodes: "kwok", measure: largestOwner, repeats: 1},
+	{name: "services-200", nodes: "kwok", measure: manyServices, repeats: 1},
+	// These leave their namespaces behind, and so come last.
+	{name: "idle-1000", nodes: "kwok", measure: idleNamespaces(1000)},
+	{name: "restart-1000", nodes: "kwok", measure: restartBesideIdle, repeats: 1},
+	{name: "lost-events", nodes: "kwok", measure: lostEvents, repeats: 1},
+	{name: "idle-10000", nodes: "kwok", measure: idleNamespaces(10_000)},
 }
 
 func main() {
@@ -50,13 +62,10 @@ func main() {
 
 func run() error {
 	pattern := flag.String("rows", "", "measure only the rows that match this `regexp`")
-	repeats := flag.Int("repeats", 3, "how often to measure each row")
+	repeats := flag.Uint("repeats", 0, "how often to measure each row, instead of its own number")
 	results := flag.String("results", "bin/bench-results", "the `folder` for the samples")
 	svg := flag.String("svg", "", "also draw the report into this `file`")
 	flag.Parse()
-	if *repeats < 1 {
-		return errors.New("-repeats must be at least 1")
-	}
 	selected, err := selectRows(*pattern)
 	if err != nil {
 		return err
@@ -72,7 +81,7 @@ func run() error {
 		}
 		return nil
 	case "measure":
-		return measure(on(os.Getenv("NODES")), *repeats, *results)
+		return measure(on(os.Getenv("NODES")), int(*repeats), *results)
 	case "report":
 		return report(*results, *svg)
 	case emptyServerCommand:
@@ -101,20 +110,21 @@ func selectRows(pattern string) ([]row, error) {
 	return selected, nil
 }
 
+// measure goes on after a row that fails, which the report then names.
 func measure(selected []row, repeats int, results string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	for _, r := range selected {
 		var result result
-		for repeat := 1; repeat <= repeats && (repeat == 1 || !r.once); repeat++ {
-			fmt.Fprintf(os.Stderr, "%s, repeat %d\n", r.name, repeat)
-			ok := harness.Run(ctx, r.name, func(t harness.T) {
-				r.measure(&trial{T: t, function: harness.Disrupt(t), result: &result})
+		if r.repeats > 0 {
+			r.repeats = cmp.Or(repeats, r.repeats)
+		}
+		for repeat := 0; repeat < max(r.repeats, 1) && !result.Failed; repeat++ {
+			fmt.Fprintf(os.Stderr, "%s %s, repeat %d\n", time.Now().Format(time.TimeOnly), r.name, repeat+1)
+			result.Failed = !harness.Run(ctx, r.name, func(t harness.T) {
+				r.measure(&trial{T: t, function: harness.Disrupt(t), result: &result, repeat: repeat})
 			})
-			if !ok {
-				return fmt.Errorf("%s did not finish", r.name)
-			}
-			if err := result.save(results, r.name); err != nil {
+			if err := errors.Join(ctx.Err(), result.save(results, r.name)); err != nil {
 				return err
 			}
 		}

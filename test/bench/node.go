@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -82,31 +83,45 @@ func (t *trial) recordFloor(b busyService) {
 
 func knativeInFlight(replicas int32) func(*trial) {
 	return func(t *trial) {
-		ours, stock := startBusyService(t, config.Enforce, replicas), startBusyService(t, config.Off, replicas)
-		floor := startBusyService(t, config.Off, replicas)
-		stockTime := stock.deleteService()
-		t.recordTime(withFunction, ours.deleteService()())
-		t.recordFloor(floor)
-		t.recordTime("stock", stockTime())
+		// Stock takes half a minute, and never varies by much.
+		if t.repeat == 0 {
+			stockTime := startBusyService(t, config.Off, replicas).deleteService()
+			defer func() { t.recordTime("stock", stockTime()) }()
+		}
+		ours, floor := startBusyService(t, config.Enforce, replicas), startBusyService(t, config.Off, replicas)
+		t.inRotation(func() { t.recordTime(withFunction, ours.deleteService()()) }, func() { t.recordFloor(floor) })
 	}
 }
 
 func orderedDrain(t *trial) {
 	db := harness.Workload{Name: "db", Replicas: 10, Linger: 300 * time.Millisecond}
-	drain := func(mode config.Mode, act func(*harness.Namespace, *harness.Object)) time.Duration {
-		ns := harness.NewNamespace(t, mode, nil)
+	var namespaces []*harness.Namespace
+	prepare := func(name string, mode config.Mode, policy harness.Policy, act func(*harness.Namespace, *harness.Object)) func() {
+		ns := harness.NewNamespace(t, mode, policy)
 		set := db.StatefulSet()
 		set.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
 		owner := ns.Create(set)
-		pods := ns.WaitPods(db.Selector(), int(db.Replicas))
-		took := timeToDeath(ns, pods, func() { act(ns, owner) })
-		ns.MustGoInOrder(harness.OneByOne(harness.Reversed(pods)...)...)
-		return took
+		namespaces = append(namespaces, ns)
+		return func() {
+			pods := ns.WaitPods(db.Selector(), int(db.Replicas))
+			t.recordTime(name, timeToDeath(ns, pods, func() { act(ns, owner) }))
+			ns.MustGoInOrder(harness.OneByOne(harness.Reversed(pods)...)...)
+			if policy != nil && slices.ContainsFunc(pods, func(p *harness.Pod) bool { return p.Noted("drain").IsZero() }) {
+				t.Errorf("a pod went undrained")
+			}
+		}
 	}
-	t.recordTime(withFunction, drain(config.Enforce, func(ns *harness.Namespace, set *harness.Object) { ns.Delete(set) }))
-	t.recordTime("the controller's scale-down", drain(config.Off, func(ns *harness.Namespace, set *harness.Object) {
-		ns.Patch(set, `{"spec": {"replicas": 0}}`)
-	}))
+	scaleIn := func(ns *harness.Namespace, set *harness.Object) { ns.Patch(set, `{"spec": {"replicas": 0}}`) }
+	hook := harness.Policy{config.KeyRules: "[{name: db, selector: app=db, stages: [{name: all, drain: {when: scale-in, port: http, path: /drain}}]}]"}
+	samples := []func(){
+		prepare(withFunction+", deletion", config.Enforce, nil, func(ns *harness.Namespace, set *harness.Object) { ns.Delete(set) }),
+		prepare(withFunction+", scale-in with a hook", config.Enforce, hook, scaleIn),
+		prepare("stock scale-in", config.Off, nil, scaleIn),
+	}
+	for _, ns := range namespaces {
+		ns.WaitPods(db.Selector(), int(db.Replicas))
+	}
+	t.inRotation(samples...)
 }
 
 func reaper(t *trial) {

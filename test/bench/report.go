@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,7 @@ type measured struct {
 
 func report(folder, svg string) error {
 	var all []measured
+	var failures []error
 	for _, r := range rows {
 		text, err := os.ReadFile(filepath.Join(folder, r.name+".json"))
 		if errors.Is(err, fs.ErrNotExist) {
@@ -29,16 +31,20 @@ func report(folder, svg string) error {
 		if err := errors.Join(err, json.Unmarshal(text, &m.result)); err != nil {
 			return fmt.Errorf("reading the results of %s: %w", r.name, err)
 		}
-		all = append(all, m)
+		if m.Failed {
+			failures = append(failures, fmt.Errorf("%s did not finish", r.name))
+		} else {
+			all = append(all, m)
+		}
 	}
 	if len(all) == 0 {
-		return fmt.Errorf("%s holds no results", folder)
+		return errors.Join(append(failures, fmt.Errorf("%s holds no results", folder))...)
 	}
 	fmt.Print(asTable(all))
-	if svg == "" {
-		return nil
+	if svg != "" {
+		failures = append(failures, os.WriteFile(svg, []byte(asChart(all)), 0o644))
 	}
-	return os.WriteFile(svg, []byte(asChart(all)), 0o644)
+	return errors.Join(failures...)
 }
 
 func median(samples []float64) float64 {
@@ -49,7 +55,7 @@ func median(samples []float64) float64 {
 // figure keeps about three digits.
 func figure(value float64) string {
 	switch {
-	case value >= 100:
+	case value >= 100 || value == math.Trunc(value):
 		return fmt.Sprintf("%.0f", value)
 	case value >= 10:
 		return fmt.Sprintf("%.1f", value)

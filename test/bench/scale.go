@@ -3,9 +3,9 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
 	"teardown/test/harness"
@@ -24,6 +24,7 @@ func oneOwner(size int) func(*trial) {
 // recordLargeTeardown calls meanwhile once it is under way.
 func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
 	t.function.Restart() // Its peak memory starts anew.
+	refusals := t.overloadRefusals()
 	start := f.getUnderWay(t)
 	meanwhile()
 	t.recordTime(withFunction, lastDeleted(t, f.pods).Sub(start))
@@ -31,9 +32,22 @@ func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
 
 	waitAll(t, "every pod to be gone", f.pods, (*harness.Pod).Gone)
 	f.ns.WaitEvent("TeardownFinished")
-	requests := harness.Requests(t, func(r harness.Request) bool { return r.User == harness.FunctionUser && r.At.After(start) })
+	requests := t.requestsSince(start)
 	t.record("API requests", perPod, float64(len(requests))/float64(len(f.pods)))
+	t.record("answered with 429", plain, t.overloadRefusals()-refusals)
 	t.recordMemory("peak memory", residentPeak)
+}
+
+// overloadRefusals is how many requests the API server's flow control has refused.
+func (t *trial) overloadRefusals() (refused float64) {
+	for line := range strings.Lines(harness.Kubectl(t, "get", "--raw", "/metrics")) {
+		if strings.HasPrefix(line, "apiserver_flowcontrol_rejected_requests_total") {
+			count, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			harness.Check(t, err)
+			refused += count
+		}
+	}
+	return refused
 }
 
 // recordHalves shows whether a delete costs more while more pods are left.
@@ -48,25 +62,30 @@ func (t *trial) recordHalves(pods []*harness.Pod, start time.Time) {
 	t.record("deletes in the second half", perSecond, float64(half)/times[len(times)-1].Sub(times[half-1]).Seconds())
 }
 
+// largestOwner has no baseline of its own: at the collector's fixed rate it would be ten times that of oneOwner(1000).
 func largestOwner(t *trial) {
-	small := startSmallFleets(t, settled(t, config.Enforce), "beside")
-	t.recordFirstDelete("first delete, idle cluster", startSmallFleets(t, small[0].ns, "idle"))
-	t.recordRead("one read, idle cluster", small[0].ns)
+	t.function.SetEnv(map[string]string{"KUBE_API_QPS": "300"})
+	ns := settled(t, config.Enforce)
+	small, bare := startSmallFleets(t, ns, "beside"), startBareClient(t, ns)
+	t.recordFirstDelete("first delete, idle cluster", startSmallFleets(t, ns, "idle"))
 	t.recordLargeTeardown(startFleet(t, harness.NewNamespace(t, config.Enforce, nil), "web", 10_000), func() {
-		t.recordFirstDelete("first delete beside it", small)
-		t.recordRead("one read beside it", small[0].ns)
+		var ours, theirs []float64
+		for i, f := range small {
+			time.Sleep(time.Second)
+			ours = append(ours, inMillis(f.timeDeletion(t)))
+			time.Sleep(time.Second)
+			theirs = append(theirs, inMillis(bare.timeDeletion(t, i)))
+		}
+		t.record("first delete beside it", millis, median(ours))
+		t.record("the same requests by a bare client", millis, median(theirs))
 	})
-}
-
-func largestOwnerByCollector(t *trial) {
-	t.recordTime(byCollector, startFleet(t, settled(t, config.Off), "web", 10_000).timeDeletion(t))
 }
 
 // startSmallFleets starts enough owners of one pod for a median to mean something.
 func startSmallFleets(t *trial, ns *harness.Namespace, name string) []fleet {
-	fleets := make([]fleet, 7)
+	fleets := make([]fleet, 11)
 	for i := range fleets {
-		fleets[i] = startFleet(t, ns, fmt.Sprint(name, i), 1)
+		fleets[i] = startDatabase(t, ns, fmt.Sprint(name, i), 1)
 	}
 	return fleets
 }
@@ -74,21 +93,8 @@ func startSmallFleets(t *trial, ns *harness.Namespace, name string) []fleet {
 func (t *trial) recordFirstDelete(name string, fleets []fleet) {
 	var samples []float64
 	for _, f := range fleets {
-		time.Sleep(time.Second)
-		samples = append(samples, float64(f.timeDeletion(t))/float64(time.Millisecond))
-	}
-	t.record(name, millis, median(samples))
-}
-
-// recordRead times a request in which the function has no part, to show how busy the API server is.
-func (t *trial) recordRead(name string, ns *harness.Namespace) {
-	samples := make([]float64, 21)
-	for i := range samples {
-		time.Sleep(100 * time.Millisecond)
-		start := time.Now()
-		_, err := ns.Client.CoreV1().Namespaces().Get(t.Context(), ns.Name, metav1.GetOptions{})
-		harness.Check(t, err)
-		samples[i] = float64(time.Since(start)) / float64(time.Millisecond)
+		time.Sleep(500 * time.Millisecond)
+		samples = append(samples, inMillis(f.timeDeletion(t)))
 	}
 	t.record(name, millis, median(samples))
 }
@@ -111,23 +117,26 @@ func deletionInACrowd(t *trial) {
 	}
 }
 
+// cascadeBesideHeldPods times the collector's deletion of one unrelated pod, again and again until it is prompt.
 func cascadeBesideHeldPods(t *trial) {
 	unrelated := settled(t, config.Off)
-	t.recordTime("none held", timeOnePod(t, unrelated))
-
-	ns := harness.NewNamespace(t, config.Enforce, nil)
-	set := harness.Workload{Name: "db-owner"}.StatefulSet()
-	set.Spec.Replicas = new(int32(0))
-	db := populate(t, ns, ns.Create(set), "db", 501)
-	// The first pod to go never does, so the other 500 stay held until it is overdue.
-	ns.Kubectl("patch", "pod", "db-500", "--patch", `{"metadata": {"finalizers": ["example.com/slow"]}}`)
-	start := ns.Delete(db.owner)
-	for _, after := range []time.Duration{time.Second, 75 * time.Second} {
-		time.Sleep(time.Until(start.Add(after)))
+	recordBeside := func(name string, f fleet) {
+		start := f.ns.Delete(f.owner)
+		time.Sleep(time.Second)
 		took := timeOnePod(t, unrelated)
-		if slices.ContainsFunc(db.pods, func(p *harness.Pod) bool { return p.Name != "db-500" && p.Terminating() }) {
-			t.Fatalf("not all 500 pods were still held")
+		t.recordTime(name+", one second later", took)
+		for took > time.Second {
+			took = timeOnePod(t, unrelated)
 		}
-		t.recordTime(fmt.Sprintf("500 held for %.0f s", after.Seconds()), took)
+		t.recordTime(name+", until it is prompt again", time.Since(start))
+	}
+	recordBeside("stock, 500 deleted", startDatabase(t, harness.NewNamespace(t, config.Off, nil), "db", 500))
+
+	db := startDatabase(t, harness.NewNamespace(t, config.Enforce, nil), "db", 501)
+	// The first pod to go never does, so the other 500 stay held.
+	db.ns.Kubectl("patch", "pod", "db-500", "--patch", `{"metadata": {"finalizers": ["example.com/slow"]}}`)
+	recordBeside(withFunction+", 500 held", db)
+	if slices.ContainsFunc(db.pods, func(p *harness.Pod) bool { return p.Name != "db-500" && p.Terminating() }) {
+		t.Errorf("not all 500 pods were still held")
 	}
 }

@@ -19,6 +19,8 @@ const (
 	millis      unit = "ms"
 	mebibytes   unit = "MiB"
 	perSecond   unit = "/s"
+	perMinute   unit = "a minute"
+	plain       unit = ""
 	perPod      unit = "a pod"
 )
 
@@ -39,7 +41,8 @@ type series struct {
 type result struct {
 	Series []*series `json:"series"`
 	// Load is the machine's one-minute load average at each sample.
-	Load []float64 `json:"load"`
+	Load   []float64 `json:"load"`
+	Failed bool      `json:"failed"`
 }
 
 func (r *result) save(folder, name string) error {
@@ -58,6 +61,15 @@ type trial struct {
 	harness.T
 	function *harness.Function
 	result   *result
+	// repeat counts from 0.
+	repeat int
+}
+
+// inRotation takes the samples in another order in each repeat, so that none always has the busier cluster.
+func (t *trial) inRotation(samples ...func()) {
+	for i := range samples {
+		samples[(i+t.repeat)%len(samples)]()
+	}
 }
 
 func (t *trial) record(name string, u unit, value float64) {
@@ -104,3 +116,5 @@ func latest(pods []*harness.Pod, when func(*harness.Pod) time.Time) time.Time {
 	}
 	return last
 }
+
+func inMillis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
