@@ -87,7 +87,7 @@ func parseStep(n node, s *scope, limits Limits) (Hook, error) {
 			h.Unless = &Until{}
 			return h.Unless.read(n, s, limits, nil)
 		},
-		"until": func(n node) error {
+		"until": func(n node) error { //nolint:unparam // Every field's reader has this type.
 			until = n // read last, since it may use what the call captures
 			return nil
 		},

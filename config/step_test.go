@@ -41,7 +41,7 @@ const everyStep = `- name: db
       probe: {exec: [dbctl, is-arbiter], container: db, timeout: 2s}
 `
 
-func seconds(n time.Duration) metav1.Duration { return metav1.Duration{Duration: n * time.Second} }
+func seconds(n int) metav1.Duration { return metav1.Duration{Duration: time.Duration(n) * time.Second} }
 
 func stageOf(t *testing.T, fields string) config.Stage {
 	t.Helper()

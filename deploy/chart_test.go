@@ -51,6 +51,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`extraKinds: [{apiVersion: a.b/v1, kind: A, resource: as, roles: [owner]}]`:      "roles",
 		`extraKinds: [{apiVersion: a.b/v1, kind: A, resource: "*", roles: [workload]}]`:  "resource",
 		`extraKinds: [{apiVersion: a.b/v1, kind: "A'", resource: a, roles: [workload]}]`: "kind",
+		`{variant: func, eventing: {apiServerSources: false}}`:                           "watch for itself",
+		`{variant: knative, scaleToZero: true, eventing: {apiServerSources: false}}`:     "watch for itself",
 		`scaleToZero: true`: "needs variant=knative",
 		`{variant: knative, scaleToZero: true, eventing: {ping: {enabled: false}}}`: "needs the PingSource",
 		`{variant: knative, scaleToZero: true, eventing: {enabled: false}}`:         "needs the PingSource",
@@ -161,8 +163,9 @@ func TestRightsOnCoreKinds(t *testing.T) {
 func TestEachVariantNeedsOnlyItsOwnAPIs(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string][]string{
-		`variant: standalone`:                            nil,
-		`{variant: knative, eventing: {enabled: false}}`: {"Service/teardown"},
+		`variant: standalone`:                                     nil,
+		`{variant: knative, eventing: {enabled: false}}`:          {"Service/teardown"},
+		`{variant: knative, eventing: {apiServerSources: false}}`: {"Broker/teardown", "PingSource/teardown", "Service/teardown", "Trigger/teardown"},
 		`variant: knative`: {
 			"ApiServerSource/teardown-apps", "ApiServerSource/teardown-batch", "ApiServerSource/teardown-namespaces",
 			"ApiServerSource/teardown-serving-knative-dev", "Broker/teardown", "PingSource/teardown", "Service/teardown", "Trigger/teardown",
@@ -186,6 +189,16 @@ func TestOnlyTheFunctionsPodIsNamedTeardown(t *testing.T) {
 	} {
 		equal(t, name, want, pod(t, m, name).Labels["app.kubernetes.io/name"])
 		equal(t, name+"'s pull secret", "pull", pod(t, m, name).Spec.ImagePullSecrets[0].Name)
+	}
+}
+
+func TestTheFunctionWatchesWhereNoSourceDoes(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string][]string{
+		`variant: knative`: {"serve"},
+		`{variant: knative, eventing: {apiServerSources: false}}`: {"serve", "--watch"},
+	} {
+		equal(t, "the arguments with "+values, want, pod(t, render(t, values), "Service/teardown").Spec.Containers[0].Args)
 	}
 }
 

@@ -66,6 +66,8 @@ scaleToZero: false
 clusterDomain: cluster.local
 eventing:
   enabled: true
+  # Their cost grows with the namespaces that opt in. Without them the function watches for itself.
+  apiServerSources: true
   brokerClass: ""
   ping:
     enabled: true

@@ -131,7 +131,7 @@ func (g *Keeper) admit(a attempt) step {
 	verdict := n.verdict(a.Object.UID)
 	why := cmp.Or(verdict.Why, notReached)
 	switch {
-	case verdict.Action == planner.LetThrough || !(g.named(a) || n.claims(a)):
+	case verdict.Action == planner.LetThrough || !g.wants(n, a):
 		return step{}
 	case n.stalled(now):
 		return step{wake: true, opened: &planner.Event{Reason: planner.GateOpened, Object: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: a.Namespace}, Message: fmt.Sprintf(
@@ -182,6 +182,9 @@ func (g *Keeper) conclude(a attempt, round *Round) step {
 		return n.undecided(a, g.clock.Now(), round.ended)
 	}
 }
+
+// wants reports whether the policy or an open teardown may want the attempt held.
+func (g *Keeper) wants(n *namespace, a attempt) bool { return g.named(a) || n.claims(a) }
 
 // named reports whether the policy may want the attempt held.
 func (g *Keeper) named(a attempt) bool {

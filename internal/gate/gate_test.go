@@ -106,11 +106,11 @@ func (f *function) answers(want int32, a webhook.Attempt) {
 	}
 }
 
-// remembers reconciles, and requires that it is given so many requests.
-func (f *function) remembers(want int) {
+// remembersNothing reconciles, and requires that it is given no request.
+func (f *function) remembersNothing() {
 	f.t.Helper()
-	if f.Wake("shop"); len(f.requests) != want {
-		f.t.Fatalf("the reconcile is given %+v, want %d requests", f.requests, want)
+	if f.Wake("shop"); len(f.requests) > 0 {
+		f.t.Fatalf("the reconcile is given %+v, want no request", f.requests)
 	}
 }
 
@@ -173,7 +173,7 @@ func TestADryRunOrAForgedRequestStartsNothing(t *testing.T) {
 			f.gate.Decide(f.t.Context(), dry)
 			f.gate.Decide(f.t.Context(), forged)
 		}
-		f.remembers(0)
+		f.remembersNothing()
 		if f.reads > 0 {
 			t.Errorf("they cost %d reads", f.reads)
 		}
@@ -185,7 +185,7 @@ func TestAPassIsOnlyForTheRequestThatItAnswers(t *testing.T) {
 		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
 		f.decides("1", planner.Verdict{Action: planner.Pass})
 		f.answers(allowed, attempt)
-		f.remembers(0)
+		f.remembersNothing()
 		f.decides("1", planner.Verdict{Action: planner.Wait})
 		f.answers(held, attempt)
 	})
@@ -198,7 +198,7 @@ func TestARequestIsForgottenWhenItsPodIsSpared(t *testing.T) {
 		f.answers(held, attempt)
 		f.plan = planner.Plan{}
 		f.answers(held, attempt)
-		f.remembers(0)
+		f.remembersNothing()
 	})
 }
 
@@ -207,7 +207,7 @@ func TestAnOpenTeardownHoldsWhatThePolicyNoLongerNames(t *testing.T) {
 		pod := f.pod("p", "1", "web", "ReplicaSet")
 		f.policy = &config.Policy{}
 		f.decides("1", planner.Verdict{Action: planner.Wait})
-		f.remembers(0)
+		f.remembersNothing()
 		f.answers(held, deletion(collector, pod))
 		f.answers(allowed, eviction("p"))
 		f.decides("1", planner.Verdict{Action: planner.Wait, Evictions: true})
@@ -388,7 +388,7 @@ func TestWaitWhenDownHoldsOnlyWhileTheOtherWebhookCannot(t *testing.T) {
 		f.notReady = errors.New("starting")
 		f.answers(held, attempt)
 		f.notReady, f.failing = nil, true
-		f.remembers(0)
+		f.remembersNothing()
 		time.Sleep(gate.OpenAfter)
 		f.answers(held, attempt)
 	})
@@ -427,7 +427,7 @@ func TestAnEvictionThatTheAPIServerWillRefuseStartsNothing(t *testing.T) {
 		stale.Options.Preconditions = metav1.NewUIDPreconditions("0")
 		f.answers(allowed, stale)
 		f.answers(allowed, eviction("missing"))
-		f.remembers(0)
+		f.remembersNothing()
 	})
 }
 

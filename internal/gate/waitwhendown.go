@@ -33,7 +33,7 @@ func (g *Keeper) follow(a attempt) (_ webhook.Answer, decided bool) {
 		return refuse("teardown cannot drain it at present, and its label asks to wait for that"), true
 	case verdict.Action == planner.Wait:
 		return refuse(verdict.Why), true
-	case verdict.Action == planner.LetThrough || !a.mode.Acts() || !(g.named(a) || n.claims(a)):
+	case verdict.Action == planner.LetThrough || !a.mode.Acts() || !g.wants(n, a):
 		return webhook.Answer{}, true
 	case n != nil && n.held[a.Object.UID] != nil && n.held[a.Object.UID].passed:
 		return webhook.Answer{}, true

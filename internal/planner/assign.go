@@ -86,26 +86,7 @@ func (p *planning) resume() *roster {
 			continue
 		}
 		t := &teardown{Record: p.Input.Records[i].clone()}
-		present, undeleted := 0, 0
-		for uid, member := range t.Pods {
-			o := p.Graph.Object(uid)
-			if o == nil {
-				continue
-			}
-			present++
-			if o.Finished {
-				r.finished[uid] = true
-			}
-			if !o.Terminating() {
-				undeleted++
-			}
-			if t.Stored() {
-				r.byPod[uid] = t
-				if !p.cascade.WillBeDeleted(o) && p.hasUnreadableOwner(o) {
-					t.unsure = append(t.unsure, member)
-				}
-			}
-		}
+		present, undeleted := p.recall(r, t)
 		if t.Key.isRule() {
 			if undeleted > 0 {
 				p.revise(t)
@@ -122,6 +103,30 @@ func (p *planning) resume() *roster {
 		r.byKey[t.Key] = t
 	}
 	return r
+}
+
+// recall enters a record's pods in the roster, and counts those that are still there.
+func (p *planning) recall(r *roster, t *teardown) (present, undeleted int) {
+	for uid, member := range t.Pods {
+		o := p.Graph.Object(uid)
+		if o == nil {
+			continue
+		}
+		present++
+		if o.Finished {
+			r.finished[uid] = true
+		}
+		if !o.Terminating() {
+			undeleted++
+		}
+		if t.Stored() {
+			r.byPod[uid] = t
+			if !p.cascade.WillBeDeleted(o) && p.hasUnreadableOwner(o) {
+				t.unsure = append(t.unsure, member)
+			}
+		}
+	}
+	return present, undeleted
 }
 
 func (p *planning) hasUnreadableOwner(o *ownership.Object) bool {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -59,25 +60,25 @@ func TestOneConfigMapTooManyIsRefusedByName(t *testing.T) {
 	}
 }
 
-// rulesOf returns valid rules of about a size, in fewer bytes than that if aliased.
-func rulesOf(kibibytes int, aliased bool) string {
-	selector := "app in (" + strings.Repeat("a,", 2040) + "b)"
-	text := fmt.Sprintf("- {name: first, selector: &s %q, stages: [{name: all}]}\n", selector)
-	for i := 1; i < kibibytes/4; i++ {
-		value := fmt.Sprintf("%q", selector)
-		if aliased {
-			value = "*s"
-		}
-		text += fmt.Sprintf("- {name: r%d, selector: %s, stages: [{name: all}]}\n", i, value)
+// largeRules returns valid rules of about 200 KiB, in fewer bytes than that if aliased.
+func largeRules(aliased bool) string {
+	selector := strconv.Quote("app in (" + strings.Repeat("a,", 2040) + "b)")
+	var text strings.Builder
+	fmt.Fprintf(&text, "- {name: first, selector: &s %s, stages: [{name: all}]}\n", selector)
+	if aliased {
+		selector = "*s"
 	}
-	return text
+	for i := range 49 {
+		fmt.Fprintf(&text, "- {name: r%d, selector: %s, stages: [{name: all}]}\n", i, selector)
+	}
+	return text.String()
 }
 
 func TestANamespacesPolicyIsBoundedInBytes(t *testing.T) {
 	for name, data := range map[string]map[string]string{
-		"written out":     {"rules": rulesOf(200, false)},
-		"through aliases": {"rules": rulesOf(200, true)},
-		"with an example": {"rules": rulesOf(200, false), "_example": strings.Repeat("x", 700<<10)},
+		"written out":     {"rules": largeRules(false)},
+		"through aliases": {"rules": largeRules(true)},
+		"with an example": {"rules": largeRules(false), "_example": strings.Repeat("x", 700<<10)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			client := &kube.Client{Core: kubetest.NewCore()}
@@ -109,7 +110,7 @@ func TestANamespacesPolicyIsBoundedInBytes(t *testing.T) {
 func TestDeletedConfigMapsCountTowardsTheBound(t *testing.T) {
 	var inForce InForce
 	for i := range 10 {
-		source := config.Source{Name: fmt.Sprint("rules-", i), Data: map[string]string{"rules": rulesOf(200, false)}}
+		source := config.Source{Name: fmt.Sprint("rules-", i), Data: map[string]string{"rules": largeRules(false)}}
 		inForce = Merge([]ConfigMap{{Source: source}}, inForce.Kept, config.DefaultLimits(), time.Unix(1e9, 0))
 	}
 	if len(inForce.Kept) != 2 || !inForce.Unsure {

@@ -31,12 +31,12 @@ func TestStepsRunInOrderAsProcesses(t *testing.T) {
 				Pod: "my-db-10", PodIP: netip.MustParseAddr("192.0.2.7"), Cluster: cluster{set: set(0, 1)}, Log: io.Discard,
 				Hooks: map[prestop.Fate][]config.Hook{prestop.Removed: steps},
 			}.Run(t.Context())
-			var files string
+			var files []string
 			entries, _ := os.ReadDir(dir)
 			for _, entry := range entries {
-				files += entry.Name()
+				files = append(files, entry.Name())
 			}
-			if files != tt.wantFiles || (err == nil) != (tt.wantError == "") || !strings.Contains(fmt.Sprint(err), tt.wantError) {
+			if strings.Join(files, " ") != tt.wantFiles || (err == nil) != (tt.wantError == "") || !strings.Contains(fmt.Sprint(err), tt.wantError) {
 				t.Errorf("made %q, error %v; want %q, error %q", files, err, tt.wantFiles, tt.wantError)
 			}
 		})

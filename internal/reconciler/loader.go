@@ -230,7 +230,7 @@ func (l *Loader) Save(ctx context.Context, plan *planner.Plan) error {
 	unseen := slices.DeleteFunc(l.stored.Finalized, func(kind schema.GroupKind) bool {
 		return !l.Cache.Missed(kind) || slices.Contains(plan.Finalized, kind)
 	})
-	l.stored.Finalized = append(unseen, plan.Finalized...)
+	l.stored.Finalized = slices.Concat(unseen, plan.Finalized)
 	return errors.Join(err, l.Store.SaveFinalized(ctx, l.stored.Finalized), l.savePolicies(ctx))
 }
 

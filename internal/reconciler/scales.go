@@ -17,7 +17,7 @@ import (
 // those requests undecided, and does not stop the namespace's other teardowns.
 func (l *Loader) readScalesAndBudgets(ctx context.Context, in *planner.Input) {
 	warn := func(err error) {
-		if err != nil && ctx.Err() == nil && !errors.Is(err, kube.ErrOwnerGone) && !(l.ReadOnly && apierrors.IsForbidden(err)) {
+		if err != nil && ctx.Err() == nil && !errors.Is(err, kube.ErrOwnerGone) && (!l.ReadOnly || !apierrors.IsForbidden(err)) {
 			logging.FromContext(ctx).Warnw("Could not check a held request", "error", err)
 		}
 	}

@@ -60,8 +60,7 @@ func TestTwoEvictionsShareTheRoomOfABudget(t *testing.T) {
 	evictions.Wait()
 	draining, others := awaitDraining(t, config.ReasonEviction, 1, pods)
 	harness.Eventually(t, "a refusal that names the budget", func() bool {
-		err := mustRefuseEviction(t, ns, others[0])
-		return err == nil || strings.Contains(err.Error(), "quorum")
+		return strings.Contains(mustRefuseEviction(t, ns, others[0]), "quorum")
 	})
 	mustBeSpared(t, ns, others...)
 
@@ -106,7 +105,7 @@ func TestAnEvictionDuringADeletion(t *testing.T) {
 func TestKubectlDrainNeverEvictsAReplacement(t *testing.T) {
 	harness.Disrupt(t)
 	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
-	workload := memberWorkload("db", 2)
+	workload := memberWorkload(2)
 	workload.Labels = map[string]string{"drained-by": ns.Name}
 	set := workload.StatefulSet()
 	set.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists}}

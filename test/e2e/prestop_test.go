@@ -94,7 +94,7 @@ func TestPrestopRunsStepsAndCommandsWithNoGrant(t *testing.T) {
 	harness.Need(t, harness.Kubelet)
 	ns := harness.NewNamespace(t, config.Off, nil)
 	allowPrestop(ns, "db")
-	owner := ns.Create(withPrestop(t, memberWorkload("db", 2).StatefulSet(), `--on-remove=[
+	owner := ns.Create(withPrestop(t, memberWorkload(2).StatefulSet(), `--on-remove=[
  {port: 8080, path: /value/status, capture: {ID: .member.id}},
  {exec: [/ko-app/standin, memberctl, leave, $(ID)]}]`))
 	pods := ns.WaitPods("app=db", 2)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,10 +22,11 @@ import (
 func namespaceWithSteps(t *testing.T, mode config.Mode, reasons ...config.Reason) *harness.Namespace {
 	t.Helper()
 	harness.Need(t, harness.Kubelet)
-	rules := "- name: db\n  selector: app=db\n  stages:\n    - name: all\n      order: reverse-ordinal\n      batch: 2\n      drain:\n"
+	var steps []string
 	for _, reason := range reasons {
-		rules += fmt.Sprintf("        - {when: %[1]s, port: http, path: /note/%[1]s, until: {path: /value/drained}}\n", reason)
+		steps = append(steps, fmt.Sprintf("{when: %[1]s, port: http, path: /note/%[1]s, until: {path: /value/drained}}", reason))
 	}
+	rules := "[{name: db, selector: app=db, stages: [{name: all, order: reverse-ordinal, batch: 2, drain: [" + strings.Join(steps, ", ") + "]}]}]"
 	return harness.NewNamespace(t, mode, harness.Policy{config.KeyRules: rules})
 }
 
@@ -68,13 +70,14 @@ func evictOnce(t *testing.T, ns *harness.Namespace, name string, options metav1.
 		MaxRetries(0).Body(eviction).Do(t.Context()).Error()
 }
 
-func mustRefuseEviction(t *testing.T, ns *harness.Namespace, pod *harness.Pod) error {
+// mustRefuseEviction returns the refusal's text.
+func mustRefuseEviction(t *testing.T, ns *harness.Namespace, pod *harness.Pod) string {
 	t.Helper()
 	err := evictOnce(t, ns, pod.Name, metav1.DeleteOptions{})
 	if !apierrors.IsTooManyRequests(err) {
 		t.Errorf("the eviction of %s was answered with %v, want 429", pod.Name, err)
 	}
-	return err
+	return fmt.Sprint(err)
 }
 
 func runCLI(t *testing.T, ns *harness.Namespace, args ...string) string {

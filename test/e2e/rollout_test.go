@@ -33,7 +33,7 @@ func TestRolloutOfADeploymentKeepsToItsMaxUnavailable(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
 	startBystander(t, ns)
-	deployment := memberWorkload("db", 3).Deployment()
+	deployment := memberWorkload(3).Deployment()
 	deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0))}
 	ns.Create(deployment)
 	old := ns.WaitPods("app=db", 3)

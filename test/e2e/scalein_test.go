@@ -16,7 +16,7 @@ import (
 func TestScaleInDrainsAStatefulSetInItsControllersOrder(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
-	set := memberWorkload("db", 3).StatefulSet()
+	set := memberWorkload(3).StatefulSet()
 	set.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
 	ns.Create(set)
 	pods := ns.WaitPods("app=db", 3)
@@ -38,7 +38,7 @@ func TestScaleInDrainsAStatefulSetInItsControllersOrder(t *testing.T) {
 func TestScaleInTakesExactlyADeploymentsSurplus(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Strict, config.Reasons()...)
-	owner := ns.Create(memberWorkload("db", 5).Deployment())
+	owner := ns.Create(memberWorkload(5).Deployment())
 	pods := ns.WaitPods("app=db", 5)
 
 	ns.Patch(owner, `{"spec": {"replicas": 3}}`)
@@ -70,7 +70,7 @@ func TestAnAutoscalersScaleInIsDrained(t *testing.T) {
 func TestAReversedScaleInSparesThePodsWhoseHookHasNotBegun(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
-	ns.Create(memberWorkload("db", 4).ReplicaSet())
+	ns.Create(memberWorkload(4).ReplicaSet())
 	pods := ns.WaitPods("app=db", 4)
 
 	ns.Kubectl("scale", "replicaset", "db", "--replicas=1")
@@ -103,13 +103,21 @@ func TestAScaleInIsShownAndCanBeReleased(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
 	_, pods := startMembers(t, ns, 3)
+	ns.Kubectl("create", "rolebinding", "tenant", "--clusterrole=view", "--user=tenant")
+	if plan := runCLI(t, ns, "plan", "statefulset/db", "--replicas=2"); !strings.Contains(plan, "db-2") || strings.Contains(plan, "db-1") {
+		t.Errorf("plan says:\n%s", plan)
+	}
 
 	ns.Kubectl("scale", "statefulset", "db", "--replicas=2")
 	mustRefuseEviction(t, ns, pods[1])
 	awaitNote(t, "scale-in", pods[2])
 	awaitNote(t, "eviction", pods[1])
-	if status := runCLI(t, ns, "status"); !strings.Contains(status, "scale-in of StatefulSet db") || !strings.Contains(status, "eviction under rule db") {
-		t.Errorf("status says:\n%s", status)
+	// An administrator reads the records, and a tenant the Events.
+	for _, user := range []string{"", "tenant"} {
+		harness.Eventually(t, "status to show both with --as="+user, func() bool {
+			status := runCLI(t, ns, "status", "--as="+user)
+			return strings.Contains(status, "scale-in of StatefulSet db") && strings.Contains(status, "eviction under rule db")
+		})
 	}
 	runCLI(t, ns, "release", "--yes")
 	ns.WaitDead(pods[1:]...)

@@ -17,9 +17,9 @@ import (
 // memberOutput is what a member's command prints. A shell would split it, and run a part.
 const memberOutput = `c0nfidential; "two  words" $(id) $(POD_NAME)`
 
-func memberWorkload(name string, replicas int32) harness.Workload {
+func memberWorkload(replicas int32) harness.Workload {
 	return harness.Workload{
-		Name: name, Replicas: replicas, Image: standInImage, Args: []string{"member"},
+		Name: "db", Replicas: replicas, Image: standInImage, Args: []string{"member"},
 		Env: map[string]string{"OUTPUT": strings.ReplaceAll(memberOutput, "$", "$$")},
 	}
 }
@@ -27,7 +27,7 @@ func memberWorkload(name string, replicas int32) harness.Workload {
 // startMembers starts the StatefulSet "db" of stand-ins, whose answers tell sets.
 func startMembers(t *testing.T, ns *harness.Namespace, replicas int) (*harness.Object, []*harness.Pod) {
 	t.Helper()
-	owner := ns.Create(memberWorkload("db", int32(replicas)).StatefulSet())
+	owner := ns.Create(memberWorkload(int32(replicas)).StatefulSet())
 	pods := ns.WaitPods("app=db", replicas)
 	tell(t, "up", "yes", pods...)
 	return owner, pods

@@ -77,6 +77,7 @@ var theCluster = sync.OnceValues(func() (*cluster, error) {
 			c.features[Eventing] = !c.simulated
 		}
 	}
+	c.features[Standalone] = !c.features[Eventing]
 	return c, nil
 })
 

@@ -20,7 +20,7 @@ type Function struct{ t T }
 // but the tests' own.
 func Disrupt(t T) *Function {
 	t.Helper()
-	Need(t, Audit)
+	Need(t, Audit, Standalone)
 	monopolize(t)
 	ensureInstalled(t)
 	markDisturbed(t)

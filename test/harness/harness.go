@@ -81,6 +81,8 @@ const (
 	Containers Feature = "nodes that run containers"
 	Serving    Feature = "Knative Serving"
 	Eventing   Feature = "Knative Eventing"
+	// Standalone means that the tests install the function as a Deployment, which they do wherever Eventing is missing.
+	Standalone Feature = "the function as a Deployment"
 	// Audit means the test cluster's own API server, with either kind of node.
 	Audit Feature = "the test cluster's API server and its audit log"
 )

@@ -65,6 +65,9 @@ func NewNamespace(t T, mode config.Mode, policy Policy) *Namespace {
 		_, err := c.client.CoreV1().ServiceAccounts(ns.Name).Get(t.Context(), "default", metav1.GetOptions{})
 		return err == nil
 	})
+	if mode != config.Off && c.features[Eventing] {
+		ns.awaitSources()
+	}
 	return ns
 }
 

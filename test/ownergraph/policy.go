@@ -11,10 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// The two rules, in their order. Each selects the label of its name.
 const (
-	// Narrow and Broad name the two rules, in their order, and the labels that they select.
 	Narrow = "narrow"
 	Broad  = "broad"
+)
+
+const (
 	// GroupLabel keeps the teardowns of the graphs in one namespace apart.
 	GroupLabel = "graph"
 	stageLabel = "stage"

@@ -204,7 +204,7 @@ spec:
     - name: teardown
       image: {{ .Values.image }}
       imagePullPolicy: {{ .Values.imagePullPolicy }}
-      args: [serve{{ if not $knative }}, --watch{{ end }}]
+      args: [serve{{ if or (not $knative) (eq .Values.eventing.apiServerSources false) }}, --watch{{ end }}]
       ports:
         - containerPort: 8080
           name: {{ ternary "http1" "http" $knative }}

@@ -7,6 +7,9 @@
     {{- fail "scaleToZero needs the PingSource (eventing.enabled and eventing.ping.enabled): after a lost event, nothing else would wake the function to free the held pods" }}
   {{- end }}
 {{- end }}
+{{- if and (eq .Values.eventing.apiServerSources false) (or .Values.scaleToZero (eq .Values.variant "func")) }}
+  {{- fail "eventing.apiServerSources=false has the function watch for itself, which it cannot do with scaleToZero or variant=func" }}
+{{- end }}
 {{- if and (.Values.certManager).enabled (eq .Values.gate "policy") }}
   {{- fail "certManager.enabled needs gate=webhook: the admission policy has no certificate" }}
 {{- end }}

@@ -45,6 +45,7 @@ spec:
     retry: 5
     backoffPolicy: exponential
     backoffDelay: PT0.2S
+{{- if ne .Values.eventing.apiServerSources false }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -107,6 +108,7 @@ spec:
   resources: {{- toYaml $resources | nindent 4 }}
   sink:
     ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: teardown}
+{{- end }}
 {{- end }}
 {{- if .Values.eventing.ping.enabled }}
 ---

@@ -50,7 +50,7 @@ func (o Manifest) doubtMetadata() (doubts []string) {
 		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", field)
 		set, _ := value.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(set)) {
-			if _, text := set[key].(string); !text && set[key] != nil && !(o.IsPolicy() && key == config.RulesLabel) {
+			if _, text := set[key].(string); !text && set[key] != nil && (!o.IsPolicy() || key != config.RulesLabel) {
 				doubts = append(doubts, fmt.Sprintf("%s: the API server takes only strings as %s; put the value of %.100q in quotes.", o.Title(), field, key))
 			}
 		}

@@ -122,22 +122,8 @@ func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options
 		}
 		c.park()
 		quiet, next := c.quietExits()
-		// Most events change nothing, and need no new plan.
-		news := false
-		for !news {
-			if len(quiet) > 0 && (len(events) == 0 || !events[0].At.Before(c.exits[quiet[0].UID])) {
-				// A pod without dependents takes nothing with it.
-				cascade := c.cascade
-				c.in.Now = c.exits[quiet[0].UID]
-				c.remove(quiet[0])
-				c.cascade, quiet = cascade, quiet[1:]
-			} else if len(events) > 0 && (next.IsZero() || events[0].At.Before(next)) {
-				c.in.Now = events[0].At
-				news, events = c.hear(events[0]), events[1:]
-			} else {
-				break
-			}
-		}
+		var news bool
+		events, news = c.skipToNews(events, quiet, next)
 		switch {
 		case news:
 			c.unpark()
@@ -235,4 +221,24 @@ func (c *cluster) log(action Action, about ownership.Ref) {
 	action.At = float64(c.in.Now.Sub(c.start).Round(time.Millisecond).Milliseconds()) / 1000
 	action.APIVersion, action.Kind, action.Name = about.APIVersion, about.Kind, about.Name
 	c.Timeline = append(c.Timeline, action)
+}
+
+// skipToNews plays the events and quiet exits that come before next, until one needs a new plan. Most do not.
+func (c *cluster) skipToNews(events []Change, quiet []*ownership.Object, next time.Time) (rest []Change, news bool) {
+	for !news {
+		switch {
+		case len(quiet) > 0 && (len(events) == 0 || !events[0].At.Before(c.exits[quiet[0].UID])):
+			// A pod without dependents takes nothing with it.
+			cascade := c.cascade
+			c.in.Now = c.exits[quiet[0].UID]
+			c.remove(quiet[0])
+			c.cascade, quiet = cascade, quiet[1:]
+		case len(events) > 0 && (next.IsZero() || events[0].At.Before(next)):
+			c.in.Now = events[0].At
+			news, events = c.hear(events[0]), events[1:]
+		default:
+			return events, false
+		}
+	}
+	return events, true
 }
