@@ -58,6 +58,7 @@ func run(t *testing.T, labelled []string, test func(*testing.T, *cluster)) {
 			if c.controllers[namespace.Name] == nil {
 				c.controllers[namespace.Name] = &fakeController{reconcile: returning(reconciler.Result{})}
 			}
+			handover.Load()
 			f := c.controllers[namespace.Name]
 			f.changed, f.closed = changed, false
 			memo.Begin()(policy.InForce{})
@@ -176,6 +177,7 @@ type fakeController struct {
 }
 
 func (f *fakeController) Reconcile(ctx context.Context, trigger reconciler.Trigger) (reconciler.Result, error) {
+	handover.Load()
 	f.count.Add(1)
 	return f.reconcile(ctx, trigger)
 }

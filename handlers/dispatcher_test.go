@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,8 +14,12 @@ import (
 	"teardown/internal/reconciler"
 )
 
+// handover orders a test's writes before the reconciles that a timer then starts, which synctest does not.
+var handover atomic.Bool
+
 // elapse lets time go by, and all that it sets off finish.
 func elapse(d time.Duration) {
+	handover.Store(true)
 	time.Sleep(d)
 	synctest.Wait()
 }

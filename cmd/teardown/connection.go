@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"teardown/config"
@@ -78,8 +76,6 @@ func (c *connection) connect(ctx context.Context) (*live.Connection, error) {
 		return nil, err
 	}
 	server.UserAgent = "teardown-cli/" + version.Get().Version
-	// client-go logs what it retries. What matters comes back as an error.
-	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	return live.Connect(ctx, server, settings, c.clock)
 }
 

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"teardown/internal/cli/term"
@@ -30,6 +32,8 @@ type usageError struct{ error }
 const endsAtOnce = "ends-at-once"
 
 func main() {
+	// client-go logs what it retries, and what matters comes back as an error. serve sets its own logger.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	os.Exit(run(context.Background(), newRootCommand(clock.RealClock{}), os.Args))
 }
 

@@ -118,7 +118,7 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 	return write(command.OutOrStdout(), o.output, result.Timeline, func(p *term.Printer) { p.Lines(result.Timeline.Text()) })
 }
 
-func (o *replayOptions) readAnswers(command *cobra.Command) ([]replay.Answer, error) {
+func (o *replayOptions) readAnswers(command *cobra.Command) ([]replay.ScriptedAnswer, error) {
 	if !command.Flags().Changed("answers") {
 		return nil, nil
 	}

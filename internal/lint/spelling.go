@@ -24,7 +24,7 @@ func Nearest(typed string, known []string) (nearest string) {
 
 // didYouMean is a clause to append, or empty.
 func didYouMean(typed string, known []string) string {
-	if nearest := Nearest(typed, known); nearest != "" && nearest != typed {
+	if nearest := Nearest(typed, known); typed != "" && nearest != "" && nearest != typed {
 		return fmt.Sprintf(" (did you mean %s?)", nearest)
 	}
 	return ""

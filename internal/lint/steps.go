@@ -58,7 +58,7 @@ func (c *checker) checkStep(name string, step config.Hook, pods []Item, groupOf 
 			doubt, err = c.checkRequests(step, callee)
 		}
 		if err != nil {
-			c.failf(pod.Ref, "%s cannot work in pod %s: %v.", name, pod.Name, err)
+			c.failf(pod.Ref, "%s cannot work in pod %s: %v%s.", name, pod.Name, err, didYouMean(step.Port.StrVal, portNames(callee.Spec)))
 			return
 		}
 		if doubt != "" && doubts == nil {
@@ -77,7 +77,7 @@ func (c *checker) checkRequests(step config.Hook, callee Item) (doubt string, _ 
 	}
 	port, err := hook.PortOf(step, spec, c.Policy.Limits)
 	if err != nil {
-		return "", fmt.Errorf("%w%s", err, didYouMean(step.Port.StrVal, portNames(spec)))
+		return "", err
 	}
 	if c.SecretKnown {
 		if err := c.Secret.Check(step, port); err != nil {
@@ -94,6 +94,9 @@ func (c *checker) checkRequests(step config.Hook, callee Item) (doubt string, _ 
 }
 
 func portNames(spec *corev1.PodSpec) (names []string) {
+	if spec == nil {
+		return nil
+	}
 	for _, container := range slices.Concat(spec.Containers, spec.InitContainers) {
 		for _, port := range container.Ports {
 			if port.Name != "" {

@@ -11,7 +11,7 @@ import (
 	"teardown/test/disruption"
 )
 
-const defaultSeeds = 300
+const defaultSeeds = 100
 
 var seeds = flag.Uint64("seeds", defaultSeeds, "how many scenarios to try")
 

@@ -80,7 +80,7 @@ func (p *builder) ask(d Disruption, target *ownership.Object) (pods []*ownership
 			p.Notes.Addf("%s has the update strategy OnDelete. Whoever rolls it out deletes its pods directly, which is never held.", target)
 		}
 	}
-	for _, owner := range workload.Targets(graph, target.Ref, desired, d.Reason == config.ReasonRollout) {
+	for _, owner := range workload.Sets(graph, target.Ref, desired, d.Reason == config.ReasonRollout) {
 		p.in.Scales[owner.Owner.UID] = owner.Scale
 		pods = append(pods, owner.Unwanted(graph, nil)...)
 		switch {
@@ -105,7 +105,7 @@ func (p *builder) noteBudgets() {
 
 // space gives each pod a batch of its own, where its controller asks for one at a time.
 func (p *builder) space(s *planner.Status) {
-	if len(s.Owners) > 0 && (workload.Target{Owner: s.Owners[0], Scale: p.in.Scales[s.Owners[0].UID]}).OneAtATime() {
+	if len(s.Owners) > 0 && (workload.Set{Owner: s.Owners[0], Scale: p.in.Scales[s.Owners[0].UID]}).OneAtATime() {
 		for i := range s.Remaining {
 			s.Remaining[i].Batch = i
 		}

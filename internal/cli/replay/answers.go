@@ -24,8 +24,8 @@ import (
 // maxAnswers bounds the work of finding one, which is done for every call.
 const maxAnswers = 1000
 
-// Answer is what some pods say to a request or a command.
-type Answer struct {
+// ScriptedAnswer is what some pods say to a request or a command.
+type ScriptedAnswer struct {
 	line int
 	// pod is a glob.
 	pod string
@@ -40,7 +40,7 @@ type Answer struct {
 }
 
 // ReadAnswers reads a list in YAML or JSON.
-func ReadAnswers(text []byte) (answers []Answer, err error) {
+func ReadAnswers(text []byte) (answers []ScriptedAnswer, err error) {
 	var mistake error
 	err = manifest.EachYAML(text, func(value any, root *yaml.Node) error {
 		items, ok := value.([]any)
@@ -48,7 +48,7 @@ func ReadAnswers(text []byte) (answers []Answer, err error) {
 			return errors.New(`it is not a list; start each answer with "- ", as in "- {request: GET /status, body: idle}"`)
 		}
 		for i := 0; i < len(items) && mistake == nil; i++ {
-			answer := Answer{line: root.Content[i].Line, pod: "*"}
+			answer := ScriptedAnswer{line: root.Content[i].Line, pod: "*"}
 			if err := answer.read(items[i], root.Content[i]); err != nil {
 				mistake = fmt.Errorf("line %d: %w", answer.line, err)
 			}
@@ -63,7 +63,7 @@ func ReadAnswers(text []byte) (answers []Answer, err error) {
 
 var answerFields = []string{"pod", "request", "exec", "from", "times", "status", "exit", "body"}
 
-func (a *Answer) read(item any, node *yaml.Node) error {
+func (a *ScriptedAnswer) read(item any, node *yaml.Node) error {
 	fields, ok := item.(map[string]any)
 	if !ok {
 		return errors.New("an answer is a mapping, such as {request: GET /status, body: idle}")
@@ -87,7 +87,7 @@ func (a *Answer) read(item any, node *yaml.Node) error {
 }
 
 // set takes text from the node where it can, since YAML would make 1.10 a number and print it as 1.1.
-func (a *Answer) set(name string, value any, node *yaml.Node) (err error) {
+func (a *ScriptedAnswer) set(name string, value any, node *yaml.Node) (err error) {
 	text := asText(value, node)
 	switch name {
 	case "pod":
@@ -161,7 +161,7 @@ func number(text string, least, most int) (int, error) {
 	return n, nil
 }
 
-func (a *Answer) fits(pod string, call hook.Call) bool {
+func (a *ScriptedAnswer) fits(pod string, call hook.Call) bool {
 	if named, _ := path.Match(a.pod, pod); !named { // set has checked the pattern
 		return false
 	}
@@ -175,13 +175,13 @@ func (a *Answer) fits(pod string, call hook.Call) bool {
 // answering is the answers, and how they have been used.
 type answering struct {
 	given map[givenBy]int
-	used  map[*Answer]bool
+	used  map[*ScriptedAnswer]bool
 	// counted grows with each use of an answer that has only so many.
 	counted int
 }
 
 type givenBy struct {
-	answer *Answer
+	answer *ScriptedAnswer
 	pod    string
 }
 

@@ -33,7 +33,7 @@ type callers struct {
 	// rolled marks the StatefulSets that have had a new template. A lower partition takes that further.
 	rolled map[types.UID]bool
 	// targets are the owners that are scaled in or rolled out, and evictions the pods whose eviction is asked for.
-	targets   map[types.UID]workload.Target
+	targets   map[types.UID]workload.Set
 	evictions map[types.UID]bool
 	// stopping has the pods that have been asked for and are not gone.
 	stopping map[types.UID]*ownership.Object
@@ -47,7 +47,7 @@ type callers struct {
 
 func newCallers(events []Change) callers {
 	s := callers{
-		desired: map[types.UID]workload.Desired{}, rolled: map[types.UID]bool{}, targets: map[types.UID]workload.Target{}, evictions: map[types.UID]bool{},
+		desired: map[types.UID]workload.Desired{}, rolled: map[types.UID]bool{}, targets: map[types.UID]workload.Set{}, evictions: map[types.UID]bool{},
 		stopping: map[types.UID]*ownership.Object{}, replacements: map[string]*ownership.Object{}, deleteOrder: map[types.UID]int{},
 	}
 	for i, e := range slices.Backward(events) {
@@ -84,7 +84,7 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 	}
 	c.unpark()
 	graph := c.graph()
-	for _, target := range workload.Targets(graph, known.Ref, desired, outdated || c.callers.rolled[known.UID]) {
+	for _, target := range workload.Sets(graph, known.Ref, desired, outdated || c.callers.rolled[known.UID]) {
 		uid := target.Owner.UID
 		before, running := c.callers.targets[uid]
 		switch {
@@ -106,7 +106,7 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 	c.callers.rolled[known.UID] = known.GroupKind() == ownership.StatefulSet && (outdated || c.callers.rolled[known.UID])
 }
 
-func reasonOf(target workload.Target, pod *ownership.Object) config.Reason {
+func reasonOf(target workload.Set, pod *ownership.Object) config.Reason {
 	if target.Superseded || (target.Owner.GroupKind() == ownership.StatefulSet && !target.Condemns(pod)) {
 		return config.ReasonRollout
 	}
@@ -131,7 +131,7 @@ func (c *cluster) wanted(pod *ownership.Object) bool {
 }
 
 // unwanted keeps to the pods that have been asked for, and then to those that went in the recording.
-func (c *cluster) unwanted(target workload.Target) []*ownership.Object {
+func (c *cluster) unwanted(target workload.Set) []*ownership.Object {
 	rank := func(pod *ownership.Object) int {
 		if _, asked := c.in.Requests[pod.UID]; asked {
 			return 0

@@ -36,7 +36,7 @@ type Assumptions struct {
 	// DrainTime is how long each step takes over its first try.
 	DrainTime time.Duration
 	// Answers are the pods' replies to steps and probes. A call that none fits does what its step hopes for.
-	Answers []Answer
+	Answers []ScriptedAnswer
 	// NoShortcuts reconciles the whole namespace at every moment. It is for tests, as the timeline is the same.
 	NoShortcuts bool
 }
@@ -98,7 +98,7 @@ func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options
 		objects: map[types.UID]*ownership.Object{}, gone: map[ownership.Ref]ownership.Absence{}, goneUIDs: map[types.UID]bool{},
 		aliases: map[types.UID]types.UID{}, exits: map[types.UID]time.Time{},
 		specs: map[types.UID]*corev1.PodSpec{}, jobs: map[types.UID]*job{}, probed: map[types.UID]map[string]string{},
-		answers: answering{given: map[givenBy]int{}, used: map[*Answer]bool{}},
+		answers: answering{given: map[givenBy]int{}, used: map[*ScriptedAnswer]bool{}},
 		named:   map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
 	}
 	model := function{c}

@@ -168,7 +168,10 @@ func (c *cluster) reach(step config.Hook, pod, callee *ownership.Object) error {
 		return err
 	}
 	port, err := hook.PortOf(step, spec, limits)
-	answers := func(a Answer) bool { named, _ := path.Match(a.pod, callee.Name); return named && a.target != "" }
+	answers := func(a ScriptedAnswer) bool {
+		named, _ := path.Match(a.pod, callee.Name)
+		return named && a.target != ""
+	}
 	if err == nil && hook.Undeclared(port, spec) && !slices.ContainsFunc(c.options.Answers, answers) {
 		c.Notes.Addf("A pod that declares other ports is taken not to listen on %d. If it does, declare that port, or give it an answer with --answers.", port)
 		return fmt.Errorf("the pod declares no port %d", port)

@@ -11,15 +11,15 @@ import (
 	"teardown/internal/ownership"
 )
 
-// Target is a StatefulSet or a ReplicaSet, and the pods that it wants.
-type Target struct {
+// Set is a StatefulSet or a ReplicaSet, and the pods that it wants.
+type Set struct {
 	Owner ownership.Ref
 	ownership.Scale
 }
 
-// Targets says what a workload asks of the owners of its pods: itself, or a Deployment's
+// Sets says what a workload asks of the owners of its pods: itself, or a Deployment's
 // ReplicaSets. With outdated, the pods that it has are of an earlier template.
-func Targets(graph *ownership.Graph, workload ownership.Ref, desired Desired, outdated bool) (targets []Target) {
+func Sets(graph *ownership.Graph, workload ownership.Ref, desired Desired, outdated bool) (sets []Set) {
 	replicas := ptr.Deref(desired.Replicas, math.MaxInt32)
 	switch workload.GroupKind() {
 	case ownership.StatefulSet:
@@ -27,9 +27,9 @@ func Targets(graph *ownership.Graph, workload ownership.Ref, desired Desired, ou
 		if outdated && !desired.OnDelete {
 			scale.UpdateRevision = cmp.Or(desired.Revision, desired.Template)
 		}
-		return []Target{{workload, scale}}
+		return []Set{{workload, scale}}
 	case ownership.ReplicaSet:
-		return []Target{{workload, ownership.Scale{Replicas: replicas}}}
+		return []Set{{workload, ownership.Scale{Replicas: replicas}}}
 	}
 	for _, set := range graph.Dependents(workload.UID) {
 		if set.GroupKind() != ownership.ReplicaSet {
@@ -40,26 +40,26 @@ func Targets(graph *ownership.Graph, workload ownership.Ref, desired Desired, ou
 			scale.Replicas = min(replicas, len(running(graph, set.UID)))
 			replicas -= scale.Replicas
 		}
-		targets = append(targets, Target{set.Ref, scale})
+		sets = append(sets, Set{set.Ref, scale})
 	}
-	return targets
+	return sets
 }
 
 // Unwanted returns the running pods that the controller will stop, in its order. A
 // ReplicaSet's controller goes by their health, age and nodes, so first has the say there, if it is not nil.
-func (t Target) Unwanted(graph *ownership.Graph, first func(a, b *ownership.Object) int) []*ownership.Object {
-	pods := running(graph, t.Owner.UID)
+func (s Set) Unwanted(graph *ownership.Graph, first func(a, b *ownership.Object) int) []*ownership.Object {
+	pods := running(graph, s.Owner.UID)
 	slices.Reverse(pods)
-	if t.Owner.GroupKind() == ownership.ReplicaSet {
+	if s.Owner.GroupKind() == ownership.ReplicaSet {
 		if first != nil {
 			slices.SortStableFunc(pods, first)
 		}
-		return pods[:max(len(pods)-t.Replicas, 0)]
+		return pods[:max(len(pods)-s.Replicas, 0)]
 	}
-	pods = slices.DeleteFunc(pods, func(pod *ownership.Object) bool { return !t.Condemns(pod) && !t.Outdates(pod) })
+	pods = slices.DeleteFunc(pods, func(pod *ownership.Object) bool { return !s.Condemns(pod) && !s.Outdates(pod) })
 	rank := func(pod *ownership.Object) int64 {
 		_, ordinal, _ := ownership.SplitOrdinal(pod.Name)
-		if t.Condemns(pod) {
+		if s.Condemns(pod) {
 			return int64(ordinal) + math.MaxInt32
 		}
 		return int64(ordinal)
@@ -70,8 +70,8 @@ func (t Target) Unwanted(graph *ownership.Graph, first func(a, b *ownership.Obje
 
 // OneAtATime reports whether the controller asks for the next pod only when the last is gone.
 // A Deployment's rollout may take more, by its maxSurge and maxUnavailable.
-func (t Target) OneAtATime() bool {
-	return t.Superseded || t.Owner.GroupKind() == ownership.StatefulSet
+func (s Set) OneAtATime() bool {
+	return s.Superseded || s.Owner.GroupKind() == ownership.StatefulSet
 }
 
 func running(graph *ownership.Graph, owner types.UID) []*ownership.Object {
