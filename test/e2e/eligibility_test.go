@@ -69,6 +69,7 @@ func testOtherEligiblePods(t *testing.T, mode config.Mode) {
 		}
 	}
 	mustHaveNoReplacement(t, ns, "app=web", webPods)
+	ns.SetPolicy(harness.Policy{})
 	provokeReconcile(ns)
 	for _, event := range ns.Events("") {
 		if event.Type == corev1.EventTypeWarning {
