@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"teardown/config"
 	"teardown/internal/policy"
@@ -132,6 +133,9 @@ func (c *Checked) checkShape() {
 	}
 	metadata, _ := c.Object["metadata"].(map[string]any)
 	nodes := fields(c.node, "metadata")
+	if name := c.GetName(); len(validation.IsDNS1123Subdomain(name)) > 0 && (name != "" || c.GetGenerateName() == "") {
+		c.refuse(cmp.Or(nodes["name"], top["metadata"]), `the API server needs a metadata.name of lower-case letters, digits, "-" and "."`)
+	}
 	for _, field := range slices.Sorted(maps.Keys(metadata)) {
 		if !slices.Contains(metadataFields, field) {
 			c.refuse(nodes[field], "a ConfigMap has no field metadata.%.60s; check its indentation", field)

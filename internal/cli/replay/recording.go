@@ -91,6 +91,9 @@ func ChangeOf(e event.Event, namespace string, wakes bool) (_ Change, err error)
 			told.spec = &pod.Spec
 		} else if workload.Scales(whole.GroupVersionKind().GroupKind()) {
 			told.desired = new(workload.DesiredOf(&whole))
+			if replicas, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "spec", "replicas"); replicas != nil && told.desired.Replicas == nil {
+				return told, errors.New("spec.replicas takes a whole number, without quotes or a point")
+			}
 		}
 		if told.Namespace = whole.GetNamespace(); whole.GroupVersionKind().GroupKind() == ownership.Namespace {
 			told.Namespace = whole.GetName()
