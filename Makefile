@@ -28,11 +28,14 @@ demo: ## Show the function beside stock Kubernetes on a throwaway cluster (SVG=F
 	@hack/build.sh "the demo" -o bin/ ./test/demo ./cmd/teardown
 	@$(CLUSTER) with bin/demo $(if $(SVG),-svg $(SVG))
 
-test: unit e2e ## Run the unit tests and the end-to-end tests
+# The end-to-end tests begin with those that have the cluster to themselves and mostly wait, so the unit tests run beside them.
+test: ## Run the unit tests and the end-to-end tests
+	@hack/tools.sh helm
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going unit e2e
 
 unit: ## Run the unit tests with the race detector
 	@hack/tools.sh helm
-	CGO_ENABLED=1 go test -race -vet=off $(TESTED)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off $(TESTED)
 
 e2e: ## Run the end-to-end tests (RUN=REGEXP picks some)
 	@hack/tools.sh helm $(if $(E2E_KUBECONFIG),ko)
