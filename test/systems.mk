@@ -1,6 +1,6 @@
 # The examples of docs/examples on the real software, as root. They take minutes, so CI runs only etcd's.
-# Three of them borrow Debian's programs from this machine:
-#   apt-get install redis-server redis-sentinel rabbitmq-server patroni postgresql
+# They borrow Debian's programs from this machine:
+#   apt-get install redis-server redis-sentinel rabbitmq-server patroni python3-kubernetes postgresql socat
 
 OPENSEARCH_VERSION := 2.19.1
 OPENSEARCH := $(CLUSTER_CACHE)/opensearch-$(OPENSEARCH_VERSION)
@@ -17,7 +17,7 @@ test-patroni: ## Run the Patroni example (needs Debian's patroni and postgresql)
 test-rabbitmq: ## Run the RabbitMQ example (needs Debian's rabbitmq-server)
 	$(EXAMPLE) '$(or $(value RUN),^TestExampleRabbitMQ)'
 
-test-opensearch: | $(OPENSEARCH)/bin/opensearch ## Run the OpenSearch example (needs micromamba)
+test-opensearch: | $(OPENSEARCH)/bin/opensearch ## Run the OpenSearch example (needs micromamba and Debian's socat)
 	export OPENSEARCH_PREFIX=$(OPENSEARCH); $(EXAMPLE) '$(or $(value RUN),^TestExampleOpenSearch)'
 
 $(OPENSEARCH)/bin/opensearch:

@@ -15,7 +15,7 @@ import (
 
 func TestExampleOpenSearch(t *testing.T) {
 	withRuleAndWithout(t, func(t *testing.T, ruled bool) {
-		prefix, programs := os.Getenv("OPENSEARCH_PREFIX"), fromDebian(t, "bash")
+		prefix, programs := os.Getenv("OPENSEARCH_PREFIX"), fromDebian(t, "socat")
 		if prefix == "" {
 			t.Fatal("this test needs OpenSearch; run `make test-opensearch`")
 		}

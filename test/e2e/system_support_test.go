@@ -159,7 +159,7 @@ func (s *system) mustNotCrashLoop(set string) {
 	harness.Check(s.t, err)
 	for _, pod := range pods.Items {
 		if slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.RestartCount > 1 }) {
-			s.t.Fatalf("%s keeps crashing:\n%s", pod.Name, s.Kubectl("logs", pod.Name, "--tail=30"))
+			s.t.Fatalf("%s keeps crashing:\n%s", pod.Name, s.Kubectl("logs", pod.Name, "--previous", "--tail=30"))
 		}
 	}
 }

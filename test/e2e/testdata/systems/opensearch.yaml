@@ -25,11 +25,19 @@ spec:
               cp -r $home/config $OPENSEARCH_PATH_CONF
               printf '%s\n' -Xms256m -Xmx256m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 \
                 -Djava.io.tmpdir=/tmp -Djava.security.manager=allow >$OPENSEARCH_PATH_CONF/jvm.options
+              # Off loopback, a node wants 65,535 open files, which not every test machine allows.
+              # So node N is at 127.0.0.1:930N in every pod, and socat carries that to its own.
+              own=930${POD_NAME##*-}
+              socat TCP-LISTEN:9400,fork,reuseaddr,nodelay TCP:127.0.0.1:$own,nodelay 2>/dev/null &
+              for n in 0 1 2; do
+                [ 930$n = $own ] || socat TCP-LISTEN:930$n,fork,reuseaddr,nodelay TCP:opensearch-$n.opensearch:9400,nodelay 2>/dev/null &
+              done
               cat >$OPENSEARCH_PATH_CONF/opensearch.yml <<END
               node.name: $POD_NAME
-              network.host: $POD_IP
+              http.host: $POD_IP
+              transport: {host: 127.0.0.1, port: $own}
               path: {data: /data, logs: /tmp}
-              discovery.seed_hosts: [opensearch-0.opensearch]
+              discovery.seed_hosts: ["127.0.0.1:9300"]
               cluster.initial_cluster_manager_nodes: [opensearch-0]
               # These two would ask for settings of the machine, and for room on its disk.
               node.store.allow_mmap: false

@@ -45,6 +45,7 @@ spec:
             - {name: HOME, value: /var/lib/rabbitmq}
             - {name: LANG, value: C.UTF-8}
             - {name: RABBITMQ_CONFIG_FILE, value: /tmp/rabbitmq.conf}
+            - {name: RABBITMQ_LOG_BASE, value: /tmp}
             - {name: RABBITMQ_USE_LONGNAME, value: "true"}
             - {name: RABBITMQ_NODENAME, value: rabbit@$(POD_NAME).rabbitmq.$(POD_NAMESPACE)}
             - {name: ERL_FLAGS, value: +S 1 +sbwt none +sbwtdcpu none +sbwtdio none}
