@@ -61,9 +61,11 @@ func TestExampleRabbitMQDeletion(t *testing.T) {
 		harness.Check(t, publish(t.Context(), rabbitAPI(pods[0]), "orders", "kept"))
 		s.Kubectl("delete", "statefulset", "rabbitmq")
 		if !ruled {
-			// Each node's check races with the others' stops, so either outcome is right.
+			s.WaitTerminating(pods...)
+			s.MustBeDeletedBy(harness.CollectorUser, ownGrace, pods...)
+			// Each node's check races with the others' stops, so whether one hangs is only reported.
 			time.Sleep(time.Minute)
-			t.Logf("still running a minute later: %v", harness.Names(slices.DeleteFunc(pods, func(pod *harness.Pod) bool { return !pod.Alive() })))
+			t.Logf("still running a minute later: %v", harness.Names(slices.DeleteFunc(slices.Clone(pods), func(pod *harness.Pod) bool { return !pod.Alive() })))
 			return
 		}
 		s.awaitDeath(pods...)
