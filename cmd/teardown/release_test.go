@@ -1,6 +1,9 @@
 package main
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestReleaseAsksAndKeepsToItsScope(t *testing.T) {
 	t.Parallel()
@@ -12,6 +15,15 @@ func TestReleaseAsksAndKeepsToItsScope(t *testing.T) {
 	c.run("release --yes").mustEnd(0, "Pod queue-0 deleted", "Warning: the teardown of StatefulSet queue in shop had not finished.* undrained", "!alive")
 	c.run("release").mustEnd(0, "Nothing is held")
 	c.mustHaveCalled("delete db-0 with grace 30", "delete db-1 with grace 30", "delete queue-0 with grace 30")
+}
+
+// The uninstall Job may start before the collector has reached the function's own pod.
+func TestReleaseFindsNoTeardownInTheFunctionsNamespace(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, `{apiVersion: v1, kind: Namespace, metadata: {name: teardown-system}}`,
+		strings.ReplaceAll(podOf("function-0"), "shop", "teardown-system"))
+	c.run("release --namespace teardown-system --yes").mustEnd(0, "Nothing is held", "!Warning")
+	c.mustHaveCalled()
 }
 
 func TestReleaseGoesOnPastARefusal(t *testing.T) {

@@ -40,9 +40,9 @@ type finalizerOn struct {
 func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.GroupKind, tell func(live.Write)) *releasing {
 	// No kind but pods is essential: one that cannot be read must not keep the others' pods held.
 	namespace.Kinds, namespace.Cache = kinds, namespace.NewCache(namespace.Name, nil)
-	// What the gate held stays held for a while after the label has gone.
+	// What the gate held stays held for a while after the label has gone, but it holds nothing in the function's own namespace.
 	namespace.AssumeMode = func(mode config.Mode) config.Mode {
-		if mode.Acts() {
+		if mode.Acts() || namespace.Name == namespace.Settings.SystemNamespace {
 			return mode
 		}
 		return config.Enforce
@@ -60,7 +60,7 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 	n.pending = Pending{Namespace: n.Name}
 	// After an uninstall, the collector may have taken the pods already.
 	for i := range in.Records {
-		if record := &in.Records[i]; n.scope.Whole() && record.Aborted == "" && record.Reason == "" && n.cutShort[record.Key] == "" {
+		if record := &in.Records[i]; n.scope.Whole() && in.Mode.Acts() && record.Aborted == "" && record.Reason == "" && n.cutShort[record.Key] == "" {
 			n.cutShort[record.Key] = "teardown of " + record.Subject.String()
 		}
 	}
