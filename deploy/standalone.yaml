@@ -370,8 +370,11 @@ webhooks:
               (request.resource.resource == 'pods' && (
                 request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
                 request.userInfo.username in ['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']))
-      - name: not-yet-terminating
-        expression: request.operation == 'CREATE' || !has(oldObject.metadata.deletionTimestamp)
+      - name: sets-the-grace-period
+        expression: |-
+          request.operation == 'CREATE' ||
+          !has(oldObject.metadata.deletionTimestamp) || (request.resource.resource == 'pods' &&
+            oldObject.metadata.?deletionGracePeriodSeconds.orValue(0) > oldObject.spec.terminationGracePeriodSeconds)
       - name: may-be-running-and-not-skipped
         expression: |-
           request.operation == 'CREATE' || request.resource.resource != 'pods' || (
@@ -588,8 +591,10 @@ spec:
         request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
         (request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' &&
           request.resource.resource == 'pods')
-    - name: not-yet-terminating
-      expression: "!has(oldObject.metadata.deletionTimestamp)"
+    - name: sets-the-grace-period
+      expression: |-
+        !has(oldObject.metadata.deletionTimestamp) || (request.resource.resource == 'pods' &&
+          oldObject.metadata.?deletionGracePeriodSeconds.orValue(0) > oldObject.spec.terminationGracePeriodSeconds)
     - name: may-be-running-and-not-skipped
       expression: |-
         request.resource.resource != 'pods' || (

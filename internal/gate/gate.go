@@ -90,6 +90,8 @@ func (g *Keeper) Decide(ctx context.Context, request webhook.Attempt) webhook.An
 		return g.evict(ctx, a)
 	case a.by == "" || (a.by == planner.ByCollector && !a.mode.Acts()):
 		return webhook.Answer{}
+	case a.Object.Terminating() && a.mode.Acts() && a.cutsGrace():
+		return refuse("it is terminating already, and this would cut its grace period")
 	default:
 		return g.hold(ctx, a)
 	}
@@ -200,6 +202,13 @@ func (g *Keeper) named(a attempt) bool {
 	default:
 		return planner.Drains(a.policy, a.Object, config.ReasonScaleIn) || planner.Drains(a.policy, a.Object, config.ReasonRollout)
 	}
+}
+
+// cutsGrace reports whether the delete of a terminating pod asks for less than it was given. Kubernetes'
+// controllers name no grace period. The API server names the pod's own when it judges their delete again,
+// which it does if ours has landed meanwhile.
+func (a attempt) cutsGrace() bool {
+	return ptr.Deref(a.Options.GracePeriodSeconds, 0) < a.Object.Grace
 }
 
 // request is the attempt as the planner takes it.

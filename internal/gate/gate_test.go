@@ -191,6 +191,23 @@ func TestAPassIsOnlyForTheRequestThatItAnswers(t *testing.T) {
 	})
 }
 
+func TestADeleteThatOursOvertookDoesNotCutTheGrace(t *testing.T) {
+	for _, user := range []string{controller, collector} {
+		run(t, func(f *function) {
+			pod := f.pod("p", "1", "db", "StatefulSet")
+			pod.Deletion, pod.Grace = time.Now().Add(time.Hour), 3600
+			attempt := deletion(user, pod)
+			attempt.Options.GracePeriodSeconds = new(int64(30))
+			f.answers(held, attempt)
+			f.remembersNothing()
+			f.mode = config.Observe
+			f.answers(allowed, attempt)
+			f.mode, pod.Grace = config.Enforce, 30
+			f.answers(allowed, attempt)
+		})
+	}
+}
+
 func TestARequestIsForgottenWhenItsPodIsSpared(t *testing.T) {
 	run(t, func(f *function) {
 		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))

@@ -46,6 +46,29 @@ func dryDelete(t *testing.T, user, namespace, pod string) func() error {
 	}
 }
 
+// The API server judges a refused delete again if ours lands meanwhile, and then as one that names the pod's own grace.
+func TestADeleteThatOursOvertookDoesNotCutTheGrace(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: `[{name: db, selector: app=db, stages: [{name: all, grace: 10m}]}]`})
+	set := ns.Create(harness.Workload{Name: "db", Grace: 1, Linger: harness.Forever}.StatefulSet())
+	startBystander(t, ns)
+	pod := ns.WaitPods("app=db", 1)[0]
+	ns.Delete(set)
+	ns.WaitTerminating(pod)
+
+	for _, user := range []string{statefulSetControllerUser, harness.CollectorUser} {
+		if _, err := ns.TryKubectl("delete", "pod", pod.Name, "--grace-period=1", "--wait=false", "--as", user); err == nil || !strings.Contains(err.Error(), config.GateName) {
+			t.Errorf("the delete by %s was not refused: %v", user, err)
+		}
+	}
+	if grace := ns.Kubectl("get", "pod", pod.Name, "-o", "jsonpath={.metadata.deletionGracePeriodSeconds}"); grace != "600" {
+		t.Errorf("the grace is %s s, want 600", grace)
+	}
+	// A person is never refused.
+	ns.Kubectl("delete", "pod", pod.Name, "--grace-period=1", "--wait=false")
+}
+
 func webhooks(t *testing.T, ns *harness.Namespace) []registrationv1.ValidatingWebhook {
 	t.Helper()
 	configuration, err := ns.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), config.GateName, metav1.GetOptions{})

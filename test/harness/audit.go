@@ -22,15 +22,18 @@ import (
 // Who deletes things.
 const (
 	FunctionUser            = "system:serviceaccount:" + SystemNamespace + ":" + functionName
-	CollectorUser           = "system:serviceaccount:kube-system:generic-garbage-collector"
-	NamespaceControllerUser = "system:serviceaccount:kube-system:namespace-controller"
+	CollectorUser           = controllerPrefix + "generic-garbage-collector"
+	NamespaceControllerUser = controllerPrefix + "namespace-controller"
 	AdminUser               = "admin"
+
+	controllerPrefix = "system:serviceaccount:kube-system:"
 )
 
 // Request is an entry of the audit log, which holds every delete and all that the function asks.
 type Request struct {
-	// At is when the API server received it.
+	// At is when the API server received it, and Answered when it replied.
 	At        time.Time
+	Answered  time.Time
 	User      string
 	Verb      string
 	Namespace string
@@ -119,6 +122,7 @@ func parseAudit(line []byte) (Request, bool) {
 	var entry struct {
 		Stage, Verb, RequestURI  string
 		RequestReceivedTimestamp time.Time
+		StageTimestamp           time.Time
 		User, ImpersonatedUser   struct{ Username string }
 		ObjectRef                struct{ Resource, APIGroup, Namespace, Name string }
 		ResponseStatus           struct{ Code int }
@@ -130,7 +134,7 @@ func parseAudit(line []byte) (Request, bool) {
 	object, options := entry.ObjectRef, entry.RequestObject
 	preconditions := ptr.Deref(options.Preconditions, metav1.Preconditions{})
 	request := Request{
-		At: entry.RequestReceivedTimestamp, User: entry.User.Username, Verb: entry.Verb, Code: entry.ResponseStatus.Code,
+		At: entry.RequestReceivedTimestamp, Answered: entry.StageTimestamp, User: entry.User.Username, Verb: entry.Verb, Code: entry.ResponseStatus.Code,
 		Namespace: object.Namespace, Resource: object.Resource, Group: object.APIGroup, Name: object.Name,
 		Grace: options.GracePeriodSeconds, DryRun: len(options.DryRun) > 0 || strings.Contains(entry.RequestURI, "dryRun="),
 		Propagation: ptr.Deref(options.PropagationPolicy, ""), IfUID: ptr.Deref(preconditions.UID, ""), IfVersion: ptr.Deref(preconditions.ResourceVersion, ""),

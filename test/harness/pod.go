@@ -2,6 +2,7 @@ package harness
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -112,16 +113,19 @@ func (p *Pod) Deletion() Request {
 // firstDelete is not always the first to arrive. A delete that the gate refuses is judged
 // again if the pod has changed meanwhile, and passes if that change was another delete.
 // Only the one whose precondition names the last live version can have made that change.
+// The function's delete for a controller names no version, so it counts if the two overlap.
 func (p *Pod) firstDelete() Request {
 	ns := p.tracker.ns
 	ns.t.Helper()
 	var deletes []Request
 	Eventually(ns.t, "the audit entry of the delete of "+p.Name, func() bool {
 		deletes = slices.DeleteFunc(ns.Deletes("pods"), func(r Request) bool { return (r.Name != p.Name && r.Name != "") || !r.At.After(p.firstSeen) })
-		// An entry follows its reply, so the collector's may be written ahead of the one that overtook it.
-		return len(deletes) > 0 && (deletes[0].User != CollectorUser || len(deletes) > 1 || time.Since(p.TerminatingSince()) > auditLag)
+		// An entry follows its reply, so a controller's may be written ahead of the one that overtook it.
+		return len(deletes) > 0 && (!strings.HasPrefix(deletes[0].User, controllerPrefix) || len(deletes) > 1 || time.Since(p.TerminatingSince()) > auditLag)
 	})
-	return deletes[max(0, slices.IndexFunc(deletes, func(r Request) bool { return r.IfVersion == p.lastLiveVersion }))]
+	return deletes[max(0, slices.IndexFunc(deletes, func(r Request) bool {
+		return r.IfVersion == p.lastLiveVersion || (r.User == FunctionUser && r.IfVersion == "" && r.At.Before(deletes[0].Answered))
+	}))]
 }
 
 // HoldRequest leaves a request in flight in the pod, through Knative's sidecar if it

@@ -118,6 +118,15 @@ has(oldObject.spec.nodeName) &&
 oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true'
 {{- end }}
 
+{{/*
+CEL: this delete would set the object's grace period, or cut it. The API server judges a refused
+delete again if ours has landed meanwhile, and by then has filled in the pod's own grace period.
+*/}}
+{{- define "teardown.setsGrace" -}}
+!has(oldObject.metadata.deletionTimestamp) || (request.resource.resource == 'pods' &&
+  oldObject.metadata.?deletionGracePeriodSeconds.orValue(0) > oldObject.spec.terminationGracePeriodSeconds)
+{{- end }}
+
 {{/* CEL: two maps differ in none but the given keys. Takes (list A B KEY...). */}}
 {{- define "teardown.sameExcept" -}}
 {{- $a := index . 0 }}{{ $b := index . 1 -}}

@@ -40,8 +40,9 @@ spec:
         request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
         (request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' &&
           request.resource.resource == 'pods')
-    - name: not-yet-terminating
-      expression: "!has(oldObject.metadata.deletionTimestamp)"
+    - name: sets-the-grace-period
+      expression: |-
+        {{- include "teardown.setsGrace" . | nindent 8 }}
     - name: may-be-running-and-not-skipped
       expression: |-
         request.resource.resource != 'pods' || (

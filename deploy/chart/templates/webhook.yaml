@@ -38,8 +38,10 @@ webhooks:
               (request.resource.resource == 'pods' && (
                 request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
                 request.userInfo.username in {{ $controllers }}))
-      - name: not-yet-terminating
-        expression: request.operation == 'CREATE' || !has(oldObject.metadata.deletionTimestamp)
+      - name: sets-the-grace-period
+        expression: |-
+          request.operation == 'CREATE' ||
+          {{- include "teardown.setsGrace" . | nindent 10 }}
       - name: may-be-running-and-not-skipped
         expression: |-
           request.operation == 'CREATE' || request.resource.resource != 'pods' || (
