@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 )
@@ -34,6 +35,18 @@ func TestDoctorMissesAPingOnlyOnceItWasDue(t *testing.T) {
 			fmt.Fprintf(w, "teardown_events_received_total{result=\"queued\"} %d\nteardown_events_received_total{result=\"refused\"} 7\n", tt.received)
 		})
 		c.run("doctor").mustEnd(1, "^"+tt.want)
+	}
+}
+
+func TestDoctorTellsARestartingSourceFromABrokenOne(t *testing.T) {
+	t.Parallel()
+	for condition, want := range map[string][]string{
+		`"Unknown", reason: DeploymentUpdating`:       {`^warning events: ApiServerSource teardown is restarting`, `!FAIL +events`},
+		`"False", reason: MinimumReplicasUnavailable`: {`^FAIL +events: ApiServerSource teardown is not Ready: MinimumReplicasUnavailable`},
+	} {
+		source := strings.Replace(eventingObject("sources", "ApiServerSource", ""), `"True"`, condition, 1)
+		c := newCluster(t, functionPod(noon, "serve"), eventingObject("eventing", "Broker", ""), eventingObject("eventing", "Trigger", ""), source)
+		c.run("doctor").mustEnd(1, want...)
 	}
 }
 

@@ -37,6 +37,9 @@ var (
 	schedules = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 )
 
+// adapterUpdating is a source's reason while its old adapter still runs and the new one is starting.
+const adapterUpdating = "DeploymentUpdating:"
+
 func (d *doctor) checkEvents(ctx context.Context) error {
 	ready := d.function.Ready
 	watches := slices.ContainsFunc(d.function.Pods, func(pod corev1.Pod) bool { return slices.Contains(pod.Spec.Containers[0].Args, "--watch") })
@@ -100,8 +103,12 @@ func (d *doctor) checkEventing(ctx context.Context, since time.Time) (due time.T
 			if resource == pingSources {
 				due = cmp.Or(due, d.duePing(o, since))
 			}
-			if why := whyNotReady(o); why != "" {
-				d.add(Failed, fmt.Sprintf("See why: kubectl -n %s describe %s %s.", system, resource.GroupResource(), o.GetName()), "%s %s is not Ready: %s", o.GetKind(), o.GetName(), why)
+			describe := fmt.Sprintf("kubectl -n %s describe %s %s", system, resource.GroupResource(), o.GetName())
+			switch why := whyNotReady(o); {
+			case strings.HasPrefix(why, adapterUpdating):
+				d.add(Doubtful, "If that lasts, see why: "+describe+".", "%s %s is restarting, as it does when a namespace opts in or goes", o.GetKind(), o.GetName())
+			case why != "":
+				d.add(Failed, "See why: "+describe+".", "%s %s is not Ready: %s", o.GetKind(), o.GetName(), why)
 			}
 		}
 	}
