@@ -38,6 +38,8 @@ type fixture struct {
 	pod      corev1.Pod
 	secret   map[string]string
 	requests []string
+	// queued has the namespace of each read at low priority.
+	queued []string
 	// podErr and secretErr are the API server's answers, if set.
 	podErr, secretErr error
 	// ineligible makes the pod's owners prove nothing.
@@ -95,7 +97,16 @@ func (f *fixture) Pod(ctx context.Context, namespace, name string) (*corev1.Pod,
 	return f.AnyPod(ctx, namespace, name)
 }
 
-func (f *fixture) AnyPod(_ context.Context, namespace, name string) (pod *corev1.Pod, err error) {
+type lowPriorityKey struct{}
+
+func (*fixture) LowPriority(ctx context.Context) context.Context {
+	return context.WithValue(ctx, lowPriorityKey{}, true)
+}
+
+func (f *fixture) AnyPod(ctx context.Context, namespace, name string) (pod *corev1.Pod, err error) {
+	if ctx.Value(lowPriorityKey{}) != nil {
+		f.change(func() { f.queued = append(f.queued, namespace) })
+	}
 	f.change(func() { pod, err = cmp.Or(f.others[name], &f.pod).DeepCopy(), f.podErr })
 	pod.Namespace, pod.Name = namespace, name
 	return pod, err

@@ -20,6 +20,9 @@ type podReader func(ctx context.Context, namespace, name string) (*corev1.Pod, e
 
 // locate reads last the pod that the request goes to, so that its IP and UID are as fresh as they can be.
 func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook, read podReader, peer Peer) (Endpoint, error) {
+	if r.crowded() {
+		ctx = r.pool.cluster.LowPriority(ctx)
+	}
 	endpoint := Endpoint{Namespace: r.namespace, Name: target.Name}
 	var err error
 	if needsSecret(hook) {
@@ -49,6 +52,13 @@ func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook, re
 		endpoint.Restarts = restartsOf(pod)
 	}
 	return endpoint, err
+}
+
+// crowded namespaces leave room for a drain in order, each of whose reads is waited for.
+func (r *Runner) crowded() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.jobs)+len(r.probes) > promptJobs
 }
 
 // peerError is a peer that cannot be used.

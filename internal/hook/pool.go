@@ -17,6 +17,9 @@ const (
 	// requestsPerSecond paces a namespace, because each request also costs a read of its pod.
 	requestsPerSecond = 50
 
+	// promptJobs is how many steps and probes a namespace may run at once, and still read its pods at normal priority.
+	promptJobs = 8
+
 	// Replies above smallReplyBytes have few slots of their own, so that a request which hangs costs little memory.
 	smallReplyBytes                     = 32 << 10
 	sharedLargeReplies, ownLargeReplies = 32, 4
@@ -34,6 +37,8 @@ type Cluster interface {
 	AnyPod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	HookSecret(ctx context.Context, namespace string) (*corev1.Secret, error)
 	Exec(ctx context.Context, namespace, name, container string, command []string, stdout io.Writer) error
+	// LowPriority marks the requests of a context as ones that can queue.
+	LowPriority(ctx context.Context) context.Context
 }
 
 // Pool divides what hooks cost among the namespaces.

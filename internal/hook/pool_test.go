@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -87,6 +88,17 @@ func TestHangingNamespacesLeaveAnotherItsPart(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlyALargeDrainReadsAtLowPriority(t *testing.T) {
+	withTenants(t, hangUnlessShop, func(all *tenants) {
+		all.start("large", 9, "exec: [TENANT], timeout: 5m")
+		all.start("small", 8, "exec: [TENANT], timeout: 5m")
+		all.during(time.Second)
+		if want := slices.Repeat([]string{"large"}, 9); !slices.Equal(all.queued, want) {
+			t.Errorf("the reads at low priority were in %v, want %v", all.queued, want)
+		}
+	})
 }
 
 func TestPollsOfAllNamespacesShareAPartOfTheRate(t *testing.T) {

@@ -33,6 +33,9 @@ func (c *Client) AnyPod(ctx context.Context, namespace, name string) (*corev1.Po
 	return c.Core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
+// LowPriority is the function of that name, for hooks.
+func (*Client) LowPriority(ctx context.Context) context.Context { return LowPriority(ctx) }
+
 // HookSecret reads the only Secret that the function may.
 func (c *Client) HookSecret(ctx context.Context, namespace string) (*corev1.Secret, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

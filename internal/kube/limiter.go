@@ -30,7 +30,7 @@ type (
 )
 
 // LowPriority marks the requests of a context as ones that can queue: resyncs, Events,
-// the reads of hooks, and the deletes of a large teardown.
+// and the hooks' reads and the deletes of a large teardown.
 func LowPriority(ctx context.Context) context.Context {
 	return context.WithValue(ctx, lowPriorityKey{}, true)
 }
