@@ -161,14 +161,14 @@ func (ns *Namespace) Deletes(resource string) []Request {
 }
 
 // WaitRefused waits until admission has refused a user's delete of each pod. For
-// CollectorUser that shows the gate holding them.
+// CollectorUser that shows the gate holding them. A dry run does not count: tests make those in its name.
 func (ns *Namespace) WaitRefused(user string, pods ...*Pod) {
 	ns.t.Helper()
 	for _, pod := range pods {
 		Eventually(ns.t, "a refused delete of "+pod.Name+" by "+user, func() bool {
 			return slices.ContainsFunc(ns.Requests(), func(r Request) bool {
 				refused := r.Code == http.StatusForbidden || r.Code == http.StatusUnprocessableEntity || r.Code == http.StatusTooManyRequests
-				return refused && r.User == user && r.Resource == "pods" && r.Name == pod.Name
+				return refused && !r.DryRun && r.User == user && r.Resource == "pods" && r.Name == pod.Name
 			})
 		})
 	}
