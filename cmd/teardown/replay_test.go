@@ -56,6 +56,27 @@ func (r *recording) stopPods(set string, pods int, at time.Duration, took func(o
 	}
 }
 
+func (r *recording) read(t *testing.T) (*manifest.Snapshot, []replay.Change) {
+	t.Helper()
+	objects, err := manifest.Read([]string{"-"}, strings.NewReader(r.state.String()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	state, err := manifest.NewSnapshot(objects, manifest.Selection{Namespace: "shop", Settings: config.DefaultSettings()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var changes []replay.Change
+	if err := eventing.ReadRecording(t.Context(), []byte(r.events.String()), func(e event.Event) error {
+		change, err := eventing.Simulated(e)
+		changes = append(changes, change)
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+	return state, changes
+}
+
 func randomRecording(random *rand.Rand) *recording {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	stage := func(name string) string {
@@ -95,24 +116,9 @@ func TestShortcutsLeaveTheTimelineAlone(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(80) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		r := randomRecording(random)
-		objects, err := manifest.Read([]string{"-"}, strings.NewReader(r.state.String()))
-		if err != nil {
-			t.Fatal(err)
-		}
-		state, err := manifest.NewSnapshot(objects, manifest.Selection{Namespace: "shop", Settings: config.DefaultSettings()})
-		if err != nil {
-			t.Fatal(err)
-		}
-		var changes []replay.Change
-		if err := eventing.ReadRecording(t.Context(), []byte(r.events.String()), func(e event.Event) error {
-			change, err := eventing.Simulated(e)
-			changes = append(changes, change)
-			return err
-		}); err != nil {
-			t.Fatal(err)
-		}
+		state, changes := randomRecording(random).read(t)
 		timing := replay.Assumptions{DrainTime: time.Duration(random.IntN(3)*random.IntN(9)) * time.Second}
+		var err error
 		if timing.Answers, err = replay.ReadAnswers(fmt.Appendf(nil, "[{pod: '*-%d', request: /a, status: 500}, {request: /b, status: 503, times: 3}]", random.IntN(50))); err != nil {
 			t.Fatal(err)
 		}
@@ -125,21 +131,45 @@ func TestShortcutsLeaveTheTimelineAlone(t *testing.T) {
 	}
 }
 
-// BenchmarkReplayPods deletes a StatefulSet beside a live one of the same size. No two pods exit at the same moment.
+var largePolicies = map[string]map[string]string{
+	"ordered":  {"timeout": "6h"},
+	"parallel": {"statefulset-order": "parallel"},
+	"drained":  {"timeout": "6h", "rules": "- {name: db, selector: app=db, stages: [{name: all, order: ordinal, drain: {port: 80, path: /drain}}]}"},
+}
+
+// largeRecording deletes a StatefulSet beside a live one of the same size. No two pods exit at the same moment.
+func largeRecording(policy map[string]string, pods int) *recording {
+	r := &recording{}
+	r.policy(policy)
+	r.addSet("db", pods)
+	r.addSet("live", pods)
+	r.event(0, "delete", setJSON("db", ""))
+	r.stopPods("db", pods, time.Second, func(ordinal int) time.Duration { return time.Second + time.Duration(ordinal)*time.Microsecond })
+	return r
+}
+
+func TestAReplayDoesLinearWork(t *testing.T) {
+	t.Parallel()
+	for name, policy := range largePolicies {
+		work := func(pods int) int {
+			state, changes := largeRecording(policy, pods).read(t)
+			played, err := replay.Run(t.Context(), state, changes, replay.Assumptions{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return played.Reconciled
+		}
+		if few, many := work(20), work(200); few == 0 || many > 12*few {
+			t.Errorf("%s: the reconciles look at %d objects for 20 pods, and at %d for 200", name, few, many)
+		}
+	}
+}
+
 func BenchmarkReplayPods(b *testing.B) {
-	for name, policy := range map[string]map[string]string{
-		"ordered":  {"timeout": "6h"},
-		"parallel": {"statefulset-order": "parallel"},
-		"drained":  {"timeout": "6h", "rules": "- {name: db, selector: app=db, stages: [{name: all, order: ordinal, drain: {port: 80, path: /drain}}]}"},
-	} {
+	for name, policy := range largePolicies {
 		b.Run(name, func(b *testing.B) {
 			bySize(b, 1000, 0, func(n int) (string, map[string]string) {
-				var r recording
-				r.policy(policy)
-				r.addSet("db", n)
-				r.addSet("live", n)
-				r.event(0, "delete", setJSON("db", ""))
-				r.stopPods("db", n, time.Second, func(ordinal int) time.Duration { return time.Second + time.Duration(ordinal)*time.Microsecond })
+				r := largeRecording(policy, n)
 				return "replay events --state state", map[string]string{"events": r.events.String(), "state": r.state.String()}
 			})
 		})

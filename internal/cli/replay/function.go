@@ -34,6 +34,7 @@ func (f function) Since(t time.Time) time.Duration { return f.in.Now.Sub(t) }
 
 func (f function) Load(context.Context) (planner.Input, error) {
 	f.graph()
+	f.Reconciled, f.loaded = f.Reconciled+len(f.objects), f.changes
 	return f.in, nil
 }
 

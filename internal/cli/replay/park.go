@@ -3,7 +3,7 @@ package replay
 // A reconcile takes as long as its namespace is large, and a teardown needs one for each
 // pod that ends. Two shortcuts keep a replay linear, and neither changes its timeline: pods
 // whose turn is far off are parked outside the model, and an exit for which nobody is
-// waiting alone gets no reconcile.
+// waiting alone gets no reconcile, nor does its event.
 
 import (
 	"cmp"
@@ -46,6 +46,21 @@ type queue struct {
 // report may name parked pods, or be due again at a reconcile that is left out.
 func (c *cluster) quietPlan() ([]planner.Status, bool) {
 	return c.last.Open, !c.options.NoShortcuts && !c.callers.busy() && !slices.ContainsFunc(c.last.Events, func(e planner.Event) bool { return e.Reason != planner.Held })
+}
+
+// idle reports whether the function has seen all that there is, and found nothing to do or to wait for.
+func (c *cluster) idle() bool {
+	_, quiet := c.quietPlan()
+	return quiet && !c.awake && c.due.IsZero() && c.loaded == c.changes
+}
+
+// tellsOfAnExit reports whether an event is about a pod that is on its way out already. It would wake an idle function for nothing.
+func (c *cluster) tellsOfAnExit(e Change) bool {
+	if e.Object == nil || !e.Object.IsPod() {
+		return false
+	}
+	pod := c.known(e.Object.Ref)
+	return c.isGone(e.Object.UID) || (pod != nil && pod.Terminating() && len(pod.Finalizers) == 0)
 }
 
 // park is called when the model has come to rest.

@@ -45,6 +45,8 @@ type Assumptions struct {
 type Playback struct {
 	Timeline Timeline
 	Notes    term.Notes
+	// Reconciled sums the objects that each reconcile looked at, which is what a replay costs.
+	Reconciled int
 }
 
 // cluster is one namespace, and the function's memory of it.
@@ -65,9 +67,9 @@ type cluster struct {
 	named       map[string][]types.UID
 	ownersNamed map[string][]ownership.Ref
 	cascade     *ownership.Cascade
-	// changes counts the changes to the objects.
-	changes int
-	parked  parking
+	// changes counts the changes to the objects, and loaded those that the function has seen.
+	changes, loaded int
+	parked          parking
 
 	// exits is when each terminating pod's process ends, and stopTimes how long that took in the recording.
 	exits     map[types.UID]time.Time
@@ -120,10 +122,11 @@ func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options
 		if err := c.settle(ctx); err != nil {
 			return c.Playback, err
 		}
+		idle := c.idle()
 		c.park()
 		quiet, next := c.quietExits()
 		var news bool
-		events, news = c.skipToNews(events, quiet, next)
+		events, news = c.skipToNews(events, quiet, next, idle)
 		switch {
 		case news:
 			c.unpark()
@@ -224,7 +227,7 @@ func (c *cluster) log(action Action, about ownership.Ref) {
 }
 
 // skipToNews plays the events and quiet exits that come before next, until one needs a new plan. Most do not.
-func (c *cluster) skipToNews(events []Change, quiet []*ownership.Object, next time.Time) (rest []Change, news bool) {
+func (c *cluster) skipToNews(events []Change, quiet []*ownership.Object, next time.Time, idle bool) (rest []Change, news bool) {
 	for !news {
 		switch {
 		case len(quiet) > 0 && (len(events) == 0 || !events[0].At.Before(c.exits[quiet[0].UID])):
@@ -235,7 +238,10 @@ func (c *cluster) skipToNews(events []Change, quiet []*ownership.Object, next ti
 			c.cascade, quiet = cascade, quiet[1:]
 		case len(events) > 0 && (next.IsZero() || events[0].At.Before(next)):
 			c.in.Now = events[0].At
-			news, events = c.hear(events[0]), events[1:]
+			if !idle || !c.tellsOfAnExit(events[0]) {
+				news = c.hear(events[0])
+			}
+			events = events[1:]
 		default:
 			return events, false
 		}
