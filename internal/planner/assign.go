@@ -19,8 +19,6 @@ type teardown struct {
 	Record
 	// fresh is set in the reconcile that begins the teardown.
 	fresh bool
-	// spent is set once a rule's teardown takes no more pods.
-	spent bool
 	// revised is set in the reconcile that takes up a corrected rule.
 	revised bool
 	// group caches the pods that may serve as peers.
@@ -96,7 +94,7 @@ func (p *planning) resume() *roster {
 				p.finish(t)
 				continue
 			}
-			if t.spent = t.Aborted != "" || (undeleted == 0 && len(t.Pods) > 0 && !p.Now.Before(t.Deadline())); !t.spent {
+			if t.Aborted == "" {
 				r.rules = append(r.rules, t)
 			}
 		}
@@ -155,7 +153,8 @@ func (p *planning) teardownOf(r *roster, o *ownership.Object) *teardown {
 	if rule := p.ruleFor(o); rule != nil {
 		group := o.Labels[rule.GroupBy]
 		key := ruleKey(rule, group)
-		for r.byKey[key] != nil && r.byKey[key].spent {
+		// A teardown that has timed out or been released takes no more pods.
+		for r.byKey[key] != nil && r.byKey[key].Aborted != "" {
 			key += "+"
 		}
 		t := p.open(r, key, p.deletedAbove(o), func() config.Rule { return *rule })

@@ -67,6 +67,23 @@ func TestALaterDeletionGetsABudgetOfItsOwn(t *testing.T) {
 	s.told(planner.TimedOut)
 }
 
+func TestALaterDeletionWaitsForAPodWhoseGraceOutlastsTheTimeout(t *testing.T) {
+	s := etl(t, "", "grace: 10m,")
+	s.remove("worker-a")
+	s.reconcile("worker-a-0 600s")
+	s.wait(6 * time.Minute)
+	s.reconcile()
+	s.remove("boss-a")
+	s.reconcile()
+	s.wait(time.Minute)
+	s.reconcile()
+	s.remove("worker-a-0")
+	s.reconcile("boss-a-0")
+	s.remove("boss-a-0")
+	s.told(planner.TimedOut)
+	s.over(planner.CompletedOutcome, jobB...)
+}
+
 func TestAHookComesBeforeTheDeleteAndIsNotRepeatedAfterARestart(t *testing.T) {
 	s := etl(t, "", "drain: {port: 80, path: /drain},")
 	worker := s.objects["worker-a-0"]
