@@ -3,6 +3,10 @@ package planner
 import (
 	"fmt"
 	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -59,14 +63,34 @@ func (p *planning) obstacle(owner *ownership.Object, left []*ownership.Object) s
 
 // sharedDependent tells of a dependent that another owner keeps alive. The collector would drop its
 // reference to this owner now. Left in place, that would have it deleted if the other orphaned it later.
+// It also tells of one whose other owner goes in the foreground: the collector would take this
+// owner for a live one, and drop the reference that makes the other wait.
 func (p *planning) sharedDependent(owner *ownership.Object) string {
+	waiting := sync.OnceValue(p.inTheForeground)
 	for _, o := range p.Graph.Dependents(owner.UID) {
-		i := slices.IndexFunc(o.Owners, func(ref ownership.Ref) bool { return ref.UID != owner.UID && !p.cascade.LetsGo(ref) })
+		i := slices.IndexFunc(o.Owners, func(ref ownership.Ref) bool {
+			return ref.UID != owner.UID && (!p.cascade.LetsGo(ref) || waiting()[ref.UID])
+		})
 		if i >= 0 && !o.Terminating() {
 			return fmt.Sprintf("%s also belongs to %s, and only the garbage collector may part it from one owner", o, o.Owners[i])
 		}
 	}
 	return ""
+}
+
+// inTheForeground returns the objects that go in foreground deletion, which the collector passes down.
+func (p *planning) inTheForeground() map[types.UID]bool {
+	var roots []types.UID
+	for _, o := range p.Graph.Objects() {
+		if o.HasFinalizer(metav1.FinalizerDeleteDependents) && (o.Terminating() || p.cascade.WillBeDeleted(o)) {
+			roots = append(roots, o.UID)
+		}
+	}
+	found := p.Graph.Descendants(roots...)
+	for _, uid := range roots {
+		found[uid] = true
+	}
+	return found
 }
 
 // hiddenKind tells of a kind that may stand between a custom owner and its pods.

@@ -75,6 +75,16 @@ func TestAnOwnerThatDoesNotWait(t *testing.T) {
 		s.reconcile("free fleet")
 		s.mentions(s.told(planner.NotHeld, "fleet"), "Pod pod also belongs to Machine stray")
 	})
+	for _, second := range []string{"set", "m00"} {
+		t.Run("with a dependent for which "+second+" will wait in the foreground", func(t *testing.T) {
+			s, _ := fleet(t)
+			s.setFinalizer("set", metav1.FinalizerDeleteDependents, true)
+			s.add(ownership.Pod, "pod", nil, s.objects["fleet"], s.objects[second])
+			s.deleteByHand("fleet")
+			s.reconcile("free fleet")
+			s.mentions(s.told(planner.NotHeld, "fleet"), "Pod pod also belongs to", second)
+		})
+	}
 	t.Run("behind a kind that we cannot read", func(t *testing.T) {
 		s, machines := fleet(t)
 		s.remove(append(machines, "set")...)
