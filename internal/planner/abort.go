@@ -27,6 +27,8 @@ func (p *planning) checkAbort(t *teardown) {
 		p.abort(t, ReleasedOutcome, Released, "an operator released it", waiting)
 	case len(replacements) > 0 && t.OnRecreate == config.RecreateRelease:
 		p.abort(t, ReleasedOutcome, Released, replacements[0].String()+" was created again and on-recreate is release", waiting)
+	case !p.Now.Before(limit) && p.joinerHasTime(t):
+		p.recheckAt(t.Deadline())
 	case !p.Now.Before(limit):
 		p.abort(t, TimedOutOutcome, TimedOut, fmt.Sprintf("its budget of %v ran out", allowed), waiting)
 	case !p.Now.Before(t.Deadline()):

@@ -54,6 +54,17 @@ func (t *teardown) lastLimit() (limit time.Time, allowed time.Duration) {
 	return limit, allowed
 }
 
+// joinerHasTime reports whether a late member's own timeout is still running. It looks at
+// the record: a pod is not among those that are going while its owner's delete is refused.
+func (p *planning) joinerHasTime(t *teardown) bool {
+	for uid, member := range t.Pods {
+		if o := p.Graph.Object(uid); o != nil && !o.Terminating() && p.Now.Before(member.Joined.Add(t.Rule.Timeout.Duration)) {
+			return true
+		}
+	}
+	return false
+}
+
 // timeOutPods lets go of the pods whose time is up while others still have some.
 func (p *planning) timeOutPods(t *teardown) {
 	const why = "its timeout ended"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"teardown/config"
+	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
 
@@ -147,4 +148,23 @@ func TestAWorkloadThatJoinsLateGetsItsWholeTimeout(t *testing.T) {
 	s.skip(299 * time.Second)
 	s.reconcile("b-0 1s")
 	s.survive("live", "live-0")
+}
+
+func TestALateJoinerKeepsItsTimeWhileItsOwnersDeleteIsRefused(t *testing.T) {
+	s := newScene(t, keys{"on-timeout": "kill", "rules": `[{name: shop, selector: app, timeout: 5m, stages: [{name: all, drain: {port: 80, path: /drain}}]}]`})
+	s.statefulSet("a", keys{"app": "a"}, 0)
+	s.statefulSet("live", keys{"app": "live"}, 0)
+	replicaSet := s.add(ownership.ReplicaSet, "b-1", nil, s.add(ownership.Deployment, "b", nil))
+	s.add(ownership.Pod, "b-1-x", keys{"app": "b"}, replicaSet)
+	s.remove("a")
+	s.reconcile("drain a-0")
+	s.wait(299 * time.Second)
+	s.remove("b")
+	s.reconcile("b-1", "drain a-0")
+	s.objects["b-1"], s.Refused[replicaSet.UID] = replicaSet, true
+	s.skip(time.Second)
+	s.reconcile("a-0 1s")
+	s.remove("b-1")
+	s.reconcile("drain b-1-x")
+	s.survive("live", "live-0", "b-1-x")
 }
