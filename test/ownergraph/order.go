@@ -84,8 +84,8 @@ func (j *judge) ahead(i int, at time.Time) (all, overtaken []int) {
 		all = append(all, other)
 		switch {
 		case by(j.Lives[other].Gone, at):
-		// A teardown that has timed out is over for the pods that come later.
-		case by(j.Lives[other].Deleted, at) && j.Lives[other].Reported && j.timedOut(other, at, false):
+		// A teardown that has timed out is over for the pods that come later, though its deletes may need another try.
+		case by(j.Lives[other].Deleted, at.Add(j.Slack)) && j.Lives[other].Reported && j.timedOut(other, at, false):
 		case j.placeOf(other).stage < place.stage:
 			overtaken = append(overtaken, other)
 		// Within a stage nothing waits for another workload's deletion to be seen.
