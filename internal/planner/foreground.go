@@ -26,8 +26,14 @@ func (p *planning) foreground(o *ownership.Object) {
 // awaitDescendants reports whether a deleted owner still has to stay.
 func (p *planning) awaitDescendants(owner *ownership.Object, listed bool) bool {
 	r, resumed := p.foregroundRecord(owner)
-	if (!listed && !resumed) || owner.HasFinalizer(metav1.FinalizerOrphanDependents) || p.Release.covers(r.Key) {
+	if (!listed && !resumed) || owner.HasFinalizer(metav1.FinalizerOrphanDependents) {
 		return false
+	}
+	if r.Aborted == "" && p.Release.covers(r.Key) {
+		r.Aborted, r.Revision = ReleasedOutcome, r.Revision+1
+	}
+	if r.Aborted != "" {
+		return p.stopWaiting(r)
 	}
 	left := p.descendants(owner, &r)
 	if strays := p.strays(owner); len(strays) > 0 {
@@ -42,7 +48,7 @@ func (p *planning) awaitDescendants(owner *ownership.Object, listed bool) bool {
 	if owner.WaitsOnlyForUs() {
 		if obstacle := p.obstacle(owner, left); obstacle != "" {
 			p.emit(&r, NotHeld, owner.Ref, fmt.Sprintf("%s cannot wait for all its descendants, and is left to Kubernetes: %s.", owner, obstacle))
-			return false
+			return p.stopWaiting(r)
 		}
 		p.deleteDependents(owner, r.Key)
 	}

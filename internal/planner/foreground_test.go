@@ -160,3 +160,20 @@ func TestAWaitingOwnerLeavesItsConfigMapToTheCollector(t *testing.T) {
 	s.mentions(s.told(planner.NotHeld, "app"), "may not delete ConfigMap/settings")
 	s.survive("settings")
 }
+
+func TestAReleasedOwnerDoesNotWaitAgainIfTheWriteFails(t *testing.T) {
+	s, _ := fleet(t)
+	s.setFinalizer("fleet", "example.com/operator", true)
+	s.deleteByHand("fleet")
+	s.reconcile()
+	waiting := *s.objects["fleet"]
+	s.Release = planner.Release{All: true}
+	s.reconcile("free fleet")
+	s.Release, s.objects["fleet"] = planner.Release{}, &waiting
+	s.restart()
+	s.reconcile("free fleet")
+	s.reconcile()
+	if len(s.Records) > 0 {
+		t.Errorf("the record outlasts the finalizer: %+v", s.Records)
+	}
+}
