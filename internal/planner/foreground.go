@@ -29,10 +29,7 @@ func (p *planning) awaitDescendants(owner *ownership.Object, listed bool) bool {
 	if (!listed && !resumed) || owner.HasFinalizer(metav1.FinalizerOrphanDependents) {
 		return false
 	}
-	if r.Aborted == "" && p.Release.covers(r.Key) {
-		r.Aborted, r.Revision = ReleasedOutcome, r.Revision+1
-	}
-	if r.Aborted != "" {
+	if p.Release.covers(r.Key) {
 		return p.stopWaiting(r)
 	}
 	left := p.descendants(owner, &r)

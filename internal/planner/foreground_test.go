@@ -161,16 +161,17 @@ func TestAWaitingOwnerLeavesItsConfigMapToTheCollector(t *testing.T) {
 	s.survive("settings")
 }
 
-func TestAReleasedOwnerDoesNotWaitAgainIfTheWriteFails(t *testing.T) {
+func TestAReleaseWhoseWriteFailsBeginsNoNewTimeout(t *testing.T) {
 	s, _ := fleet(t)
 	s.setFinalizer("fleet", "example.com/operator", true)
 	s.deleteByHand("fleet")
 	s.reconcile()
-	waiting := *s.objects["fleet"]
+	waiting, end := *s.objects["fleet"], s.last.Recheck
 	s.Release = planner.Release{All: true}
 	s.reconcile("free fleet")
 	s.Release, s.objects["fleet"] = planner.Release{}, &waiting
 	s.restart()
+	s.Now = end
 	s.reconcile("free fleet")
 	s.reconcile()
 	if len(s.Records) > 0 {
