@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"teardown/test/harness"
 )
@@ -70,9 +71,31 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 // mustHaveNoReplacement requires that the selector has never matched other pods than these.
 func mustHaveNoReplacement(t *testing.T, ns *harness.Namespace, selector string, pods []*harness.Pod) {
 	t.Helper()
-	if seen := ns.PodsSeen(selector); len(seen) != len(pods) {
+	seen := ns.PodsSeen(selector)
+	counted := slices.DeleteFunc(slices.Clone(seen), func(name string) bool {
+		return !slices.Contains(harness.Names(pods), name) && harness.Has(t, harness.Audit) && deletedFromTheTop(ns, name)
+	})
+	if len(counted) != len(pods) {
 		t.Errorf("there have been the pods %v, want only %v", seen, harness.Names(pods))
 	}
+}
+
+// deletedFromTheTop reports whether a pod's Deployment, then its ReplicaSet and then the first of its pods were deleted,
+// each after the last delete was answered. A replacement then comes only from a controller whose cache lags.
+func deletedFromTheTop(ns *harness.Namespace, pod string) bool {
+	replicaSet := pod[:max(0, strings.LastIndex(pod, "-"))]
+	var answered time.Time
+	for _, resource := range []string{"deployments", "replicasets", "pods"} {
+		deletes := ns.Deletes(resource)
+		first := slices.IndexFunc(deletes, func(r harness.Request) bool {
+			return strings.HasPrefix(pod, r.Name+"-") || strings.HasPrefix(r.Name, replicaSet+"-")
+		})
+		if first < 0 || deletes[first].At.Before(answered) {
+			return false
+		}
+		answered = deletes[first].Answered
+	}
+	return true
 }
 
 // mustNotHaveDeleted requires that the function has not even tried to delete a resource,
