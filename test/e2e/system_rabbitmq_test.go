@@ -16,8 +16,12 @@ import (
 	"teardown/test/harness"
 )
 
-// quorumWait is what the usual preStop command logs as it begins.
-const quorumWait = "Will wait for a quorum + 1 of nodes"
+const (
+	// quorumWait is what the usual preStop command logs as it begins.
+	quorumWait = "Will wait for a quorum + 1 of nodes"
+	// rabbitGrace is the grace in testdata/systems/rabbitmq.yaml.
+	rabbitGrace = 3600
+)
 
 func TestExampleRabbitMQScaleIn(t *testing.T) {
 	withRuleAndWithout(t, func(t *testing.T, ruled bool) {
@@ -62,7 +66,7 @@ func TestExampleRabbitMQDeletion(t *testing.T) {
 		s.Kubectl("delete", "statefulset", "rabbitmq")
 		if !ruled {
 			s.WaitTerminating(pods...)
-			s.MustBeDeletedBy(harness.CollectorUser, ownGrace, pods...)
+			s.MustBeDeletedBy(harness.CollectorUser, rabbitGrace, pods...)
 			// Each node's check races with the others' stops, so whether one hangs is only reported.
 			time.Sleep(time.Minute)
 			t.Logf("still running a minute later: %v", harness.Names(slices.DeleteFunc(slices.Clone(pods), func(pod *harness.Pod) bool { return !pod.Alive() })))
