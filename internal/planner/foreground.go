@@ -45,6 +45,7 @@ func (p *planning) awaitDescendants(owner *ownership.Object, listed bool) bool {
 	if owner.WaitsOnlyForUs() {
 		if obstacle := p.obstacle(owner, left); obstacle != "" {
 			p.emit(&r, NotHeld, owner.Ref, fmt.Sprintf("%s cannot wait for all its descendants, and is left to Kubernetes: %s.", owner, obstacle))
+			p.givingWay[owner.UID] = true
 			return p.stopWaiting(r)
 		}
 		p.deleteDependents(owner, r.Key)

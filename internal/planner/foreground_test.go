@@ -83,6 +83,9 @@ func TestAnOwnerThatDoesNotWait(t *testing.T) {
 			s.deleteByHand("fleet")
 			s.reconcile("free fleet")
 			s.mentions(s.told(planner.NotHeld, "fleet"), "Pod pod also belongs to", second)
+			if !s.last.Finalizers[0].BeforeDeletes {
+				t.Error("the finalizer must come off before anything is deleted")
+			}
 		})
 	}
 	t.Run("behind a kind that we cannot read", func(t *testing.T) {

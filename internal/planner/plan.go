@@ -121,6 +121,9 @@ type FinalizerChange struct {
 	Object    *ownership.Object
 	Finalizer string
 	Add       bool
+	// BeforeDeletes is set for an owner that gives way to the collector. A delete that came
+	// first would set the collector to work while it still took that owner for a live one.
+	BeforeDeletes bool
 }
 
 // planning is the working state of one call of Next.
@@ -135,6 +138,8 @@ type planning struct {
 	deployments map[string]*ownership.Object
 	// descended holds the owners that have been considered for a delete.
 	descended map[types.UID]bool
+	// givingWay holds the owners that cannot wait for their descendants.
+	givingWay map[types.UID]bool
 	// deleting and draining hold the objects among Deletes and Drains.
 	deleting, draining map[types.UID]bool
 	// disrupted holds the pods whose drain has begun, and promised those whose eviction was taken on.
@@ -148,7 +153,7 @@ type planning struct {
 func Next(in Input) Plan {
 	p := &planning{
 		Input: in, Plan: Plan{Verdicts: map[types.UID]Verdict{}}, presumed: presume(in),
-		descended: map[types.UID]bool{}, deleting: map[types.UID]bool{}, draining: map[types.UID]bool{},
+		descended: map[types.UID]bool{}, givingWay: map[types.UID]bool{}, deleting: map[types.UID]bool{}, draining: map[types.UID]bool{},
 		disrupted: map[types.UID]*ownership.Object{}, promised: map[types.UID]*ownership.Object{}, surplus: map[types.UID]int{},
 	}
 	p.cascade = ownership.NewCascade(p.presumed, in.Refused)
@@ -207,7 +212,7 @@ func (p *planning) setFinalizer(o *ownership.Object, finalizer string, want bool
 	// The API refuses a new finalizer on a terminating object.
 	want = want && p.Mode.Acts() && !p.Release.All && (has || !o.Terminating())
 	if has != want {
-		p.Finalizers = append(p.Finalizers, FinalizerChange{Object: o, Finalizer: finalizer, Add: want})
+		p.Finalizers = append(p.Finalizers, FinalizerChange{Object: o, Finalizer: finalizer, Add: want, BeforeDeletes: p.givingWay[o.UID]})
 	}
 	if (has || want) && !slices.Contains(p.Finalized, o.GroupKind()) {
 		p.Finalized = append(p.Finalized, o.GroupKind())

@@ -68,20 +68,33 @@ func (r *Reconciler) write(ctx context.Context, d Decision) Result {
 		return ctx.Err() == nil && r.Clock.Now().Before(end) && (r.Interrupted == nil || !r.Interrupted())
 	}
 
+	var first, rest []planner.FinalizerChange
+	for _, change := range d.Finalizers {
+		if change.BeforeDeletes {
+			first = append(first, change)
+		} else {
+			rest = append(rest, change)
+		}
+	}
+	w.finalize(ctx, first, proceed)
 	deletes := slices.DeleteFunc(slices.Clone(d.Deletes), func(next planner.Delete) bool { return !w.due(next.Object) })
 	for i, err := range r.Writer.Delete(ctx, graph, deletes, proceed) {
 		w.deleted(ctx, deletes[i], err)
 	}
-	for i, change := range slices.DeleteFunc(slices.Clone(d.Finalizers), func(next planner.FinalizerChange) bool { return !w.due(next.Object) }) {
+	w.finalize(ctx, rest, proceed)
+	w.relabel(ctx, d.Relabel, proceed)
+	r.Observer.Report(ctx, graph.Namespace, w.events[:min(len(w.events), maxFailureEvents)])
+	return w.result
+}
+
+func (w *writes) finalize(ctx context.Context, changes []planner.FinalizerChange, proceed func() bool) {
+	for i, change := range slices.DeleteFunc(changes, func(next planner.FinalizerChange) bool { return !w.due(next.Object) }) {
 		if i > 0 && !proceed() {
 			w.result.Again = true
 			break
 		}
-		w.finalized(ctx, change, r.Writer.Finalize(ctx, change))
+		w.finalized(ctx, change, w.Writer.Finalize(ctx, change))
 	}
-	w.relabel(ctx, d.Relabel, proceed)
-	r.Observer.Report(ctx, graph.Namespace, w.events[:min(len(w.events), maxFailureEvents)])
-	return w.result
 }
 
 // due reports whether an object may be written to now, and otherwise asks for a reconcile when it may.
