@@ -40,6 +40,7 @@ func (p *planning) awaitDescendants(owner *ownership.Object, listed bool) bool {
 		if len(left) > 0 {
 			p.emit(&r, TimedOut, owner.Ref, fmt.Sprintf("%s has waited %v for its descendants, and is left to Kubernetes. Nothing is forced. Still there: %s.", owner, r.Rule.Timeout.Duration, nameSome(left)))
 		}
+		p.givingWay[owner.UID] = p.sharedDependent(owner) != ""
 		return p.stopWaiting(r)
 	}
 	if owner.WaitsOnlyForUs() {

@@ -88,6 +88,18 @@ func TestAnOwnerThatDoesNotWait(t *testing.T) {
 			}
 		})
 	}
+	t.Run("past its timeout, with a shared dependent", func(t *testing.T) {
+		s, _ := fleet(t)
+		s.setFinalizer("fleet", "example.com/operator", true)
+		s.add(ownership.Pod, "pod", nil, s.objects["fleet"], s.objects["stray"])
+		s.deleteByHand("fleet")
+		s.reconcile()
+		s.Now = s.last.Recheck
+		s.reconcile("free fleet")
+		if !s.last.Finalizers[0].BeforeDeletes {
+			t.Error("the finalizer must come off before anything is deleted")
+		}
+	})
 	t.Run("behind a kind that we cannot read", func(t *testing.T) {
 		s, machines := fleet(t)
 		s.remove(append(machines, "set")...)

@@ -76,10 +76,11 @@ func (r *Reconciler) write(ctx context.Context, d Decision) Result {
 			rest = append(rest, change)
 		}
 	}
-	w.finalize(ctx, first, proceed)
-	deletes := slices.DeleteFunc(slices.Clone(d.Deletes), func(next planner.Delete) bool { return !w.due(next.Object) })
-	for i, err := range r.Writer.Delete(ctx, graph, deletes, proceed) {
-		w.deleted(ctx, deletes[i], err)
+	if underWay := w.finalize(ctx, first, proceed); !underWay {
+		deletes := slices.DeleteFunc(slices.Clone(d.Deletes), func(next planner.Delete) bool { return !w.due(next.Object) })
+		for i, err := range r.Writer.Delete(ctx, graph, deletes, proceed) {
+			w.deleted(ctx, deletes[i], err)
+		}
 	}
 	w.finalize(ctx, rest, proceed)
 	w.relabel(ctx, d.Relabel, proceed)
@@ -87,14 +88,19 @@ func (r *Reconciler) write(ctx context.Context, d Decision) Result {
 	return w.result
 }
 
-func (w *writes) finalize(ctx context.Context, changes []planner.FinalizerChange, proceed func() bool) {
+// finalize reports whether it ran out of time while its writes were going through.
+// Only then are the rest worth waiting for.
+func (w *writes) finalize(ctx context.Context, changes []planner.FinalizerChange, proceed func() bool) (underWay bool) {
 	for i, change := range slices.DeleteFunc(changes, func(next planner.FinalizerChange) bool { return !w.due(next.Object) }) {
 		if i > 0 && !proceed() {
 			w.result.Again = true
-			break
+			return underWay
 		}
-		w.finalized(ctx, change, w.Writer.Finalize(ctx, change))
+		err := w.Writer.Finalize(ctx, change)
+		w.finalized(ctx, change, err)
+		underWay = underWay || err == nil
 	}
+	return false
 }
 
 // due reports whether an object may be written to now, and otherwise asks for a reconcile when it may.

@@ -36,23 +36,39 @@ func (w *recordedWrites) Finalize(_ context.Context, change planner.FinalizerCha
 	return w.err
 }
 
-func TestAnOwnerGivesWayBeforeAnyDeleteAndHoldsNoneUp(t *testing.T) {
+func TestOwnersGiveWayBeforeAnyDeleteAndHoldNoneUp(t *testing.T) {
 	object := func(name string) *ownership.Object {
 		return &ownership.Object{Ref: ownership.Ref{Name: name, UID: types.UID(name)}}
 	}
 	d := Decision{
 		Input: planner.Input{Graph: ownership.NewGraph(object("shop"), nil, nil)},
 		Plan: planner.Plan{
-			Deletes:    []planner.Delete{{Object: object("second-owner")}},
-			Finalizers: []planner.FinalizerChange{{Object: object("other")}, {Object: object("owner"), BeforeDeletes: true}},
+			Deletes: []planner.Delete{{Object: object("second-owner")}},
+			Finalizers: []planner.FinalizerChange{
+				{Object: object("other")}, {Object: object("a"), BeforeDeletes: true}, {Object: object("b"), BeforeDeletes: true},
+			},
 		},
 	}
-	for _, err := range []error{nil, errors.New("the API server is busy")} {
-		writer := &recordedWrites{err: err}
-		r := Reconciler{Writer: writer, Observer: logged{report.New(kubetest.NewCore(), "", prometheus.NewRegistry(), nil)}, Clock: clocktesting.NewFakePassiveClock(time.Time{})}
-		r.write(t.Context(), d)
-		if want := []string{"owner", "second-owner", "other"}; !slices.Equal(writer.names, want) {
-			t.Errorf("with the finalizers' result %v, wrote to %v, want %v", err, writer.names, want)
-		}
+	busy := errors.New("the API server is busy")
+	for name, c := range map[string]struct {
+		err         error
+		interrupted bool
+		want        []string
+	}{
+		"in time":              {nil, false, []string{"a", "b", "second-owner", "other"}},
+		"failing":              {busy, false, []string{"a", "b", "second-owner", "other"}},
+		"out of time":          {nil, true, []string{"a", "other"}},
+		"failing, out of time": {busy, true, []string{"a", "second-owner", "other"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			writer := &recordedWrites{err: c.err}
+			r := Reconciler{
+				Writer: writer, Observer: logged{report.New(kubetest.NewCore(), "", prometheus.NewRegistry(), nil)},
+				Clock: clocktesting.NewFakePassiveClock(time.Time{}), Interrupted: func() bool { return c.interrupted },
+			}
+			if result := r.write(t.Context(), d); !slices.Equal(writer.names, c.want) || !result.Again {
+				t.Errorf("wrote to %v, want %v and another reconcile (%v)", writer.names, c.want, result.Again)
+			}
+		})
 	}
 }
