@@ -147,7 +147,7 @@ func TestRightsOnCoreKinds(t *testing.T) {
 	equal(t, "the function, everywhere", map[string][]string{
 		"namespaces":             {"get", "list", "watch"},
 		"configmaps":             {"get", "list", "watch"},
-		"pods":                   {"get", "list", "watch", "delete"},
+		"pods":                   {"get", "list", "watch", "delete", "patch"},
 		"pods/eviction":          {"create"},
 		"services":               {"get", "list", "watch", "patch"},
 		"events":                 {"create", "patch"},

@@ -76,7 +76,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [delete]
+    verbs: [delete, patch]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -146,7 +146,7 @@ rules:
     resources: [networkpolicies]
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [teardown-gate]
     verbs: [get, watch, patch]
 ---
@@ -334,7 +334,35 @@ spec:
             seccompProfile:
               type: RuntimeDefault
 ---
-# The function fills in each caBundle, and the first webhook's secret path.
+# Mutating, because it says yes to an eviction by making it a dry run: the function
+# drains the pod first, and then evicts it. While the function is down, evictions go through.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: teardown-gate
+  labels:
+    app.kubernetes.io/part-of: teardown
+webhooks:
+  - name: gate.teardown.dev
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["teardown-system", kube-system]
+        - {key: teardown.dev/mode, operator: In, values: [observe, enforce, strict]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+    matchConditions:
+      - name: not-the-function
+        expression: request.userInfo.username != 'system:serviceaccount:teardown-system:teardown'
+---
+# The function fills in each caBundle, and the secret path of each webhook that fails open.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -358,26 +386,22 @@ webhooks:
         - {key: teardown.dev/mode, operator: In, values: [observe, enforce, strict]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
       - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
     matchConditions:
-      - name: kubernetes-or-an-eviction
+      - name: kubernetes
         expression: |-
-          request.operation == 'CREATE'
-            ? request.userInfo.username != 'system:serviceaccount:teardown-system:teardown'
-            : request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
-              (request.resource.resource == 'pods' && (
-                request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
-                request.userInfo.username in ['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']))
+          request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+          (request.resource.resource == 'pods' && (
+            request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
+            request.userInfo.username in ['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']))
       - name: sets-the-grace-period
         expression: |-
-          request.operation == 'CREATE' ||
           !has(oldObject.metadata.deletionTimestamp) || (request.resource.resource == 'pods' &&
             oldObject.metadata.?deletionGracePeriodSeconds.orValue(0) > oldObject.spec.terminationGracePeriodSeconds)
       - name: may-be-running-and-not-skipped
         expression: |-
-          request.operation == 'CREATE' || request.resource.resource != 'pods' || (
+          request.resource.resource != 'pods' || (
             has(oldObject.spec.nodeName) &&
             !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
             oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true')
@@ -461,17 +485,22 @@ spec:
       expression: variables.home && variables.resource == '/secrets' && request.name == 'teardown-gate' && request.operation == 'UPDATE'
     - name: registration
       expression: |-
-        variables.resource == 'admissionregistration.k8s.io/validatingwebhookconfigurations' &&
+        request.resource.group == 'admissionregistration.k8s.io' &&
+        request.resource.resource in ['validatingwebhookconfigurations', 'mutatingwebhookconfigurations'] &&
         request.name == 'teardown-gate' && request.operation == 'UPDATE'
     - name: eviction
       expression: variables.resource == '/pods/eviction'
     - name: exec
       expression: variables.resource == '/pods/exec'
+    - name: podUpdate
+      expression: request.resource.group == '' && request.resource.resource == 'pods' && request.operation == 'UPDATE'
     # The operation, where it is none of those.
     - name: operation
       expression: |-
         variables.event || variables.record || variables.credentials || variables.registration ||
-        variables.eviction || variables.exec ? '' : request.operation
+        variables.eviction || variables.exec || variables.podUpdate ? '' : request.operation
+    - name: annotations
+      expression: "[object, oldObject].map(side, side.metadata.?annotations.orValue({}))"
     - name: ours
       expression: "['teardown.dev/keep', 'teardown.dev/foreground']"
     - name: before
@@ -536,9 +565,21 @@ spec:
           oldObject.metadata.?ownerReferences.orValue([]).size() == 1 &&
           oldObject.metadata.ownerReferences.all(o, o.apiVersion == 'v1' && o.kind == 'Service' &&
             o.uid == oldObject.metadata.?labels[?'teardown.dev/keep'].orValue('')))
-    - message: teardown never changes a pod
+    - message: teardown changes pods only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
-      expression: variables.operation != 'UPDATE' || request.resource.group != '' || request.resource.resource != 'pods'
+      expression: "!variables.podUpdate || variables.acts"
+    - message: teardown changes nothing of a pod but to give it the lowest deletion cost
+      reason: Forbidden
+      expression: |-
+        !variables.podUpdate || (
+          variables.resource == '/pods' &&
+          variables.annotations[0][?'controller.kubernetes.io/pod-deletion-cost'].orValue('') == '-2147483648' &&
+          [variables.annotations[0], variables.annotations[1]].all(side, side.all(k, k in ['controller.kubernetes.io/pod-deletion-cost'] ||
+            (k in variables.annotations[0] && k in variables.annotations[1] && variables.annotations[0][k] == variables.annotations[1][k]))) &&
+          [object.metadata, oldObject.metadata].all(side, side.all(k, k in ['annotations', 'managedFields', 'resourceVersion'] ||
+            (k in object.metadata && k in oldObject.metadata && object.metadata[k] == oldObject.metadata[k]))) &&
+          [object, oldObject].all(side, side.all(k, k in ['metadata'] ||
+            (k in object && k in oldObject && object[k] == oldObject[k]))))
     - message: teardown changes nothing but its own finalizers
       reason: Forbidden
       expression: |-

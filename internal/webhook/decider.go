@@ -29,7 +29,11 @@ type Attempt struct {
 
 // Answer refuses an Attempt with an HTTP status; 429 holds it. The zero Answer lets it through.
 type Answer struct {
-	Code    int32
+	Code int32
+	// Accepted says yes to an eviction, but turns it into a dry run: whoever accepts it has
+	// to stop the pod. It counts only without a Code.
+	Accepted bool
+	// Message is the cause of a refusal, or the warning that comes with a yes.
 	Message string
 }
 

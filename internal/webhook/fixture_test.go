@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -34,11 +36,11 @@ func must(t *testing.T, err error) {
 
 // cluster has the objects that the chart installs, with the API server's check of resourceVersions.
 type cluster struct {
-	mu            sync.Mutex
-	secrets       map[string]*corev1.Secret
-	configuration *admissionv1.ValidatingWebhookConfiguration
-	writes        int
-	elapsed       time.Duration
+	mu                   sync.Mutex
+	secrets              map[string]*corev1.Secret
+	validating, mutating Configuration
+	writes               int
+	elapsed              time.Duration
 	// beforePatch runs once, and may fail the patch.
 	beforePatch func() error
 }
@@ -49,14 +51,19 @@ func newCluster() *cluster {
 	return c
 }
 
-// reapply puts the configuration back as the chart ships it.
+// reapply puts the configurations back as the chart ships them.
 func (c *cluster) reapply() {
-	c.configuration = &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{ResourceVersion: c.nextVersion()}}
-	for _, policy := range []admissionv1.FailurePolicyType{admissionv1.Ignore, admissionv1.Fail} {
+	c.validating, c.mutating = c.shipped(admissionv1.Ignore, admissionv1.Fail), c.shipped(admissionv1.Ignore)
+}
+
+func (c *cluster) shipped(policies ...admissionv1.FailurePolicyType) Configuration {
+	configuration := Configuration{ObjectMeta: metav1.ObjectMeta{ResourceVersion: c.nextVersion()}}
+	for _, policy := range policies {
 		service := &admissionv1.ServiceReference{Namespace: config.DefaultSystemNamespace, Name: config.GateName}
-		c.configuration.Webhooks = append(c.configuration.Webhooks,
+		configuration.Webhooks = append(configuration.Webhooks,
 			admissionv1.ValidatingWebhook{FailurePolicy: &policy, ClientConfig: admissionv1.WebhookClientConfig{Service: service}})
 	}
+	return configuration
 }
 
 func (c *cluster) nextVersion() string {
@@ -67,16 +74,16 @@ func (c *cluster) nextVersion() string {
 func (c *cluster) now() time.Time { return time.Now().Add(c.elapsed) }
 
 func (c *cluster) replica() *registrar {
-	r := newRegistrar(config.DefaultSettings(), fakeSecrets{c}, fakeConfigurations{c})
+	r := newRegistrar(config.DefaultSettings(), fakeSecrets{c}, fakeConfigurations{c, &c.validating}, fakeConfigurations{c, &c.mutating})
 	r.now = c.now
 	return r
 }
 
 // client is the TLS configuration and the path with which the API server would call a webhook.
-func (c *cluster) client(webhook int) (*tls.Config, string) {
+func (c *cluster) client(configuration *Configuration, webhook int) (*tls.Config, string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	client, roots := c.configuration.Webhooks[webhook].ClientConfig, x509.NewCertPool()
+	client, roots := configuration.Webhooks[webhook].ClientConfig, x509.NewCertPool()
 	roots.AppendCertsFromPEM(client.CABundle)
 	return &tls.Config{RootCAs: roots, ServerName: testHost}, *client.Service.Path
 }
@@ -84,14 +91,16 @@ func (c *cluster) client(webhook int) (*tls.Config, string) {
 // mustReach fails unless the API server would trust each replica, and each replica the API server.
 func (c *cluster) mustReach(t *testing.T, replicas ...*registrar) {
 	t.Helper()
-	client, path := c.client(0)
-	for i, r := range replicas {
-		serving := r.serving.Load()
-		if _, err := serving.certificate.Leaf.Verify(x509.VerifyOptions{Roots: client.RootCAs, DNSName: testHost, CurrentTime: c.now()}); err != nil {
-			t.Fatalf("replica %d: %v", i, err)
-		}
-		if serving.path != path {
-			t.Fatalf("replica %d expects the path %s, and %s is registered", i, serving.path, path)
+	for _, configuration := range []*Configuration{&c.validating, &c.mutating} {
+		client, path := c.client(configuration, 0)
+		for i, r := range replicas {
+			serving := r.serving.Load()
+			if _, err := serving.certificate.Leaf.Verify(x509.VerifyOptions{Roots: client.RootCAs, DNSName: testHost, CurrentTime: c.now()}); err != nil {
+				t.Fatalf("replica %d: %v", i, err)
+			}
+			if serving.path != path {
+				t.Fatalf("replica %d expects the path %s, and %s is registered", i, serving.path, path)
+			}
 		}
 	}
 }
@@ -124,15 +133,19 @@ func (c fakeSecrets) Update(_ context.Context, secret *corev1.Secret, _ metav1.U
 	return secret, nil
 }
 
-type fakeConfigurations struct{ *cluster }
-
-func (c fakeConfigurations) Get(context.Context, string, metav1.GetOptions) (*admissionv1.ValidatingWebhookConfiguration, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.configuration.DeepCopy(), nil
+type fakeConfigurations struct {
+	*cluster
+	configuration *Configuration
 }
 
-func (c fakeConfigurations) Patch(_ context.Context, _ string, _ types.PatchType, body []byte, _ metav1.PatchOptions, _ ...string) (*admissionv1.ValidatingWebhookConfiguration, error) {
+func (c fakeConfigurations) Get(context.Context, string, metav1.GetOptions, ...string) (*unstructured.Unstructured, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(c.configuration)
+	return &unstructured.Unstructured{Object: object}, err
+}
+
+func (c fakeConfigurations) Patch(_ context.Context, _ string, _ types.PatchType, body []byte, _ metav1.PatchOptions, _ ...string) (*unstructured.Unstructured, error) {
 	if hook := c.beforePatch; hook != nil {
 		c.beforePatch = nil
 		if err := hook(); err != nil {
@@ -144,7 +157,7 @@ func (c fakeConfigurations) Patch(_ context.Context, _ string, _ types.PatchType
 	patch, patchErr := jsonpatch.DecodePatch(body)
 	before, encodeErr := json.Marshal(c.configuration)
 	after, applyErr := patch.Apply(before)
-	patched := &admissionv1.ValidatingWebhookConfiguration{}
+	patched := &Configuration{}
 	if err := errors.Join(patchErr, encodeErr, applyErr, json.Unmarshal(after, patched)); err != nil {
 		return nil, err
 	}
@@ -152,6 +165,6 @@ func (c fakeConfigurations) Patch(_ context.Context, _ string, _ types.PatchType
 		return nil, errConflict
 	}
 	patched.ResourceVersion = c.nextVersion()
-	c.configuration = patched
-	return patched, nil
+	*c.configuration = *patched
+	return &unstructured.Unstructured{}, nil
 }

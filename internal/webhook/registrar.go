@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,23 +12,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/ptr"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
 )
 
 const (
-	// publicPath is for a webhook that fails closed, whose errors show its URL to tenants.
-	publicPath = "/wait-when-down"
-
 	resyncEvery      = time.Minute
 	retryAfter       = 2 * time.Second
 	reconcileTimeout = 30 * time.Second
@@ -46,12 +38,6 @@ type secretClient interface {
 	Update(context.Context, *corev1.Secret, metav1.UpdateOptions) (*corev1.Secret, error)
 }
 
-type configurationClient interface {
-	watcher
-	Get(context.Context, string, metav1.GetOptions) (*admissionv1.ValidatingWebhookConfiguration, error)
-	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*admissionv1.ValidatingWebhookConfiguration, error)
-}
-
 // identity is what the server shows to a caller, and expects of the API server.
 type identity struct {
 	certificate tls.Certificate
@@ -65,7 +51,7 @@ type registrar struct {
 	// issuedSecret is where another issuer puts certificates, or empty if we make them.
 	issuedSecret   string
 	secrets        secretClient
-	configurations configurationClient
+	configurations []ConfigurationClient
 	now            func() time.Time
 
 	serving    atomic.Pointer[identity]
@@ -76,7 +62,7 @@ type registrar struct {
 	trustedSince time.Time
 }
 
-func newRegistrar(settings config.Settings, secrets secretClient, configurations configurationClient) *registrar {
+func newRegistrar(settings config.Settings, secrets secretClient, configurations ...ConfigurationClient) *registrar {
 	return &registrar{namespace: settings.SystemNamespace, issuedSecret: settings.WebhookTLSSecret, secrets: secrets, configurations: configurations, now: time.Now}
 }
 
@@ -85,7 +71,9 @@ func (r *registrar) run(ctx context.Context) {
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	watches.Go(func() { notify(ctx, r.secrets, config.GateName, changed) })
-	watches.Go(func() { notify(ctx, r.configurations, config.GateName, changed) })
+	for _, client := range r.configurations {
+		watches.Go(func() { notify(ctx, client, config.GateName, changed) })
+	}
 	for {
 		next, err := r.reconcile(ctx)
 		if err != nil {
@@ -132,11 +120,15 @@ func notify(ctx context.Context, objects watcher, name string, changed chan<- st
 func (r *registrar) reconcile(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
-	// Read before the Secret, its resourceVersion keeps us from undoing what another replica
+	// Read before the Secret, their resourceVersions keep us from undoing what another replica
 	// has registered from a newer Secret.
-	configuration, err := r.configurations.Get(ctx, config.GateName, metav1.GetOptions{})
-	if err != nil {
-		return 0, fmt.Errorf("reading the ValidatingWebhookConfiguration: %w", err)
+	var configurations []*Configuration
+	for _, client := range r.configurations {
+		configuration, err := GetConfiguration(ctx, client)
+		if err != nil {
+			return 0, err
+		}
+		configurations = append(configurations, configuration)
 	}
 	secret, err := r.secrets.Get(ctx, config.GateName, metav1.GetOptions{})
 	if err != nil {
@@ -156,56 +148,17 @@ func (r *registrar) reconcile(ctx context.Context) (time.Duration, error) {
 		}
 	}
 	r.serving.Store(&identity{certificate: certificate, path: c.path})
-	if err := r.register(ctx, configuration, c); err != nil {
-		return 0, err
+	for i, client := range r.configurations {
+		if err := r.register(ctx, client, configurations[i], c); err != nil {
+			return 0, err
+		}
+	}
+	if bundle := c.caBundle(); !bytes.Equal(r.trusted, bundle) {
+		r.trusted, r.trustedSince = bundle, r.now()
 	}
 	r.registered.Store(true)
 	if c.next.cert != nil {
 		return max(r.trustedSince.Add(trustDelay).Sub(r.now()), 0), rotationErr
 	}
 	return resyncEvery, rotationErr
-}
-
-// patchOperation is one step of a JSON patch. Unlike an update, a patch keeps the fields that this build does not know.
-type patchOperation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value string `json:"value"`
-}
-
-// register gives each webhook the authorities and its path.
-func (r *registrar) register(ctx context.Context, configuration *admissionv1.ValidatingWebhookConfiguration, c credentials) error {
-	bundle := c.caBundle()
-	var patch []patchOperation
-	for i, webhook := range configuration.Webhooks {
-		client, field := webhook.ClientConfig, fmt.Sprintf("/webhooks/%d/clientConfig/", i)
-		if client.Service == nil || client.Service.Namespace != r.namespace || client.Service.Name != config.GateName {
-			return fmt.Errorf("the webhook %s does not call the Service %s/%s", webhook.Name, r.namespace, config.GateName)
-		}
-		if !bytes.Equal(client.CABundle, bundle) {
-			patch = append(patch, patchOperation{"add", field + "caBundle", base64.StdEncoding.EncodeToString(bundle)})
-		}
-		path := publicPath
-		if ptr.Deref(webhook.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore {
-			path = c.path
-		}
-		if ptr.Deref(client.Service.Path, "") != path {
-			patch = append(patch, patchOperation{"add", field + "service/path", path})
-		}
-	}
-	if len(patch) > 0 {
-		r.trusted = nil
-		body, err := json.Marshal(append(patch, patchOperation{"replace", "/metadata/resourceVersion", configuration.ResourceVersion}))
-		if err == nil {
-			_, err = r.configurations.Patch(ctx, config.GateName, types.JSONPatchType, body, metav1.PatchOptions{})
-		}
-		if err != nil {
-			return fmt.Errorf("writing the ValidatingWebhookConfiguration: %w", err)
-		}
-		logging.FromContext(ctx).Infow("Registered the webhook")
-	}
-	if !bytes.Equal(r.trusted, bundle) {
-		r.trusted, r.trustedSince = bundle, r.now()
-	}
-	return nil
 }

@@ -58,7 +58,7 @@ func TestRotationNeverLosesTheAPIServersTrust(t *testing.T) {
 		c.mustReach(t, a, b)
 		reconcile(t, b)
 	}
-	if n := strings.Count(string(c.configuration.Webhooks[0].ClientConfig.CABundle), "BEGIN"); n != 2 {
+	if n := strings.Count(string(c.validating.Webhooks[0].ClientConfig.CABundle), "BEGIN"); n != 2 {
 		t.Errorf("%d authorities are trusted, want the last two", n)
 	}
 }
@@ -72,6 +72,22 @@ func TestRotationWaitsForARegistrationThatFails(t *testing.T) {
 		c.beforePatch = func() error { return errors.New("refused " + r.serving.Load().path) }
 		if _, err := r.reconcile(t.Context()); err == nil || !strings.HasSuffix(r.redact(err), "refused /REDACTED") {
 			t.Fatalf("error = %v", err)
+		}
+		c.mustReach(t, r)
+		c.elapsed += trustDelay
+	}
+}
+
+func TestRotationWaitsForBothConfigurations(t *testing.T) {
+	c := newCluster()
+	r := c.replica()
+	reconcile(t, r)
+	c.elapsed = certificateLifetime - time.Hour
+	// From here on the mutating one cannot be registered.
+	c.mutating.Webhooks[0].ClientConfig.Service.Name = "other"
+	for range 3 {
+		if _, err := r.reconcile(t.Context()); err == nil {
+			t.Fatal("no error")
 		}
 		c.mustReach(t, r)
 		c.elapsed += trustDelay
@@ -114,7 +130,7 @@ func TestDamageIsRepaired(t *testing.T) {
 				t.Errorf("due again in %v, error %v", due, err)
 			}
 			c.mustReach(t, r)
-			if _, path := c.client(0); len(path) < 26 {
+			if _, path := c.client(&c.validating, 0); len(path) < 26 {
 				t.Errorf("the path is %q", path)
 			}
 		})
@@ -125,10 +141,10 @@ func TestAWebhookThatFailsClosedNeverHasTheSecret(t *testing.T) {
 	c := newCluster()
 	r := c.replica()
 	reconcile(t, r)
-	c.configuration.Webhooks[0].FailurePolicy = new(admissionv1.Fail)
+	c.validating.Webhooks[0].FailurePolicy = new(admissionv1.Fail)
 	reconcile(t, r)
-	for i := range c.configuration.Webhooks {
-		if _, path := c.client(i); path != publicPath {
+	for i := range c.validating.Webhooks {
+		if _, path := c.client(&c.validating, i); path != publicPath {
 			t.Errorf("webhook %d has the path %s", i, path)
 		}
 	}
@@ -136,9 +152,9 @@ func TestAWebhookThatFailsClosedNeverHasTheSecret(t *testing.T) {
 
 func TestAnotherInstallsConfigurationIsLeftAlone(t *testing.T) {
 	c := newCluster()
-	c.configuration.Webhooks[1].ClientConfig.Service.Namespace = "other"
-	if _, err := c.replica().reconcile(t.Context()); err == nil || c.configuration.Webhooks[0].ClientConfig.CABundle != nil {
-		t.Errorf("error = %v, configuration = %v", err, c.configuration)
+	c.validating.Webhooks[1].ClientConfig.Service.Namespace = "other"
+	if _, err := c.replica().reconcile(t.Context()); err == nil || c.validating.Webhooks[0].ClientConfig.CABundle != nil {
+		t.Errorf("error = %v, configuration = %v", err, c.validating)
 	}
 }
 

@@ -69,17 +69,33 @@ func objectOf(kind schema.GroupVersionKind, raw []byte) (*ownership.Object, erro
 	return ownership.NewObject(kind, &object), err
 }
 
-// replyTo sets no retryAfterSeconds, on which client-go would retry behind its caller's back.
-func replyTo(request *admissionv1.AdmissionRequest, answer Answer) admissionv1.AdmissionReview {
+// responseTo sets no retryAfterSeconds, on which client-go would retry behind its caller's back.
+func responseTo(request *admissionv1.AdmissionRequest, answer Answer) (*admissionv1.AdmissionResponse, error) {
 	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: answer.Code == 0}
-	if !response.Allowed {
+	switch {
+	case !response.Allowed:
 		response.Result = &metav1.Status{Status: metav1.StatusFailure, Code: answer.Code, Message: refusalPrefix + answer.Message}
 		if answer.Code == http.StatusTooManyRequests {
 			response.Result.Reason = metav1.StatusReasonTooManyRequests
 		}
+	case answer.Accepted:
+		patch, err := dryRunPatch(request.Object.Raw)
+		if err != nil {
+			return nil, fmt.Errorf("making the eviction a dry run: %w", err)
+		}
+		response.PatchType, response.Patch, response.Warnings = new(admissionv1.PatchTypeJSONPatch), patch, []string{answer.Message}
 	}
-	return admissionv1.AdmissionReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
-		Response: response,
+	return response, nil
+}
+
+// dryRunPatch leaves an Eviction's other options alone, also those that this build does not know.
+func dryRunPatch(raw []byte) ([]byte, error) {
+	var eviction policyv1.Eviction
+	if err := json.Unmarshal(raw, &eviction); err != nil {
+		return nil, err
 	}
+	if eviction.DeleteOptions == nil {
+		return []byte(`[{"op": "add", "path": "/deleteOptions", "value": {"dryRun": ["All"]}}]`), nil
+	}
+	return []byte(`[{"op": "add", "path": "/deleteOptions/dryRun", "value": ["All"]}]`), nil
 }

@@ -19,7 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
-	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"knative.dev/pkg/logging"
@@ -64,11 +65,11 @@ type Server struct {
 // New makes no request yet. Its clients have a request rate of their own, which no teardown can use up.
 func New(settings config.Settings, cluster *rest.Config, decider Decider, registry prometheus.Registerer) (*Server, error) {
 	core, coreErr := coreclient.NewForConfig(cluster)
-	admission, admissionErr := admissionclient.NewForConfig(cluster)
-	if err := errors.Join(coreErr, admissionErr); err != nil {
+	client, clientErr := dynamic.NewForConfig(cluster)
+	if err := errors.Join(coreErr, clientErr); err != nil {
 		return nil, fmt.Errorf("configuring the webhook's API client: %w", err)
 	}
-	r := newRegistrar(settings, core.Secrets(settings.SystemNamespace), admission.ValidatingWebhookConfigurations())
+	r := newRegistrar(settings, core.Secrets(settings.SystemNamespace), client.Resource(Validating), client.Resource(Mutating))
 	return newServer(settings.WebhookPort, r, decider, registry), nil
 }
 
@@ -198,11 +199,23 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	attempt.Trusted = trusted
-	reply := replyTo(review.Request, s.decider.Decide(r.Context(), attempt))
-	if result = "held"; reply.Response.Allowed {
+	answer := s.decider.Decide(r.Context(), attempt)
+	response, err := responseTo(review.Request, answer)
+	switch {
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	case !response.Allowed:
+		result = "held"
+	case answer.Accepted:
+		result = "accepted"
+	default:
 		result = "allowed"
 	}
 	w.Header().Set("Content-Type", "application/json")
 	// This fails only if the caller has gone.
-	_ = json.NewEncoder(w).Encode(reply)
+	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
+		Response: response,
+	})
 }

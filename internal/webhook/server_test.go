@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -101,6 +102,26 @@ func TestAnAnswerBecomesAResponse(t *testing.T) {
 	}
 }
 
+func TestAnAcceptedEvictionBecomesADryRun(t *testing.T) {
+	for eviction, want := range map[string]string{
+		`{}`:                      `{"deleteOptions": {"dryRun": ["All"]}}`,
+		`{"deleteOptions": null}`: `{"deleteOptions": {"dryRun": ["All"]}}`,
+		`{"deleteOptions": {}}`:   `{"deleteOptions": {"dryRun": ["All"]}}`,
+		`{"deleteOptions": {"gracePeriodSeconds": 3, "new": 1}}`: `{"deleteOptions": {"gracePeriodSeconds": 3, "new": 1, "dryRun": ["All"]}}`,
+	} {
+		s, path := registeredServer(t, func(Attempt) Answer { return Answer{Accepted: true, Message: "draining first"} })
+		var got admissionv1.AdmissionReview
+		must(t, json.NewDecoder(post(t, s, path, review(podEviction+`, "object": `+eviction)).Body).Decode(&got))
+		patch, err := jsonpatch.DecodePatch(got.Response.Patch)
+		must(t, err)
+		patched, err := patch.Apply([]byte(eviction))
+		must(t, err)
+		if !jsonpatch.Equal(patched, []byte(want)) || !got.Response.Allowed || !cmp.Equal(got.Response.Warnings, []string{"draining first"}) {
+			t.Errorf("%s became %s, with %v", eviction, patched, got.Response)
+		}
+	}
+}
+
 func TestOnlyTheSecretPathIsTrusted(t *testing.T) {
 	var trusted bool
 	s, secret := registeredServer(t, func(a Attempt) Answer { trusted = a.Trusted; return hold(a) })
@@ -176,7 +197,7 @@ func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
 	go func() { ended <- s.serve(ctx, listener, 2*time.Second) }()
 	eventually(t, func() bool { return s.Ready() == nil })
 
-	tlsConfig, path := c.client(0)
+	tlsConfig, path := c.client(&c.validating, 0)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: tlsConfig}}
 	mustHold := func(wantClose bool) {
 		t.Helper()
@@ -208,7 +229,7 @@ func TestIdleConnectionsAreBoundedAndShutNobodyOut(t *testing.T) {
 	s := newServer(0, c.replica(), deciderFunc(hold), prometheus.NewRegistry())
 	go func() { _ = s.serve(t.Context(), listener, 0) }()
 	eventually(t, func() bool { return s.Ready() == nil })
-	tlsConfig, path := c.client(0)
+	tlsConfig, path := c.client(&c.validating, 0)
 	dial := func(host string) net.Conn {
 		conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(host)}}).DialContext(t.Context(), "tcp", listener.Addr().String())
 		must(t, err)

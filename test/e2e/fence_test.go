@@ -46,12 +46,19 @@ const (
 	byRBAC          = "cannot "
 	notOptedIn      = "only in namespaces labelled"
 	onlyFinalizers  = "changes nothing but its own finalizers"
+	onlyCost        = "changes nothing of a pod but"
+	lowerCost       = "annotate pod db-0 controller.kubernetes.io/pod-deletion-cost=-2147483648"
 	createsNothing  = "creates nothing but Events and its own records"
 	addKeep         = `patch service web --type=json -p [{"op":"add","path":"/metadata/finalizers/-","value":"teardown.dev/keep"}]`
 	addForeground   = `patch statefulset db --type=merge -p {"metadata":{"finalizers":["teardown.dev/foreground"]}}`
 	dropFirstOnWeb  = `patch service web --type=json -p [{"op":"remove","path":"/metadata/finalizers/0"}]`
 	dropSecondOnWeb = `patch service web --type=json -p [{"op":"remove","path":"/metadata/finalizers/1"}]`
 )
+
+// patchWithCost lowers a pod's deletion cost, and changes more of its metadata or of the rest.
+func patchWithCost(metadata, rest string) string {
+	return `patch pod db-0 -p {"metadata":{"annotations":{"controller.kubernetes.io/pod-deletion-cost":"-2147483648"}` + metadata + `}` + rest + `}`
+}
 
 func fencedNamespace(t *testing.T, mode config.Mode) *harness.Namespace {
 	t.Helper()
@@ -86,6 +93,9 @@ func TestFenceWhereOptedIn(t *testing.T) {
 	ns := fencedNamespace(t, config.Enforce)
 	tryAsFunction(t, ns,
 		attempt{"delete pod db-0", ""},
+		attempt{"delete pod db-0 --cascade=orphan", ""},
+		attempt{lowerCost, ""},
+		attempt{patchWithCost("", ""), ""},
 		attempt{addKeep, ""},
 		attempt{addForeground, ""},
 		attempt{"get secret teardown-hooks", ""},
@@ -99,7 +109,12 @@ func TestFenceWhereOptedIn(t *testing.T) {
 		attempt{`patch statefulset db -p {"metadata":{"finalizers":["teardown.dev/foreground"]},"spec":{"replicas":0}}`, onlyFinalizers},
 		attempt{`patch statefulset db -p {"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"gone","uid":"1"}]}}`, onlyFinalizers},
 
-		attempt{"label pod db-0 new=label", byRBAC},
+		attempt{"label pod db-0 new=label", onlyCost},
+		attempt{"annotate pod db-0 controller.kubernetes.io/pod-deletion-cost=0", onlyCost},
+		attempt{lowerCost + " new=annotation", onlyCost},
+		attempt{patchWithCost(`,"labels":{"app":null}`, ""), onlyCost},
+		attempt{patchWithCost(`,"finalizers":["teardown.dev/keep"]`, ""), onlyCost},
+		attempt{patchWithCost("", `,"spec":{"activeDeadlineSeconds":1}`), onlyCost},
 		attempt{"get secret private", byRBAC},
 		attempt{"get secrets", byRBAC},
 		attempt{"create configmap new", byRBAC},
@@ -140,8 +155,8 @@ func TestFenceHoldsWithWiderRBAC(t *testing.T) {
 		return err == nil
 	})
 	tryAsFunction(t, ns,
-		attempt{"label pod db-0 new=label", "never changes a pod"},
-		attempt{`patch pod db-0 --subresource=status -p {"status":{"phase":"Failed"}}`, "never changes a pod"},
+		attempt{"label pod db-0 new=label", onlyCost},
+		attempt{`patch pod db-0 --subresource=status -p {"status":{"phase":"Failed"}}`, onlyCost},
 		attempt{"scale statefulset db --replicas=0", onlyFinalizers},
 		attempt{"run new --image=none", createsNothing},
 		attempt{"create configmap new", createsNothing},
@@ -160,6 +175,7 @@ func TestFenceWhereNotOptedIn(t *testing.T) {
 			tryAsFunction(t, ns,
 				attempt{"delete pod db-0", notOptedIn},
 				attempt{addKeep, notOptedIn},
+				attempt{lowerCost, notOptedIn},
 				attempt{addForeground, notOptedIn},
 				attempt{dropFirstOnWeb, onlyFinalizers},
 			)
@@ -185,6 +201,7 @@ func TestFenceAtHome(t *testing.T) {
 	const home = " --namespace=teardown-system"
 	tryAsFunction(t, harness.NewNamespace(t, config.Off, nil),
 		attempt{"create -f " + eventFile(t, harness.SystemNamespace) + home, ""},
+		attempt{"get configmaps" + home, ""},
 		attempt{"create configmap not-a-record" + home, createsNothing},
 		attempt{"delete configmap config-teardown" + home, notOptedIn},
 		attempt{"create -f " + recordFile(t, "a-record") + home, ""},

@@ -290,28 +290,32 @@ func TestFenceOnTheWebhookConfiguration(t *testing.T) {
 	t.Parallel()
 	ns := harness.NewNamespace(t, config.Off, nil)
 	const onlyRegisters = "only the caBundle and path"
-	patch := func(operation, path, value, refusal string) attempt {
-		return attempt{fmt.Sprintf(`patch validatingwebhookconfiguration teardown-gate --type=json -p [{"op":%q,"path":%q,"value":%s}]`, operation, path, value), refusal}
+	for _, kind := range []string{"validatingwebhookconfiguration", "mutatingwebhookconfiguration"} {
+		patch := func(operation, path, value, refusal string) attempt {
+			return attempt{fmt.Sprintf(`patch %s teardown-gate --type=json -p [{"op":%q,"path":%q,"value":%s}]`, kind, operation, path, value), refusal}
+		}
+		tryAsFunction(t, ns,
+			patch("add", "/webhooks/0/clientConfig/caBundle", `"YQ=="`, ""),
+			patch("add", "/webhooks/0/clientConfig/service/path", `"/other"`, ""),
+
+			patch("add", "/webhooks/0/failurePolicy", `"Fail"`, onlyRegisters),
+			patch("add", "/webhooks/0/rules/0/resources", `["secrets"]`, onlyRegisters),
+			patch("add", "/webhooks/0/namespaceSelector", `{}`, onlyRegisters),
+			patch("add", "/webhooks/0/objectSelector", `{"matchLabels":{"a":"b"}}`, onlyRegisters),
+			patch("add", "/webhooks/0/timeoutSeconds", `30`, onlyRegisters),
+			patch("remove", "/webhooks/0/matchConditions", `null`, onlyRegisters),
+			patch("remove", "/webhooks/0", `null`, onlyRegisters),
+			patch("add", "/webhooks/0/clientConfig/service/name", `"other"`, onlyRegisters),
+			patch("add", "/webhooks/0/clientConfig/service/namespace", `"other"`, onlyRegisters),
+			patch("add", "/webhooks/0/clientConfig/service/port", `1`, onlyRegisters),
+			patch("add", "/webhooks/0/clientConfig", `{"url":"https://127.0.0.1/"}`, onlyRegisters),
+			patch("add", "/metadata/annotations", `{"a":"b"}`, onlyRegisters),
+
+			attempt{"label " + kind + " other a=b", byRBAC},
+			attempt{"delete " + kind + " teardown-gate", byRBAC},
+		)
 	}
 	tryAsFunction(t, ns,
-		patch("add", "/webhooks/0/clientConfig/caBundle", `"YQ=="`, ""),
-		patch("add", "/webhooks/0/clientConfig/service/path", `"/other"`, ""),
-
-		patch("add", "/webhooks/0/failurePolicy", `"Fail"`, onlyRegisters),
-		patch("add", "/webhooks/0/rules/0/resources", `["secrets"]`, onlyRegisters),
-		patch("add", "/webhooks/0/namespaceSelector", `{}`, onlyRegisters),
-		patch("add", "/webhooks/1/objectSelector", `{}`, onlyRegisters),
-		patch("add", "/webhooks/1/timeoutSeconds", `30`, onlyRegisters),
-		patch("remove", "/webhooks/0/matchConditions", `null`, onlyRegisters),
-		patch("remove", "/webhooks/1", `null`, onlyRegisters),
-		patch("add", "/webhooks/0/clientConfig/service/name", `"other"`, onlyRegisters),
-		patch("add", "/webhooks/0/clientConfig/service/namespace", `"other"`, onlyRegisters),
-		patch("add", "/webhooks/0/clientConfig/service/port", `1`, onlyRegisters),
-		patch("add", "/webhooks/0/clientConfig", `{"url":"https://127.0.0.1/"}`, onlyRegisters),
-		patch("add", "/metadata/annotations", `{"a":"b"}`, onlyRegisters),
-
-		attempt{"label validatingwebhookconfiguration other a=b", byRBAC},
-		attempt{"delete validatingwebhookconfiguration teardown-gate", byRBAC},
 		attempt{"get secret teardown-gate --namespace=teardown-system", ""},
 		attempt{"get secrets --namespace=teardown-system", byRBAC},
 		attempt{"create secret generic new --namespace=teardown-system", byRBAC},

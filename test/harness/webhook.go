@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,7 +48,7 @@ func (f *Function) StartWebhookProcess(t T, kubeconfig string) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		// Applying the manifest would not undo the route, but makes these anew.
-		Kubectl(t, "--namespace", SystemNamespace, "delete", "validatingwebhookconfiguration,service", config.GateName)
+		Kubectl(t, "--namespace", SystemNamespace, "delete", "validatingwebhookconfiguration,mutatingwebhookconfiguration,service", config.GateName)
 	})
 	p.WaitReady(t)
 	routeWebhookTo(t, p)
@@ -59,7 +60,11 @@ func (f *Function) StartWebhookProcess(t T, kubeconfig string) *Process {
 func routeWebhookTo(t T, p *Process) {
 	t.Helper()
 	Kubectl(t, "--namespace", SystemNamespace, "patch", "service", config.GateName, "--patch", `{"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}`)
-	const setPort = `{"op": "add", "path": "/webhooks/%d/clientConfig/service/port", "value": %s}`
-	Kubectl(t, "patch", "validatingwebhookconfiguration", config.GateName, "--type=json", "--patch",
-		"["+fmt.Sprintf(setPort, 0, p.webhookPort)+","+fmt.Sprintf(setPort, 1, p.webhookPort)+"]")
+	for _, kind := range []string{"validatingwebhookconfiguration", "mutatingwebhookconfiguration"} {
+		var patch []string
+		for i := range strings.Fields(Kubectl(t, "get", kind, config.GateName, "--output=jsonpath={.webhooks[*].name}")) {
+			patch = append(patch, fmt.Sprintf(`{"op": "add", "path": "/webhooks/%d/clientConfig/service/port", "value": %s}`, i, p.webhookPort))
+		}
+		Kubectl(t, "patch", kind, config.GateName, "--type=json", "--patch", "["+strings.Join(patch, ",")+"]")
+	}
 }

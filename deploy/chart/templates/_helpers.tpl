@@ -49,9 +49,10 @@ list. Takes (list $ ROLE...).
 - apiGroups: [""]
   resources: [namespaces, pods, services, configmaps]
   verbs: [get, list, watch]
+{{- /* The function patches a pod's deletion cost, and the Job the label that hands a pod back to the collector. */}}
 - apiGroups: [""]
   resources: [pods]
-  verbs: [delete]
+  verbs: [delete, patch]
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]

@@ -41,17 +41,22 @@ spec:
       expression: variables.home && variables.resource == '/secrets' && request.name == 'teardown-gate' && request.operation == 'UPDATE'
     - name: registration
       expression: |-
-        variables.resource == 'admissionregistration.k8s.io/validatingwebhookconfigurations' &&
+        request.resource.group == 'admissionregistration.k8s.io' &&
+        request.resource.resource in ['validatingwebhookconfigurations', 'mutatingwebhookconfigurations'] &&
         request.name == 'teardown-gate' && request.operation == 'UPDATE'
     - name: eviction
       expression: variables.resource == '/pods/eviction'
     - name: exec
       expression: variables.resource == '/pods/exec'
+    - name: podUpdate
+      expression: request.resource.group == '' && request.resource.resource == 'pods' && request.operation == 'UPDATE'
     # The operation, where it is none of those.
     - name: operation
       expression: |-
         variables.event || variables.record || variables.credentials || variables.registration ||
-        variables.eviction || variables.exec ? '' : request.operation
+        variables.eviction || variables.exec || variables.podUpdate ? '' : request.operation
+    - name: annotations
+      expression: "[object, oldObject].map(side, side.metadata.?annotations.orValue({}))"
     - name: ours
       expression: "['teardown.dev/keep', 'teardown.dev/foreground']"
     - name: before
@@ -114,9 +119,19 @@ spec:
       expression: |-
         variables.operation != 'DELETE' || variables.resource != 'discovery.k8s.io/endpointslices' || (
           {{- include "teardown.keptEndpointSlice" . | nindent 10 }})
-    - message: teardown never changes a pod
+    - message: teardown changes pods only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
-      expression: variables.operation != 'UPDATE' || request.resource.group != '' || request.resource.resource != 'pods'
+      expression: "!variables.podUpdate || variables.acts"
+    {{- $cost := "controller.kubernetes.io/pod-deletion-cost" }}
+    - message: teardown changes nothing of a pod but to give it the lowest deletion cost
+      reason: Forbidden
+      expression: |-
+        !variables.podUpdate || (
+          variables.resource == '/pods' &&
+          variables.annotations[0][?'{{ $cost }}'].orValue('') == '-2147483648' &&
+          {{- include "teardown.sameExcept" (list "variables.annotations[0]" "variables.annotations[1]" $cost) | nindent 10 }} &&
+          {{- include "teardown.sameExcept" (list "object.metadata" "oldObject.metadata" "annotations" "managedFields" "resourceVersion") | nindent 10 }} &&
+          {{- include "teardown.sameExcept" (list "object" "oldObject" "metadata") | nindent 10 }})
     - message: teardown changes nothing but its own finalizers
       reason: Forbidden
       expression: |-

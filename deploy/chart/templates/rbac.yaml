@@ -26,7 +26,7 @@ rules:
     verbs: [list]
   {{- if ne .Values.gate "policy" }}
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [teardown-gate]
     verbs: [get, watch, patch]
   {{- end }}

@@ -52,10 +52,6 @@ metadata:
   {{- include "teardown.uninstallMetadata" . | nindent 2 }}
 rules:
   {{- include "teardown.clusterRules" . | nindent 2 }}
-  # A pod whose owner's kind is no longer served is handed back to the collector by a label.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

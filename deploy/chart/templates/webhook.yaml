@@ -5,7 +5,7 @@ timeoutSeconds: 5
 {{- end }}
 
 {{- $controllers := "['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']" -}}
-# The function fills in each caBundle, and the first webhook's secret path.
+# The function fills in each caBundle, and the secret path of each webhook that fails open.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -26,25 +26,21 @@ webhooks:
         - {key: teardown.dev/mode, operator: In, values: [observe, enforce, strict]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
       - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [endpointslices]}
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], operations: [DELETE], resources: [routes, configurations]}
     matchConditions:
-      - name: kubernetes-or-an-eviction
+      - name: kubernetes
         expression: |-
-          request.operation == 'CREATE'
-            ? request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:teardown'
-            : request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
-              (request.resource.resource == 'pods' && (
-                request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
-                request.userInfo.username in {{ $controllers }}))
+          request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+          (request.resource.resource == 'pods' && (
+            request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' ||
+            request.userInfo.username in {{ $controllers }}))
       - name: sets-the-grace-period
         expression: |-
-          request.operation == 'CREATE' ||
           {{- include "teardown.setsGrace" . | nindent 10 }}
       - name: may-be-running-and-not-skipped
         expression: |-
-          request.operation == 'CREATE' || request.resource.resource != 'pods' || (
+          request.resource.resource != 'pods' || (
             {{- include "teardown.mayRunAndNotSkipped" . | nindent 12 }})
       - name: of-a-kept-service
         expression: |-
@@ -71,6 +67,27 @@ webhooks:
       - name: may-be-running-and-not-skipped
         expression: |-
           {{- include "teardown.mayRunAndNotSkipped" . | nindent 10 }}
+---
+# Mutating, because it says yes to an eviction by making it a dry run: the function
+# drains the pod first, and then evicts it. While the function is down, evictions go through.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: teardown-gate
+  labels: {{- include "teardown.labels" . | nindent 4 }}
+webhooks:
+  - name: gate.teardown.dev
+    failurePolicy: Ignore
+    {{- include "teardown.webhook" . | nindent 4 }}
+    clientConfig:
+      service: {namespace: {{ quote .Release.Namespace }}, name: teardown-gate}
+    {{- include "teardown.neverHeld" . | nindent 4 }}
+        - {key: teardown.dev/mode, operator: In, values: [observe, enforce, strict]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+    matchConditions:
+      - name: not-the-function
+        expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:teardown'
 ---
 # It selects the pods of either variant. The API server cannot call through Knative's ingress.
 apiVersion: v1

@@ -65,6 +65,7 @@ func (d *doctor) checkRights(ctx context.Context) error {
 	for _, need := range []authorizationv1.ResourceAttributes{
 		{Verb: "create", Resource: "events"},
 		{Verb: "patch", Resource: "services"},
+		{Verb: "patch", Resource: "pods"},
 		{Verb: "list", Group: ownership.EndpointSlice.Group, Resource: "endpointslices"},
 		{Verb: "delete", Group: ownership.EndpointSlice.Group, Resource: "endpointslices"},
 		{Verb: "get", Resource: "secrets", Name: config.HookSecret},

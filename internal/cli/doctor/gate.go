@@ -2,19 +2,21 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
+	"teardown/internal/webhook"
 )
 
 var (
 	admissionPolicies = admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicies")
 	admissionBindings = admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings")
-	admissionWebhooks = admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")
 )
 
 func (d *doctor) checkGate(ctx context.Context) error {
@@ -53,23 +55,22 @@ func (d *doctor) checkWebhook(ctx context.Context) error {
 			d.add(Failed, reinstall, "the function serves the webhook, but the ValidatingAdmissionPolicy %s is still that of gate=policy", config.GateName)
 		}
 	}
-	found, err := d.get(ctx, admissionWebhooks, "", config.GateName)
-	if err != nil {
+	return errors.Join(d.checkConfiguration(ctx, webhook.Validating, "ValidatingWebhookConfiguration"),
+		d.checkConfiguration(ctx, webhook.Mutating, "MutatingWebhookConfiguration"))
+}
+
+func (d *doctor) checkConfiguration(ctx context.Context, resource schema.GroupVersionResource, kind string) error {
+	configuration, err := webhook.GetConfiguration(ctx, d.Dynamic.Resource(resource))
+	if apierrors.IsNotFound(err) || (err == nil && len(configuration.Webhooks) == 0) {
+		d.add(Failed, reinstall, "the %s %s is missing or empty", kind, config.GateName)
+		return nil
+	} else if err != nil {
 		return err
 	}
-	var configuration admissionv1.ValidatingWebhookConfiguration
-	if found != nil {
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, &configuration); err != nil {
-			return err
-		}
-	}
-	if len(configuration.Webhooks) == 0 {
-		d.add(Failed, reinstall, "the ValidatingWebhookConfiguration %s is missing or empty", config.GateName)
-	}
-	for _, webhook := range configuration.Webhooks {
-		if client := webhook.ClientConfig; len(client.CABundle) == 0 || client.Service == nil || client.Service.Path == nil {
+	for _, hook := range configuration.Webhooks {
+		if client := hook.ClientConfig; len(client.CABundle) == 0 || client.Service == nil || client.Service.Path == nil {
 			d.add(Failed, "The function's log says why. If a GitOps tool keeps removing them, have it ignore those fields.",
-				"the function has not given the webhook %s its caBundle and path", webhook.Name)
+				"the function has not given the webhook %s of the %s its caBundle and path", hook.Name, kind)
 		}
 	}
 	return nil
