@@ -1,128 +1,94 @@
-// Package compat fails when something that the last release offered goes or changes,
-// and passes when something is added. README.md says how.
+// Package compat checks that what the last release's manual showed still works, and that what
+// the release stored still opens. Edit testdata/manual only together with an upgrade step in
+// the changelog, and testdata/v1 never.
 package compat
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"flag"
-	"fmt"
-	"io/fs"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
-	"sync"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"teardown/config"
+	"teardown/function"
+	"teardown/test/apiserver"
 )
-
-const root = "../.."
-
-var freeze = flag.Bool("freeze", false, "write the expectations; only for a copy of the released commit")
-
-// bin is where the programs are built.
-var bin string
-
-func TestMain(m *testing.M) {
-	var err error
-	if bin, err = os.MkdirTemp("", "teardown-compat-"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(bin)
-	m.Run()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	return string(text)
 }
 
-// dependOnSource looks at every file that a child process may build or render, since
-// `go test` reuses a result until a file that the test itself looked at changes.
-var dependOnSource = sync.OnceValue(func() error {
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		if entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "bin") {
-			return filepath.SkipDir
-		}
-		_, err = os.Lstat(path)
-		return err
-	})
-})
-
-// goBuild builds without cgo, as the images are built, so that it shares their cache.
-func goBuild(args ...string) error {
-	cmd := exec.Command("go", append([]string{"build", "-buildvcs=false", "-ldflags=-s -w"}, args...)...) //nolint:noctx // It serves every test.
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
+// mustRun returns what a program printed.
+func mustRun(t *testing.T, stdin, program string, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Stdin = strings.NewReader(stdin)
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %s: %v\n%s", filepath.Base(program), strings.Join(args, " "), err, output)
 	}
-	return dependOnSource()
+	return string(output)
 }
 
-var buildPrograms = sync.OnceValue(func() error { return goBuild("-o", bin, "teardown/cmd/teardown", "teardown/cmd/reaper") })
+func TestPoliciesCommandsAndRecordings(t *testing.T) {
+	t.Parallel()
+	teardown := filepath.Join(t.TempDir(), "teardown")
+	// Without cgo, as the images are built, so that it shares their cache.
+	mustRun(t, "", "env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", teardown, "teardown/cmd/teardown")
 
-// command prepares a built program with no variables but these, so it finds no cluster
-// but the one that a test gives it.
-func command(t *testing.T, env []string, program string, args ...string) *exec.Cmd {
-	t.Helper()
-	must(t, buildPrograms())
-	cmd := exec.CommandContext(t.Context(), filepath.Join(bin, program), args...)
-	cmd.Env = append([]string{"HOME=" + t.TempDir()}, env...)
-	return cmd
-}
-
-// result is how a program ended.
-type result struct {
-	stdout, stderr string
-	code           int
-}
-
-func run(t *testing.T, cmd *exec.Cmd) result {
-	t.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
-		must(t, err)
+	mustRun(t, "", teardown, "validate", "testdata/manual/policies.yaml")
+	for line := range strings.Lines(read(t, "testdata/manual/commands.txt")) {
+		// The flags are parsed before the help is printed, and no cluster is needed.
+		mustRun(t, "", teardown, append(strings.Fields(line), "--help")...)
 	}
-	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-}
-
-// teardown runs the command line, whose words have no spaces in them.
-func teardown(t *testing.T, line string, env ...string) result {
-	t.Helper()
-	return run(t, command(t, env, "teardown", strings.Fields(line)...))
-}
-
-// output requires that the program succeeded.
-func (r result) output(t *testing.T) string {
-	t.Helper()
-	if r.code != 0 {
-		t.Fatalf("exit code %d\n%s%s", r.code, r.stdout, r.stderr)
+	timeline := mustRun(t, "", teardown, "replay", "testdata/v1/etl.events.jsonl", "--state", "testdata/v1/etl.before.json", "--stop-time", "1s")
+	if !regexp.MustCompile(`(?s) delete +Pod worker-0.* delete +Pod boss-0`).MatchString(timeline) {
+		t.Errorf("the recording's workers do not go before its boss:\n%s", timeline)
 	}
-	return r.stdout
 }
 
-// decode reads a stream of JSON values.
-func decode[T any](t *testing.T, text string) []T {
-	t.Helper()
-	var values []T
-	for decoder := json.NewDecoder(strings.NewReader(text)); decoder.More(); {
-		var value T
-		must(t, decoder.Decode(&value))
-		values = append(values, value)
+func TestChartValues(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("helm"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("needs helm, which `make unit` fetches")
 	}
-	return values
+	for values := range strings.SplitSeq(read(t, "testdata/manual/values.yaml"), "---\n") {
+		mustRun(t, values, "helm", "template", "teardown", "../../deploy/chart", "--namespace", "ops", "--kube-version", "1.30.0", "--values", "-")
+	}
+}
+
+func TestTheFunctionCarriesOnFromAStoredRecord(t *testing.T) {
+	t.Parallel()
+	// As stored, the teardown would have timed out long ago.
+	api := apiserver.Start(t, regexp.MustCompile(`"started":"[^"]+"`).ReplaceAllLiteralString(read(t, "testdata/v1/resumed.yaml"), `"started":"$NOW"`))
+	settings := config.DefaultSettings()
+	settings.Gate, settings.AllowHostNetworkHooks = config.GatePolicy, true // The pods are on loopback.
+	f, err := function.New(t.Context(), settings, &rest.Config{Host: api.URL}, function.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running wait.Group
+	t.Cleanup(running.Wait)
+	running.StartWithContext(t.Context(), f.Run)
+
+	const want = "delete db-2 with grace 45, " +
+		"PUT db-1/drain?member=1, GET db-1/status, delete db-1 with grace 45, " +
+		"PUT db-0/drain?member=0, GET db-0/status, delete db-0 with grace 45"
+	if wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return api.CallsIn("resumed") == want, nil
+	}) != nil {
+		t.Errorf("the function did %q, want %q", api.CallsIn("resumed"), want)
+	}
 }
