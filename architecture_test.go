@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"io/fs"
 	"maps"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,8 +14,6 @@ import (
 	"strings"
 	"testing"
 )
-
-var positions = token.NewFileSet()
 
 // source is the module's Go files, tests and test/ apart, by directory.
 func source(t *testing.T) map[string][]*ast.File {
@@ -29,7 +28,7 @@ func source(t *testing.T) map[string][]*ast.File {
 		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
 			return nil
 		}
-		file, err := parser.ParseFile(positions, path, nil, parser.ParseComments)
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
 		dir := filepath.ToSlash(filepath.Dir(path))
 		packages[dir] = append(packages[dir], file)
 		return err
@@ -51,16 +50,47 @@ func imports(files []*ast.File) []string {
 	return paths
 }
 
-func TestImportsPointDown(t *testing.T) {
-	layers := []string{".", "cmd", "function", "eventing", "handlers", "internal", "config"}
-	layer := func(dir string) int {
-		top, _, _ := strings.Cut(dir, "/")
-		return slices.Index(layers, top)
+// layers go from the top down. A folder is in the layer that names it, or else in that of its parent.
+var layers = [][]string{
+	{".", "cmd"},
+	{"internal/cli", "internal/prestop", "internal/reaper"},
+	{"function"},
+	{"eventing", "handlers"},
+	{"internal/gate"},
+	{"internal/webhook"},
+	{"internal/reconciler"},
+	{"internal/lint"},
+	{"internal/policy", "internal/hook", "internal/report"},
+	{"internal/kube", "internal/state"},
+	{"internal/planner"},
+	{"internal/ownership"},
+	{"config"},
+	{"internal/server", "internal/delivery", "internal/printable", "internal/version"},
+}
+
+// layerOf returns the entry of layers that a folder belongs to, and its depth.
+func layerOf(t *testing.T, dir string) (entry string, depth int) {
+	t.Helper()
+	for entry = dir; ; entry = path.Dir(entry) {
+		if depth = slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, entry) }); depth >= 0 {
+			return entry, depth
+		}
+		if !strings.Contains(entry, "/") {
+			t.Fatalf("%s is in no layer", dir)
+		}
 	}
+}
+
+func TestImportsPointDown(t *testing.T) {
 	for dir, files := range source(t) {
-		for _, path := range imports(files) {
-			if target, ours := strings.CutPrefix(path, "teardown/"); ours && layer(target) < layer(dir) {
-				t.Errorf("%s imports %s, which is above it", dir, target)
+		for _, imported := range imports(files) {
+			target, ours := strings.CutPrefix(imported, "teardown/")
+			if !ours {
+				continue
+			}
+			from, above := layerOf(t, dir)
+			if to, below := layerOf(t, target); to != from && below <= above {
+				t.Errorf("%s imports %s, which is not below it", dir, target)
 			}
 		}
 	}
@@ -96,13 +126,9 @@ func TestTheFunctionImportsNoCommand(t *testing.T) {
 		if dir == "cmd/teardown" || strings.HasPrefix(dir, "internal/cli/") {
 			continue
 		}
-		for _, file := range files {
-			name := filepath.ToSlash(positions.File(file.Pos()).Name())
-			for _, path := range imports([]*ast.File{file}) {
-				// The released replay helpers forward from this one file.
-				if strings.HasPrefix(path, "teardown/internal/cli/") && name != "eventing/replay.go" {
-					t.Errorf("%s imports %s", name, path)
-				}
+		for _, path := range imports(files) {
+			if strings.HasPrefix(path, "teardown/internal/cli/") {
+				t.Errorf("%s imports %s", dir, path)
 			}
 		}
 	}

@@ -35,7 +35,7 @@ func parseGrace(text string) (Grace, error) {
 	if strings.EqualFold(clean(text), ownGrace) {
 		return Grace{}, nil
 	}
-	period, err := parseDuration(text)
+	period, err := ParseDuration(text)
 	if err != nil {
 		return Grace{}, fmt.Errorf("%w, or %q for the pod's own", err, ownGrace)
 	}

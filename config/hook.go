@@ -97,14 +97,10 @@ func (h Hook) actions() []Until {
 func (h Hook) Uses(variables ...Variable) bool {
 	templates := []Template{h.Body}
 	for _, action := range h.actions() {
-		templates = append(append(templates, action.Path, action.Matches, action.Expected(nil)), action.Exec...)
+		templates = append(append(templates, action.Path, action.Matches), action.Exec...)
+		if action.Equals != nil {
+			templates = append(templates, *action.Equals)
+		}
 	}
 	return slices.ContainsFunc(templates, func(t Template) bool { return t.uses(variables...) })
-}
-
-// plain reports whether a reader that knows only Stage.Drain would run the step rightly.
-func (h Hook) plain() bool {
-	return h.When == nil && !h.Once && h.Accept == nil && h.Capture == nil && h.Deadline.Duration == 0 && h.Unless == nil &&
-		!h.UsesExec() && !h.NeedsPeer() && !h.Uses(PodIP) &&
-		(h.Until == nil || h.Until.Matches == "" && !h.Until.Expected(nil).uses(builtIn...))
 }

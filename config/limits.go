@@ -110,7 +110,7 @@ func (l Limits) parseBatch(text string) (int, error) {
 }
 
 func parseDurationWithin(text string, least, limit time.Duration, variable string) (time.Duration, error) {
-	duration, err := parseDuration(text)
+	duration, err := ParseDuration(text)
 	switch {
 	case err != nil:
 		return 0, err

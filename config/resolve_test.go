@@ -42,7 +42,7 @@ func TestKeysOverrideAndRulesAddUp(t *testing.T) {
 		"system/config-teardown 2m0s", "system/extra 2m0s", "recipe flink 5m0s",
 	}
 	if diff := cmp.Diff(want, rules); diff != "" {
-		t.Errorf("rules and their budgets (-want +got):\n%s", diff)
+		t.Errorf("rules and their timeouts (-want +got):\n%s", diff)
 	}
 	if policy.OnTimeout != config.TimeoutKill || policy.Origins[config.KeyOnTimeout].Source != "system/config-teardown" {
 		t.Errorf("on-timeout = %s from %v; want the cluster's", policy.OnTimeout, policy.Origins[config.KeyOnTimeout])

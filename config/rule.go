@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -48,23 +49,30 @@ type Stage struct {
 	// Batch is how many pods go together. Zero means all of them.
 	Batch int   `json:"batch,omitempty"`
 	Grace Grace `json:"grace"`
-	// Drain holds a drain that is one plain HTTP call, and Steps any other. Read both through StepsFor.
-	Drain  *Hook  `json:"drain,omitempty"`
+	// Steps are the stage's drain, in order, whatever their reasons.
 	Steps  []Hook `json:"steps,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
 }
 
-// AllSteps returns the stage's steps in order, whatever their reasons.
-func (s Stage) AllSteps() []Hook {
-	if s.Drain != nil {
-		return []Hook{*s.Drain}
+// UnmarshalJSON also reads "drain", under which records of format version 1 may hold a stage's only step.
+func (s *Stage) UnmarshalJSON(data []byte) error {
+	type stage Stage // without this method
+	stored := struct {
+		*stage
+		Drain *Hook `json:"drain"`
+	}{stage: (*stage)(s)}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
 	}
-	return slices.Clone(s.Steps)
+	if stored.Drain != nil {
+		s.Steps = []Hook{*stored.Drain}
+	}
+	return nil
 }
 
 // StepsFor returns the steps that drain a pod which stops for this reason, in order.
 func (s Stage) StepsFor(reason Reason) []Hook {
-	return slices.DeleteFunc(s.AllSteps(), func(step Hook) bool { return !step.RunsFor(reason) })
+	return slices.DeleteFunc(slices.Clone(s.Steps), func(step Hook) bool { return !step.RunsFor(reason) })
 }
 
 // DrainsFor reports whether any step of the rule runs for this reason.
@@ -186,9 +194,7 @@ func parseStage(n node, source string, limits Limits) (Stage, error) {
 			return err
 		},
 		"drain": func(drain node) (err error) {
-			if stage.Steps, err = parseSteps(drain, limits); len(stage.Steps) == 1 && stage.Steps[0].plain() {
-				stage.Drain, stage.Steps = &stage.Steps[0], nil
-			}
+			stage.Steps, err = parseSteps(drain, limits)
 			return err
 		},
 	})

@@ -61,14 +61,14 @@ func TestRuleWithEveryField(t *testing.T) {
 		Stages: []config.Stage{{
 			Name: "workers", Selector: selector(t, "role=worker"), Order: config.ReverseOrdinal, Batch: 2,
 			Grace: config.GraceOf(20 * time.Second), Origin: line(8),
-			Drain: &config.Hook{
+			Steps: []config.Hook{{
 				Scheme: config.HTTPS, Port: intstr.FromString("http"), ServerName: "etl.shop.svc", Method: "PUT",
 				Path: "/drain/$(POD_ORDINAL)", Headers: data{"X-Reason": "teardown"},
 				Body: `{"force":false,"on":["2026-01-02",3],"pod":"$(POD_NAME)"}`, Credentials: "etl",
 				Timeout:   metav1.Duration{Duration: 3 * time.Second},
-				Until:     &config.Until{Path: "/status", JSONPath: "{.state}", Equals: new("idle")},
+				Until:     &config.Until{Path: "/status", JSONPath: "{.state}", Equals: new(config.Template("idle"))},
 				OnFailure: config.FailureHold,
-			},
+			}},
 		}, {Name: "coordinator", Order: config.Parallel, Origin: line(25)}},
 	}}
 	for name, text := range map[string]string{

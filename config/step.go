@@ -18,33 +18,16 @@ const (
 	maxHookLine = 1024
 )
 
-// ParseHook reads one step, written like a stage's drain field.
-func ParseHook(text string, limits Limits) (Hook, error) {
-	document, err := parseDrain(text)
-	if err != nil {
-		return Hook{}, err
-	}
-	return parseStep(document, &scope{}, limits)
-}
-
 // ParseSteps reads one step or a list of them, written like a stage's drain field.
 func ParseSteps(text string, limits Limits) ([]Hook, error) {
-	document, err := parseDrain(text)
+	documents, err := parseYAML(text)
 	if err != nil {
 		return nil, err
 	}
-	return parseSteps(document, limits)
-}
-
-func parseDrain(text string) (node, error) {
-	documents, err := parseYAML(text)
-	if err != nil {
-		return node{}, err
-	}
 	if len(documents) != 1 {
-		return node{}, errors.New("it takes one hook, such as {port: 8080, path: /drain}")
+		return nil, errors.New("it takes one hook, such as {port: 8080, path: /drain}")
 	}
-	return documents[0], nil
+	return parseSteps(documents[0], limits)
 }
 
 func parseSteps(n node, limits Limits) ([]Hook, error) {

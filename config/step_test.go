@@ -72,7 +72,7 @@ func TestStepsAndProbesWithEveryField(t *testing.T) {
 		}
 	}
 	probes := []*config.Probe{nil, {
-		Until:  config.Until{Path: "/role", Equals: new("leader")},
+		Until:  config.Until{Path: "/role", Equals: new(config.Template("leader"))},
 		Scheme: config.HTTPS, Port: intstr.FromString("http"), Credentials: "db", Timeout: seconds(5),
 	}, {
 		Until: config.Until{Exec: config.Command{"dbctl", "is-arbiter"}}, Container: "db", Timeout: seconds(2),
@@ -84,20 +84,12 @@ func TestStepsAndProbesWithEveryField(t *testing.T) {
 	}
 }
 
-func TestOnlyAPlainCallIsStoredAsDrain(t *testing.T) {
-	stored, err := json.Marshal(stageOf(t, "drain: {port: 80, path: /a, until: {path: /b}}").Drain)
-	const want = `{"scheme":"http","port":80,"method":"POST","path":"/a","timeout":"10s","until":{"path":"/b"},"onFailure":"continue"}`
-	if err != nil || string(stored) != want {
-		t.Errorf("stored %s (%v); want %s", stored, err, want)
-	}
-	for _, field := range []string{
-		"when: rollout", "once: true", "peer: true", "accept: 404", "capture: ID", "deadline: 1m", "unless: {path: /b}",
-		"until: {exec: [a]}", "until: {path: /b, matches: c}", "body: $(POD_IP)", "body: $(peer_name)",
-		"until: {path: /b, equals: $(POD_NAME)}",
-	} {
-		if stage := stageOf(t, "drain: {port: 80, path: /a, "+field+"}"); stage.Drain != nil || len(stage.Steps) != 1 {
-			t.Errorf("%s: stage = %+v; want one of Steps", field, stage)
-		}
+func TestAStoredDrainIsTheStagesOnlyStep(t *testing.T) {
+	const stored = `{"name":"s","drain":{"scheme":"http","port":80,"method":"POST","path":"/a","timeout":"10s","until":{"path":"/b"},"onFailure":"continue"}}`
+	var stage config.Stage
+	err := json.Unmarshal([]byte(stored), &stage)
+	if diff := cmp.Diff(stageOf(t, "drain: {port: 80, path: /a, until: {path: /b}}").Steps, stage.Steps); err != nil || diff != "" || stage.Name != "s" {
+		t.Errorf("stage %q, error %v; steps (-want +got):\n%s", stage.Name, err, diff)
 	}
 }
 
@@ -110,7 +102,7 @@ func TestWhatAStepNeeds(t *testing.T) {
 		"drain: {port: 1, path: /}, probe: {exec: [a, $(POD_IP)]}": {exec: true},
 	} {
 		stage := stageOf(t, fields)
-		if peer, exec := stage.AllSteps()[0].NeedsPeer(), (config.Rule{Stages: []config.Stage{stage}}).UsesExec(); peer != want.peer || exec != want.exec {
+		if peer, exec := stage.Steps[0].NeedsPeer(), (config.Rule{Stages: []config.Stage{stage}}).UsesExec(); peer != want.peer || exec != want.exec {
 			t.Errorf("%s: peer = %t, exec = %t; want %+v", fields, peer, exec, want)
 		}
 	}
@@ -143,6 +135,7 @@ func TestStepErrorGivesLineFieldAndFix(t *testing.T) {
 		{"accept: 404", "onFailure: hold", "line 11, " + second + ".deadline", "not given up"},
 		{"equals: leader", "equals: $(PEER_NAME)", "line 23, " + probe, "about itself"},
 		{"capture: {FILE: .name}", "until: {path: /a, equals: $(ID)}", "line 21, " + third + ".until", "no earlier step captures for delete"},
+		{"equals: leader", "equals: $(POD_NAM)", "line 23, " + probe + ".equals", `did you mean "POD_NAME"?`},
 		{command, "[]", "line 7, " + first + ".exec", "give a program"},
 		{command, "[$(POD_NAME)]", "line 7, " + first + ".exec[0]", "from a variable"},
 		{"007", `"\0"`, "line 7, " + first + ".exec[2]", "zero byte"},

@@ -31,13 +31,8 @@ type Values map[Variable]string
 
 var reference = regexp.MustCompile(`\$?\$\([\w-]+\)`)
 
-// Expand replaces each built-in variable with its value, which the caller escapes.
-func (t Template) Expand(value func(Variable) (string, error)) (string, error) {
-	return t.ExpandWith(nil, value)
-}
-
-// ExpandWith is Expand for a template that may also use the captured names.
-func (t Template) ExpandWith(captured []Variable, value func(Variable) (string, error)) (string, error) {
+// Expand replaces each built-in or captured variable with its value, which the caller escapes.
+func (t Template) Expand(captured []Variable, value func(Variable) (string, error)) (string, error) {
 	var failure error
 	known := slices.Concat(builtIn, captured)
 	text := reference.ReplaceAllStringFunc(string(t), func(match string) string {
@@ -58,7 +53,7 @@ func (t Template) ExpandWith(captured []Variable, value func(Variable) (string, 
 
 // uses reports whether the template has one of these built-in variables.
 func (t Template) uses(variables ...Variable) (found bool) {
-	_, _ = t.Expand(func(variable Variable) (string, error) { // it fails on a captured name, and goes on
+	_, _ = t.Expand(nil, func(variable Variable) (string, error) { // it fails on a captured name, and goes on
 		found = found || slices.Contains(variables, variable)
 		return "", nil
 	})
@@ -77,7 +72,7 @@ func (s *scope) names() []Variable { return slices.Sorted(maps.Keys(s.captured))
 
 // sample expands a template for a check of its form.
 func (s *scope) sample(t Template) (string, error) {
-	return t.ExpandWith(s.names(), func(variable Variable) (string, error) {
+	return t.Expand(s.names(), func(variable Variable) (string, error) {
 		if _, captured := s.captured[variable]; captured {
 			s.used = append(s.used, variable)
 		}

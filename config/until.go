@@ -6,7 +6,6 @@ import (
 	"maps"
 	"regexp"
 	"regexp/syntax"
-	"slices"
 	"strings"
 )
 
@@ -20,28 +19,14 @@ type Until struct {
 	Exec Command  `json:"exec,omitempty"`
 	// JSONPath picks what to compare from the reply. Empty means the whole reply.
 	JSONPath string `json:"jsonPath,omitempty"`
-	// Equals is the text that means yes. Expected has it with its variables.
-	Equals *string `json:"equals,omitempty"`
+	// Equals is the text that means yes.
+	Equals *Template `json:"equals,omitempty"`
 	// Matches is for CompilePattern, once its variables are expanded.
 	Matches Template `json:"matches,omitempty"`
 }
 
 // Compares reports whether the answer depends on the reply's text.
 func (u Until) Compares() bool { return u.Equals != nil || u.Matches != "" }
-
-// Expected returns Equals as a template. A $(NAME) that is neither built in nor
-// captured stays text there, since rules that know no variables may wait for it.
-func (u Until) Expected(captured []Variable) Template {
-	if u.Equals == nil {
-		return ""
-	}
-	return Template(reference.ReplaceAllStringFunc(*u.Equals, func(match string) string {
-		if _, err := oneOf(strings.Trim(match, "$()"), "variable", slices.Concat(builtIn, captured)...); err != nil {
-			return "$" + match
-		}
-		return match
-	}))
-}
 
 // CompilePattern compiles an RE2 pattern in which ^ and $ match at each line.
 // Its error repeats no part of the pattern, which may hold a captured value.
@@ -64,12 +49,7 @@ func (u *Until) read(n node, s *scope, limits Limits, others fields) error {
 		"exec":     s.command(&u.Exec, limits),
 		"jsonPath": scalar(&u.JSONPath, parseJSONPath),
 		"matches":  scalar(&u.Matches, s.parsePattern),
-		"equals": scalar(&u.Equals, func(text string) (*string, error) {
-			if len(text) > maxHookLine {
-				return nil, tooLong(len(text), maxHookLine)
-			}
-			return new(strings.TrimSpace(text)), nil
-		}),
+		"equals":   scalar(&u.Equals, s.parseEquals),
 	}
 	maps.Copy(known, others)
 	switch err := n.decode(known); {
@@ -84,8 +64,16 @@ func (u *Until) read(n node, s *scope, limits Limits, others fields) error {
 	case u.JSONPath != "" && !u.Compares():
 		return n.at("equals").failf(`missing; add the value to wait for, such as "equals: idle"`)
 	}
-	_, err := s.sample(u.Expected(s.names()))
-	return err
+	return nil
+}
+
+func (s *scope) parseEquals(text string) (*Template, error) {
+	if len(text) > maxHookLine {
+		return nil, tooLong(len(text), maxHookLine)
+	}
+	equals := Template(strings.TrimSpace(text))
+	_, err := s.sample(equals)
+	return &equals, err
 }
 
 func (s *scope) parsePattern(text string) (Template, error) {

@@ -83,8 +83,8 @@ var (
 	}
 )
 
-// parseDuration reads Go's durations, and also "30", "30 S", "5 minutes" and "1d12h".
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads Go's durations, and also "30", "30 S", "5 minutes" and "1d12h".
+func ParseDuration(text string) (time.Duration, error) {
 	text = clean(text)
 	spelled := strings.ToLower(strings.Join(strings.Fields(text), " "))
 	if !splitNumber.MatchString(spelled) {
@@ -109,9 +109,6 @@ func parseDuration(text string) (time.Duration, error) {
 	}
 	return duration, nil
 }
-
-// ParseDuration reads a duration as a policy spells it.
-func ParseDuration(text string) (time.Duration, error) { return parseDuration(text) }
 
 // formatDuration prints 6h where time.Duration prints 6h0m0s.
 func formatDuration(duration time.Duration) string {

@@ -18,7 +18,7 @@ func TestResultsGoOverTLSWithTheCurrentToken(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	sink := NewSink(server.URL)
+	sink := NewSink(server.URL, "")
 
 	for _, step := range []struct {
 		name, caCerts, want string
@@ -30,8 +30,7 @@ func TestResultsGoOverTLSWithTheCurrentToken(t *testing.T) {
 			tokenFile: {Data: []byte("second")}, "knative-custom-certs/ca.pem": {Data: ca}, "knative-custom-certs/..data/ca.pem": {Data: ca},
 		}},
 	} {
-		sink.Trust(step.caCerts)
-		sink.credentials.root = step.files
+		sink.credentials = credentials{caCerts: step.caCerts, root: step.files}
 		if err := sink.send(t.Context(), result("")); err != nil {
 			t.Fatalf("with %s: %v", step.name, err)
 		}

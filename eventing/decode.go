@@ -1,5 +1,5 @@
-// Package eventing is CloudEvents in and out: it decodes ApiServerSource's events
-// into requests, makes the same events where there is no Eventing, and sends results.
+// Package eventing is CloudEvents in and out: it decodes ApiServerSource's events into
+// namespaces to reconcile, makes the same events where there is no Eventing, and sends results.
 package eventing
 
 import (
@@ -20,7 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
-	"teardown/handlers"
 	"teardown/internal/ownership"
 )
 
@@ -72,7 +71,7 @@ func tooLarge(cause error) error {
 	return fmt.Errorf("an event may have %d bytes: %w", MaxEventBytes, cause)
 }
 
-// subject is what a request needs of an event's body, in Resource or in Reference mode.
+// subject is what NamespaceOf needs of an event's body, in Resource or in Reference mode.
 type subject struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -105,31 +104,26 @@ type place struct {
 	Namespace string `json:"namespace"`
 }
 
-// HintOf says what an event asks to have reconciled, or returns false if it speaks of no
-// deletion, or of a finished Job's. No event tells whether pods are meant to go, so it reads
-// no more than that.
-func HintOf(e event.Event) (handlers.Hint, bool, error) {
-	switch e.Type() {
-	case ping:
-		return handlers.Hint{Sweep: true}, true, nil
-	case resourceDeleted, resourceUpdated, referenceDeleted, referenceUpdated:
-	default:
-		return handlers.Hint{}, false, nil
-	}
-	// Nearly all events are updates of live objects, and this halves their cost.
-	if e.Type() == resourceUpdated && !bytes.Contains(e.Data(), []byte("deletionTimestamp")) && json.Valid(e.Data()) {
-		return handlers.Hint{}, false, nil
+// IsPing reports whether an event asks for a resync of every namespace.
+func IsPing(e event.Event) bool { return e.Type() == ping }
+
+// NamespaceOf returns the namespace that an event asks to have reconciled. It is empty if the
+// event speaks of no deletion, or of a finished Job's. Nothing else of an event is kept, so a
+// forged, repeated or late one can cause no more than a reconcile.
+func NamespaceOf(e event.Event) (string, error) {
+	if !slices.Contains([]string{resourceDeleted, resourceUpdated, referenceDeleted, referenceUpdated}, e.Type()) {
+		return "", nil
 	}
 	var s subject
 	if err := json.Unmarshal(e.Data(), &s); err != nil {
-		return handlers.Hint{}, false, fmt.Errorf("the event's data is not a Kubernetes object in JSON: %w", err)
+		return "", fmt.Errorf("the event's data is not a Kubernetes object in JSON: %w", err)
 	}
 	where := s.Metadata.place
 	if strings.HasPrefix(e.Type(), "dev.knative.apiserver.ref.") {
 		where = s.place
 	}
 	if where.Name == "" {
-		return handlers.Hint{}, false, errors.New("the event's data names no object")
+		return "", errors.New("the event's data names no object")
 	}
 	if s.APIVersion == "v1" && s.Kind == ownership.Namespace.Kind {
 		where.Namespace = where.Name
@@ -137,7 +131,7 @@ func HintOf(e event.Event) (handlers.Hint, bool, error) {
 	// Foreground and namespace deletions begin as updates. A reference does not show
 	// what changed, so each of its updates may be one.
 	if (e.Type() == resourceUpdated && s.Metadata.DeletionTimestamp == "") || s.finishedJob() {
-		return handlers.Hint{}, false, nil
+		return "", nil
 	}
-	return handlers.Hint{Namespace: where.Namespace}, where.Namespace != "", nil
+	return where.Namespace, nil
 }

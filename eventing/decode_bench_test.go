@@ -17,8 +17,8 @@ func BenchmarkIrrelevantEvent(b *testing.B) {
 	})
 	b.Run("decode", func(b *testing.B) {
 		for b.Loop() {
-			if _, relevant, err := HintOf(decoded(b, post(r.Headers, r.Body))); relevant || err != nil {
-				b.Fatal(relevant, err)
+			if namespace, err := NamespaceOf(decoded(b, post(r.Headers, r.Body))); namespace != "" || err != nil {
+				b.Fatal(namespace, err)
 			}
 		}
 	})

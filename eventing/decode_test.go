@@ -14,8 +14,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
-
-	"teardown/handlers"
 )
 
 type sentRequest struct {
@@ -64,18 +62,18 @@ func decoded(tb testing.TB, r *http.Request) event.Event {
 func TestEveryRecordingInBothEncodings(t *testing.T) {
 	// An x for each event that is a request, and a dot for each that is ignored.
 	recordings := map[string]struct {
-		hint    handlers.Hint
-		pattern string
+		namespace string
+		pattern   string
 	}{
-		"ksvc-background":                   {handlers.Hint{Namespace: "shop-f379"}, "x...x..x"},
-		"ksvc-foreground":                   {handlers.Hint{Namespace: "shop-944e"}, "x......xxxxxxxxxxxx"},
-		"namespace":                         {handlers.Hint{Namespace: "shop-4374"}, "xx..x.........xx"},
-		"ping":                              {handlers.Hint{Sweep: true}, "x"},
-		"statefulset-background":            {handlers.Hint{Namespace: "shop-4206"}, "x"},
-		"statefulset-foreground":            {handlers.Hint{Namespace: "shop-8ea2"}, "xxxxxxxxxxxx"},
-		"statefulset-orphan":                {handlers.Hint{Namespace: "shop-e300"}, "xxx"},
-		"statefulset-orphan-with-finalizer": {handlers.Hint{Namespace: "shop-938d"}, "xxxx"},
-		"statefulset-reference-mode":        {handlers.Hint{Namespace: "shop-4206"}, "x"},
+		"ksvc-background":                   {"shop-f379", "x...x..x"},
+		"ksvc-foreground":                   {"shop-944e", "x......xxxxxxxxxxxx"},
+		"namespace":                         {"shop-4374", "xx..x.........xx"},
+		"ping":                              {"", "x"},
+		"statefulset-background":            {"shop-4206", "x"},
+		"statefulset-foreground":            {"shop-8ea2", "xxxxxxxxxxxx"},
+		"statefulset-orphan":                {"shop-e300", "xxx"},
+		"statefulset-orphan-with-finalizer": {"shop-938d", "xxxx"},
+		"statefulset-reference-mode":        {"shop-4206", "x"},
 	}
 	if files, _ := filepath.Glob("testdata/recorded/*.events.jsonl"); len(files) != len(recordings) {
 		t.Fatalf("%d recordings are tested, of %v", len(recordings), files)
@@ -84,11 +82,11 @@ func TestEveryRecordingInBothEncodings(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var binaryPattern, structuredPattern string
 			mark := func(e event.Event) string {
-				hint, relevant, err := HintOf(e)
-				if err != nil || (relevant && hint != want.hint) {
-					t.Errorf("HintOf = %+v, %v; want %+v", hint, err, want.hint)
+				namespace, err := NamespaceOf(e)
+				if err != nil || (namespace != "" && namespace != want.namespace) {
+					t.Errorf("NamespaceOf = %q, %v; want %q", namespace, err, want.namespace)
 				}
-				return map[bool]string{true: "x", false: "."}[relevant]
+				return map[bool]string{true: "x", false: "."}[namespace != "" || IsPing(e)]
 			}
 			for _, r := range recordedRequests(t, name) {
 				e := decoded(t, post(r.Headers, r.Body))
@@ -100,7 +98,7 @@ func TestEveryRecordingInBothEncodings(t *testing.T) {
 				structuredPattern += mark(decoded(t, structured(whole)))
 			}
 			if binaryPattern != want.pattern || structuredPattern != want.pattern {
-				t.Errorf("hints: binary %s, structured %s; want %s", binaryPattern, structuredPattern, want.pattern)
+				t.Errorf("requests: binary %s, structured %s; want %s", binaryPattern, structuredPattern, want.pattern)
 			}
 		})
 	}
@@ -141,9 +139,9 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		hint, relevant, err := HintOf(e)
-		if relevant && (err != nil || hint == handlers.Hint{} || !strings.HasPrefix(e.Type(), "dev.knative.")) {
-			t.Errorf("type %q gave the hint %+v, with error %v", e.Type(), hint, err)
+		namespace, err := NamespaceOf(e)
+		if namespace != "" && (err != nil || !strings.HasPrefix(e.Type(), "dev.knative.")) {
+			t.Errorf("type %q gave the namespace %q, with error %v", e.Type(), namespace, err)
 		}
 	})
 }
@@ -167,8 +165,8 @@ func TestAFinishedJobIsNoRequest(t *testing.T) {
 		e.SetType(resourceDeleted)
 		e.DataEncoded = []byte(`{"apiVersion": "` + tt.apiVersion + `", "kind": "Job", "status": ` + tt.status +
 			`, "metadata": {"namespace": "shop", "name": "backup", "finalizers": ` + tt.finalizers + `}}`)
-		if _, relevant, err := HintOf(e); relevant != tt.want || err != nil {
-			t.Errorf("%s: relevant = %v, error %v", name, relevant, err)
+		if namespace, err := NamespaceOf(e); (namespace == "shop") != tt.want || err != nil {
+			t.Errorf("%s: namespace = %q, error %v", name, namespace, err)
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"teardown/internal/report"
 )
 
-// The types of the results. HintOf knows none of them, so one that comes back is ignored.
+// The types of the results. NamespaceOf knows none of them, so one that comes back is ignored.
 const (
 	started   = "dev.teardown.started"
 	completed = "dev.teardown.completed"
@@ -52,13 +52,11 @@ type Sink struct {
 	credentials credentials
 }
 
-// NewSink returns a Sink that sends nothing if the URL is empty.
-func NewSink(url string) *Sink {
-	return &Sink{url: url, queue: make(chan report.Milestone, maxQueuedResults), credentials: credentials{root: os.DirFS("/")}}
+// NewSink returns a Sink that sends nothing if the URL is empty. It trusts the
+// authorities of caCerts, in PEM, beside the system's.
+func NewSink(url, caCerts string) *Sink {
+	return &Sink{url: url, queue: make(chan report.Milestone, maxQueuedResults), credentials: credentials{caCerts: caCerts, root: os.DirFS("/")}}
 }
-
-// Trust adds certificate authorities, in PEM, to the system's. Call it before Run.
-func (s *Sink) Trust(caCerts string) { s.credentials.caCerts = caCerts }
 
 // Add queues a result, and reports false if the queue was full.
 func (s *Sink) Add(result report.Milestone) bool {

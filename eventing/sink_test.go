@@ -36,7 +36,7 @@ func TestResultsArriveInOrderAfterARetryAndCannotLoopBack(t *testing.T) {
 		received <- e
 	}))
 	defer server.Close()
-	sink := NewSink(server.URL)
+	sink := NewSink(server.URL, "")
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { sink.Run(ctx) })
@@ -51,7 +51,7 @@ func TestResultsArriveInOrderAfterARetryAndCannotLoopBack(t *testing.T) {
 	for range outcomes {
 		e := <-received
 		types = append(types, e.Type())
-		if _, relevant, err := HintOf(e); relevant || err != nil {
+		if namespace, err := NamespaceOf(e); namespace != "" || IsPing(e) || err != nil {
 			t.Errorf("a %s event that came back would be a request, or an error: %v", e.Type(), err)
 		}
 		if e.Subject() != "StatefulSet/db%0D%0AX-Injected:%201" || !strings.Contains(string(e.Data()), `"pods":3`) {
@@ -65,7 +65,7 @@ func TestResultsArriveInOrderAfterARetryAndCannotLoopBack(t *testing.T) {
 }
 
 func TestASinkThatTakesNothingBlocksNobody(t *testing.T) {
-	sink := NewSink("http://127.0.0.1/never-called")
+	sink := NewSink("http://127.0.0.1/never-called", "")
 	for i := range maxQueuedResults + 1 {
 		if queued := sink.Add(result("")); queued != (i < maxQueuedResults) {
 			t.Fatalf("result %d: queued = %v", i, queued)

@@ -57,10 +57,9 @@ func New(ctx context.Context, settings config.Settings, cluster *rest.Config, op
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	f := &Function{
-		settings: settings, options: options, client: client, sink: eventing.NewSink(settings.Sink),
+		settings: settings, options: options, client: client, sink: eventing.NewSink(settings.Sink, settings.SinkCACerts),
 		received: newReceivedCounters(registry), largeEvents: make(chan struct{}, maxLargeEvents),
 	}
-	f.sink.Trust(settings.SinkCACerts)
 	f.dispatcher = handlers.NewDispatcher(settings, client, registry, func(result report.Milestone) {
 		if !f.sink.Add(result) {
 			logging.FromContext(ctx).Warnw("Dropped a result: K_SINK is not keeping up", "namespace", result.Namespace, "teardown", result.Key)
@@ -89,7 +88,7 @@ func (f *Function) Run(ctx context.Context) {
 	}
 	if f.options.Watch {
 		parts.Go(func() {
-			// The built-in source makes no event that HintOf refuses.
+			// The built-in source makes no event that NamespaceOf refuses.
 			eventing.Watch(ctx, f.client, f.settings.Kinds, func(e event.Event) { _ = f.accept(e) })
 		})
 	}

@@ -76,11 +76,14 @@ func (f *Function) receive(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *Function) accept(e event.Event) error {
-	request, relevant, err := eventing.HintOf(e)
+	namespace, err := eventing.NamespaceOf(e)
 	switch {
 	case err != nil:
 		return err
-	case relevant && f.dispatcher.Look(request):
+	case eventing.IsPing(e):
+		f.dispatcher.Resync()
+		f.received.queued.Inc()
+	case f.dispatcher.Enqueue(namespace):
 		f.received.queued.Inc()
 	default:
 		f.received.ignored.Inc()

@@ -29,14 +29,6 @@ import (
 	"teardown/internal/report"
 )
 
-// Hint is a request to reconcile. Nothing else of an event is kept, so a forged,
-// repeated, late or replayed one can cause no more than a reconcile.
-type Hint struct {
-	Namespace string
-	// Sweep asks for a resync of every namespace.
-	Sweep bool
-}
-
 // maxReconciles bounds the reconciles in progress, and so their memory. A namespace has
 // one at most, so it takes that many slow namespaces to delay another.
 const maxReconciles = 256
@@ -97,13 +89,8 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 	return d
 }
 
-// Look is Enqueue, or asks for a resync.
-func (d *Dispatcher) Look(request Hint) bool {
-	if request.Sweep {
-		signal(d.pings)
-	}
-	return request.Sweep || d.Enqueue(request.Namespace)
-}
+// Resync asks for a resync of every namespace. It never blocks.
+func (d *Dispatcher) Resync() { signal(d.pings) }
 
 // Enqueue says that something is being deleted in a namespace, and reports whether
 // that has opted in. It never blocks, and costs no API request if it has not.

@@ -27,8 +27,8 @@ func elapse(d time.Duration) {
 func TestAnEventReconcilesOnlyItsOwnNamespaceIfThatOptedIn(t *testing.T) {
 	run(t, []string{"a", "b", systemNamespace}, func(t *testing.T, c *cluster) {
 		for name, want := range map[string]bool{"a": true, "stranger": false, systemNamespace: false} {
-			if got := c.Look(Hint{Namespace: name}); got != want {
-				t.Errorf("Look(%s) = %v", name, got)
+			if got := c.Enqueue(name); got != want {
+				t.Errorf("Enqueue(%s) = %v", name, got)
 			}
 		}
 		synctest.Wait()
@@ -50,7 +50,7 @@ func TestAResyncComesByItselfAndAFloodOfPingsBringsFew(t *testing.T) {
 		elapse(2 * time.Second)
 		c.mustHaveReconciled(t, map[string]int{"a": 1, "b": 1})
 		for range 100 {
-			c.Look(Hint{Sweep: true})
+			c.Resync()
 			elapse(2 * minResyncGap / 100)
 		}
 		c.mustHaveReconciled(t, map[string]int{"a": 2, "b": 2})

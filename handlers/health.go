@@ -20,12 +20,12 @@ const (
 	wedgedAfter = 5 * time.Minute
 )
 
-// The reasons for not being ready, as released. They tell a caller nothing about the cluster.
+// The reasons for not being ready. They tell a caller nothing about the cluster.
 var (
 	errStarting = errors.New("starting")
 	errNoAccess = errors.New("cannot use the API server")
-	errFailing  = errors.New("passes are failing")
-	errWedged   = errors.New("a pass is not completing")
+	errFailing  = errors.New("reconciles are failing")
+	errWedged   = errors.New("a reconcile is not completing")
 )
 
 type health struct {

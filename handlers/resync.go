@@ -156,7 +156,7 @@ func (d *Dispatcher) rescan(matches func(*namespaceState) bool) {
 			s.read.Store(0)
 		}
 	}
-	signal(d.pings)
+	d.Resync()
 }
 
 // followDefaults keeps the default policy in memory. A change may call for finalizers in any namespace.

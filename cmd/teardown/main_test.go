@@ -71,8 +71,8 @@ func startReceiver(script *testscript.TestScript, _ bool, args []string) {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		request, _, _ := eventing.HintOf(e)
-		_, _ = log.WriteString(e.Type() + " " + request.Namespace + "\n")
+		namespace, _ := eventing.NamespaceOf(e)
+		_, _ = log.WriteString(e.Type() + " " + namespace + "\n")
 		w.WriteHeader(status)
 	}))
 	script.Defer(func() { server.Close(); _ = log.Close() })

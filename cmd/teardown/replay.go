@@ -9,12 +9,14 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/spf13/cobra"
 
-	"teardown/eventing"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/replay"
 	"teardown/internal/cli/term"
 	"teardown/internal/delivery"
 )
+
+// quotedBytes is how much of a refusal --to shows.
+const quotedBytes = 256
 
 type replayOptions struct {
 	files
@@ -68,7 +70,7 @@ func readRecording(command *cobra.Command, path string, do func(event.Event) err
 	if err != nil {
 		return err
 	}
-	if err := eventing.ReadRecording(command.Context(), text, do); err != nil {
+	if err := replay.ReadRecording(command.Context(), text, do); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
@@ -78,7 +80,7 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 	var events []replay.Change
 	namespace := ""
 	err := readRecording(command, path, func(e event.Event) error {
-		told, err := eventing.Simulated(e)
+		told, err := replay.ChangeOf(e)
 		if events = append(events, told); namespace == "" {
 			namespace = told.Namespace
 		}
@@ -164,7 +166,7 @@ func (o *replayOptions) send(command *cobra.Command, path string) error {
 	}
 	client := delivery.NewClient(30 * time.Second)
 	for i, e := range events {
-		if err := eventing.Send(command.Context(), client, o.to, e); err != nil {
+		if err := delivery.Send(command.Context(), client, o.to, e, quotedBytes); err != nil {
 			return fmt.Errorf("event %d of %d: %w", i+1, len(events), err)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"teardown/config"
-	"teardown/eventing"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/replay"
 )
@@ -67,8 +66,8 @@ func (r *recording) read(t *testing.T) (*manifest.Snapshot, []replay.Change) {
 		t.Fatal(err)
 	}
 	var changes []replay.Change
-	if err := eventing.ReadRecording(t.Context(), []byte(r.events.String()), func(e event.Event) error {
-		change, err := eventing.Simulated(e)
+	if err := replay.ReadRecording(t.Context(), []byte(r.events.String()), func(e event.Event) error {
+		change, err := replay.ChangeOf(e)
 		changes = append(changes, change)
 		return err
 	}); err != nil {

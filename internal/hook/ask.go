@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -44,7 +43,7 @@ func (a attempt) satisfies(reply []byte, question config.Until) (bool, error) {
 		return false, err
 	}
 	if question.Equals != nil {
-		expected, err := a.expand(question.Expected(slices.Collect(maps.Keys(a.values))), verbatim)
+		expected, err := a.expand(*question.Equals, verbatim)
 		return err == nil && !slices.ContainsFunc(values, func(value string) bool { return value != expected }), err
 	}
 	text, err := a.expand(question.Matches, regexp.QuoteMeta)

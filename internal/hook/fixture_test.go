@@ -138,11 +138,11 @@ func (f *fixture) hook(fields string) config.Hook {
 	if strings.Contains(fields, "path:") {
 		fields = "port: admin, " + fields
 	}
-	parsed, err := config.ParseHook("{"+fields+"}", config.DefaultLimits())
+	parsed, err := config.ParseSteps("{"+fields+"}", config.DefaultLimits())
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return parsed
+	return parsed[0]
 }
 
 func (f *fixture) pool(qps int) *hook.Pool {

@@ -136,10 +136,10 @@ func TestUntilPollsACommand(t *testing.T) {
 	}
 }
 
-func TestEqualsTakesVariablesAndKeepsOtherText(t *testing.T) {
+func TestEqualsTakesVariables(t *testing.T) {
 	t.Parallel()
 	for equals, yes := range map[string]string{
-		"$(POD_NAME)/$(ID)": "db-12/7", "$$(ID)": "$(ID)", "$(OTHER) $$(OTHER)": "$(OTHER) $$(OTHER)",
+		"$(POD_NAME)/$(ID)": "db-12/7", "$$(ID)": "$(ID)", "$$(OTHER)": "$(OTHER)",
 	} {
 		f := newFixture(t, nil)
 		outputs := []string{"", "no", yes}

@@ -17,7 +17,7 @@ func verbatim(text string) string { return text }
 // expand fills in a template's variables, each escaped for where it lands.
 func (a attempt) expand(template config.Template, escape func(string) string) (string, error) {
 	var unknown error
-	text, err := template.ExpandWith(slices.Sorted(maps.Keys(a.values)), func(variable config.Variable) (string, error) {
+	text, err := template.Expand(slices.Sorted(maps.Keys(a.values)), func(variable config.Variable) (string, error) {
 		value, err := a.value(variable)
 		unknown = cmp.Or(unknown, err)
 		return escape(value), nil

@@ -137,7 +137,7 @@ func (s *Survey) stepsInUse() (steps []config.Hook) {
 			continue
 		}
 		for _, stage := range rule.Stages {
-			if steps = append(steps, stage.AllSteps()...); stage.Probe != nil {
+			if steps = append(steps, stage.Steps...); stage.Probe != nil {
 				steps = append(steps, stage.Probe.Hook())
 			}
 		}

@@ -16,7 +16,7 @@ func (c *checker) checkStage(place string, stage config.Stage, pods []Item, grou
 	if stage.Probe != nil {
 		c.checkStep(place+": its probe", stage.Probe.Hook(), pods, groupOf)
 	}
-	steps := stage.AllSteps()
+	steps := stage.Steps
 	for i, step := range steps {
 		name := place + ": its drain hook"
 		if len(steps) > 1 {

@@ -1,12 +1,13 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
@@ -67,9 +68,13 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 		must(t, err)
 		e, err := decode(&corev1.ConfigMap{Data: map[string]string{dataKey: string(data)}})
 		must(t, err)
-		again, err := json.MarshalIndent(e, "", "  ")
+		again, err := json.Marshal(e)
 		must(t, err)
-		if diff := cmp.Diff(strings.TrimSpace(string(data)), string(again)); diff != "" {
+		var stored bytes.Buffer
+		must(t, json.Compact(&stored, data))
+		// A stage's one step is written as a list.
+		want := regexp.MustCompile(`"drain":(.*?),"origin"`).ReplaceAllString(stored.String(), `"steps":[$1],"origin"`)
+		if diff := cmp.Diff(want, string(again)); diff != "" {
 			t.Errorf("%s (-stored +read):\n%s", file, diff)
 		}
 	}

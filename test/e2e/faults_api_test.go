@@ -192,7 +192,7 @@ func testFailingPasses(t *testing.T, function *harness.Function) {
 	})
 	process := proxy.startFunction()
 
-	harness.Eventually(t, "the function to say that its passes are failing", func() bool {
+	harness.Eventually(t, "the function to say that its reconciles are failing", func() bool {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, process.URL+"/health/readiness", http.NoBody)
 		harness.Check(t, err)
 		response, err := http.DefaultClient.Do(request)
@@ -200,7 +200,7 @@ func testFailingPasses(t *testing.T, function *harness.Function) {
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
 		harness.Check(t, err)
-		return response.StatusCode == http.StatusServiceUnavailable && strings.Contains(string(body), "passes are failing")
+		return response.StatusCode == http.StatusServiceUnavailable && strings.Contains(string(body), "reconciles are failing")
 	})
 	proxy.mend()
 	process.WaitReady(t)

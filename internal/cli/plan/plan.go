@@ -51,8 +51,6 @@ type PlannedStage struct {
 	Batch int           `json:"batch,omitempty"`
 	Grace config.Grace  `json:"grace"`
 	Probe *config.Probe `json:"probe,omitempty"`
-	// Drain is set if Steps is one plain HTTP call for a delete.
-	Drain *config.Hook `json:"drain,omitempty"`
 	// Steps run in order for each pod. OtherSteps are for other reasons.
 	Steps      []config.Hook `json:"steps,omitempty"`
 	OtherSteps []config.Hook `json:"otherSteps,omitempty"`

@@ -26,14 +26,10 @@ func (p *builder) teardown(s *planner.Status) PlannedTeardown {
 }
 
 func describeStage(stage config.Stage, reason config.Reason) PlannedStage {
-	planned := PlannedStage{
+	return PlannedStage{
 		Name: stage.Name, Order: stage.Order, Batch: stage.Batch, Grace: stage.Grace, Probe: stage.Probe, From: place(stage.Origin), Pods: []PlannedPod{},
-		Steps: stage.StepsFor(reason), OtherSteps: slices.DeleteFunc(stage.AllSteps(), func(step config.Hook) bool { return step.RunsFor(reason) }),
+		Steps: stage.StepsFor(reason), OtherSteps: slices.DeleteFunc(slices.Clone(stage.Steps), func(step config.Hook) bool { return step.RunsFor(reason) }),
 	}
-	if len(planned.Steps) > 0 {
-		planned.Drain = stage.Drain
-	}
-	return planned
 }
 
 // addProbedStages puts in their places the stages whose pods only a probe can name.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"teardown/eventing"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/workload"
 	"teardown/internal/ownership"
@@ -38,7 +39,7 @@ func (h *headerValues) UnmarshalJSON(text []byte) error {
 }
 
 // ReadRecording makes an HTTP request of each entry, and calls do with what the function's decoder makes of it.
-func ReadRecording(ctx context.Context, text []byte, decode func(*http.Request) (event.Event, error), do func(event.Event) error) error {
+func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error) error {
 	return manifest.EachJSON(text, func(entry json.RawMessage) error {
 		var recorded recordedRequest
 		if !bytes.HasPrefix(entry, []byte("{")) || json.Unmarshal(entry, &recorded) != nil {
@@ -59,7 +60,7 @@ func ReadRecording(ctx context.Context, text []byte, decode func(*http.Request) 
 		for name, values := range recorded.Headers {
 			request.Header[http.CanonicalHeaderKey(name)] = values
 		}
-		e, err := decode(request)
+		e, err := eventing.Decode(request)
 		if err != nil {
 			return err
 		}
@@ -67,11 +68,14 @@ func ReadRecording(ctx context.Context, text []byte, decode func(*http.Request) 
 	})
 }
 
-// ChangeOf says what an event tells the simulated cluster, given which namespace the
-// function would reconcile for it. With no API server to ask, it has to believe the body.
-func ChangeOf(e event.Event, namespace string, wakes bool) (_ Change, err error) {
+// ChangeOf says what an event tells the simulated cluster. With no API server to ask, it has to believe the body.
+func ChangeOf(e event.Event) (Change, error) {
+	namespace, err := eventing.NamespaceOf(e)
+	if err != nil {
+		return Change{}, err
+	}
 	what, fromAPIServer := strings.CutPrefix(e.Type(), "dev.knative.apiserver.")
-	told := Change{At: e.Time(), Wakes: wakes, Namespace: namespace}
+	told := Change{At: e.Time(), Wakes: namespace != "" || eventing.IsPing(e), Namespace: namespace}
 	if !fromAPIServer {
 		return told, nil
 	}
