@@ -1,11 +1,9 @@
 package function
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -14,11 +12,11 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"k8s.io/client-go/rest"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
 	"teardown/internal/kube"
+	"teardown/test/apiserver"
 )
 
 func TestLogLinesKeepTheirFieldsAndAreNotSampled(t *testing.T) {
@@ -50,42 +48,31 @@ func TestLogLinesKeepTheirFieldsAndAreNotSampled(t *testing.T) {
 	}
 }
 
-// oneWatch answers the first request with a stream, if that asks for our config-logging.
-type oneWatch struct{ stream io.ReadCloser }
-
-func (w oneWatch) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.URL.Path != "/api/v1/namespaces/ops/configmaps" || r.URL.Query().Get("fieldSelector") != "metadata.name=config-logging" {
-		return nil, fmt.Errorf("unexpected request for %s", r.URL)
-	}
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: w.stream}, nil
-}
-
 func TestTheLogLevelFollowsItsConfigMap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx := logging.WithLogger(t.Context(), zap.NewNop().Sugar())
-		stream, server := io.Pipe()
-		context.AfterFunc(ctx, func() { _ = server.Close() })
-		client, err := kube.NewClient(&rest.Config{Host: "http://localhost", Transport: oneWatch{stream}}, 10)
+		api := apiserver.New(t, "")
+		client, err := kube.NewClient(api.Config(), 10)
 		if err != nil {
 			t.Fatal(err)
 		}
 		f := &Function{settings: config.Settings{SystemNamespace: "ops", LogLevel: zapcore.WarnLevel}, client: client, logLevel: new(zap.NewAtomicLevelAt(zapcore.WarnLevel))}
-		go f.watchLogLevel(ctx)
+		go f.watchLogLevel(logging.WithLogger(t.Context(), zap.NewNop().Sugar()))
+		const ours = "namespace: ops, name: config-logging"
 		for _, step := range []struct {
-			change, data string
-			want         zapcore.Level
+			metadata, data string
+			want           zapcore.Level
 		}{
-			{"BOOKMARK", ``, zapcore.WarnLevel},
-			{"ADDED", `"loglevel.teardown": "debug"`, zapcore.DebugLevel},
-			{"MODIFIED", `"loglevel.teardown": "loud"`, zapcore.DebugLevel},
-			{"MODIFIED", `"loglevel.controller": "debug", "zap-logger-config": "{}"`, zapcore.WarnLevel},
-			{"MODIFIED", `"loglevel.controller": "loud", "loglevel.teardown": "error"`, zapcore.ErrorLevel},
-			{"DELETED", `"loglevel.teardown": "error"`, zapcore.WarnLevel},
+			{"namespace: ops, name: other", `loglevel.teardown: debug`, zapcore.WarnLevel},
+			{"namespace: shop, name: config-logging", `loglevel.teardown: debug`, zapcore.WarnLevel},
+			{ours, `loglevel.teardown: debug`, zapcore.DebugLevel},
+			{ours, `loglevel.teardown: loud`, zapcore.DebugLevel},
+			{ours, `loglevel.controller: debug, zap-logger-config: "{}"`, zapcore.WarnLevel},
+			{ours, `loglevel.controller: loud, loglevel.teardown: error`, zapcore.ErrorLevel},
+			{ours + ", deletionTimestamp: $NOW", `loglevel.teardown: error`, zapcore.WarnLevel},
 		} {
-			_, _ = fmt.Fprintf(server, `{"type": %q, "object": {"apiVersion": "v1", "kind": "ConfigMap", "data": {%s},
-				"metadata": {"name": "config-logging", "resourceVersion": "1", "annotations": {"k8s.io/initial-events-end": "true"}}}}`, step.change, step.data)
+			api.Apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {%s}, data: {%s}}", step.metadata, step.data))
 			if synctest.Wait(); f.logLevel.Level() != step.want {
-				t.Errorf("after %s {%s} the level is %v, want %v", step.change, step.data, f.logLevel.Level(), step.want)
+				t.Errorf("after {%s} with {%s} the level is %v, want %v", step.metadata, step.data, f.logLevel.Level(), step.want)
 			}
 		}
 	})

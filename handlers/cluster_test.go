@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
@@ -26,6 +24,7 @@ import (
 	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 	"teardown/internal/report"
+	"teardown/test/apiserver"
 )
 
 const systemNamespace = "teardown-system"
@@ -33,12 +32,11 @@ const systemNamespace = "teardown-system"
 // cluster is a running Dispatcher between an API server in memory and scripted controllers.
 type cluster struct {
 	*Dispatcher
-	labelled []string
-	denied   atomic.Bool
+	api    *apiserver.Server
+	denied atomic.Bool
 
-	mu             sync.Mutex
-	namespaceWatch io.Writer
-	controllers    map[string]*fakeController
+	mu          sync.Mutex
+	controllers map[string]*fakeController
 }
 
 // run calls test on synctest's clock, once every labelled namespace has had its first reconcile.
@@ -46,8 +44,16 @@ type cluster struct {
 func run(t *testing.T, labelled []string, test func(*testing.T, *cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{labelled: labelled, controllers: map[string]*fakeController{}}
-		client, err := kube.NewClient(&rest.Config{Host: "http://localhost", Transport: c}, 100)
+		c := &cluster{api: apiserver.New(t, ""), controllers: map[string]*fakeController{}}
+		c.api.Mux.HandleFunc("/apis/authorization.k8s.io/v1/", c.reviewAccess)
+		for _, name := range labelled {
+			mode := config.Enforce
+			if strings.HasPrefix(name, string(config.Strict)) {
+				mode = config.Strict
+			}
+			c.label(name, config.ModeLabel+": "+string(mode))
+		}
+		client, err := kube.NewClient(c.api.Config(), 100)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -85,58 +91,20 @@ func run(t *testing.T, labelled []string, test func(*testing.T, *cluster)) {
 	})
 }
 
-func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
-	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}}
-	body, name := "{}", path.Base(r.URL.Path)
-	switch {
-	case r.URL.Query().Has("watch"):
-		response.Body = c.watch(r.Context(), name)
-		return response, nil
-	case name == "selfsubjectaccessreviews":
-		body = fmt.Sprintf(`{"status": {"allowed": %v}}`, !c.denied.Load())
-	case name == "configmaps" && strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadataList"):
-		body = `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList"}`
-	case path.Dir(r.URL.Path) == "/api/v1/namespaces":
-		body = object(fmt.Sprintf(`"name": %q`, name))
+func (c *cluster) label(name, labels string) {
+	c.api.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q, labels: {%s}}}", name, labels))
+}
+
+func (c *cluster) optOut(name string) { c.label(name, "") }
+
+// reviewAccess lists no rules while access is denied, and allows nothing.
+func (c *cluster) reviewAccess(w http.ResponseWriter, r *http.Request) {
+	if !c.denied.Load() {
+		c.api.ServeHTTP(w, r)
+		return
 	}
-	response.Body = io.NopCloser(strings.NewReader(body))
-	return response, nil
-}
-
-// watch sends what there is, as to an informer that asks for the initial events.
-func (c *cluster) watch(ctx context.Context, resource string) io.ReadCloser {
-	var initial strings.Builder
-	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { _ = writer.Close() })
-	if resource == "namespaces" {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.namespaceWatch = writer
-		for _, name := range c.labelled {
-			mode := config.Enforce
-			if strings.HasPrefix(name, string(config.Strict)) {
-				mode = config.Strict
-			}
-			initial.WriteString(watchEvent("ADDED", fmt.Sprintf(`"name": %q, "labels": {%q: %q}`, name, config.ModeLabel, mode)))
-		}
-	}
-	initial.WriteString(watchEvent("BOOKMARK", `"annotations": {"k8s.io/initial-events-end": "true"}`))
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(strings.NewReader(initial.String()), reader), reader}
-}
-
-func object(metadata string) string {
-	return `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": {"resourceVersion": "1", ` + metadata + `}}`
-}
-
-func watchEvent(verb, metadata string) string {
-	return fmt.Sprintf(`{"type": %q, "object": %s}`, verb, object(metadata))
-}
-
-func (c *cluster) optOut(name string) {
-	_, _ = io.WriteString(c.namespaceWatch, watchEvent("DELETED", fmt.Sprintf(`"name": %q`, name)))
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, "{}")
 }
 
 func (c *cluster) controller(name string) *fakeController { return c.controllers[name] }

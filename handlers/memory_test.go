@@ -12,8 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"knative.dev/pkg/logging"
@@ -30,7 +28,7 @@ import (
 type process struct {
 	*Dispatcher
 	stop func()
-	next http.RoundTripper
+	api  *apiserver.Server
 
 	mu       sync.Mutex
 	requests []string
@@ -40,7 +38,7 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	p.mu.Lock()
 	p.requests = append(p.requests, r.Method+" "+r.URL.RequestURI())
 	p.mu.Unlock()
-	return p.next.RoundTrip(r)
+	return p.api.RoundTrip(r)
 }
 
 func (p *process) asked(part string) bool { return p.count(part) > 0 }
@@ -54,8 +52,8 @@ func (p *process) count(part string) int {
 // start returns once every namespace has been reconciled.
 func start(t *testing.T, api *apiserver.Server) *process {
 	t.Helper()
-	p := &process{next: http.DefaultTransport}
-	client, err := kube.NewClient(&rest.Config{Host: api.URL, Transport: p}, 1000)
+	p := &process{api: api}
+	client, err := kube.NewClient(&rest.Config{Host: api.Config().Host, Transport: p}, 1000)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,12 +88,8 @@ func (p *process) mustComeToHave(t *testing.T, namespace string, batch int, time
 	})
 }
 
-func (p *process) setPolicy(t *testing.T, namespace string, key config.Key, value string) {
-	t.Helper()
-	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, Data: map[string]string{string(key): value}}
-	if _, err := p.shared.Client.Core.ConfigMaps(namespace).Update(t.Context(), cm, metav1.UpdateOptions{}); err != nil {
-		t.Fatal(err)
-	}
+func (p *process) setPolicy(namespace string, key config.Key, value string) {
+	p.api.Apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s, name: %s}, data: {%s: %q}}", namespace, config.PolicyName, key, value))
 }
 
 const tenants = `
@@ -114,7 +108,7 @@ const tenants = `
 
 func TestThePolicyInMemoryFollowsItsConfigMaps(t *testing.T) {
 	t.Parallel()
-	api := apiserver.Start(t, tenants)
+	api := apiserver.New(t, tenants)
 	p := start(t, api)
 	p.mustComeToHave(t, "shop", 2, 30*time.Minute)
 	p.mustComeToHave(t, "blog", 1, 30*time.Minute)
@@ -122,12 +116,12 @@ func TestThePolicyInMemoryFollowsItsConfigMaps(t *testing.T) {
 		t.Error("a namespace that has not opted in was read")
 	}
 
-	p.setPolicy(t, "shop", config.KeyStatefulSetBatch, "3")
-	p.setPolicy(t, config.DefaultSystemNamespace, config.KeyTimeout, "7m")
+	p.setPolicy("shop", config.KeyStatefulSetBatch, "3")
+	p.setPolicy(config.DefaultSystemNamespace, config.KeyTimeout, "7m")
 	p.mustComeToHave(t, "shop", 3, 7*time.Minute)
 	p.mustComeToHave(t, "blog", 1, 7*time.Minute)
 
-	p.setPolicy(t, "shop", config.KeyStatefulSetBatch, "many")
+	p.setPolicy("shop", config.KeyStatefulSetBatch, "many")
 	eventually(t, "the refusal", func() bool { return p.asked("POST /api/v1/namespaces/shop/events") })
 	p.mustComeToHave(t, "shop", 3, 7*time.Minute)
 	for _, c := range api.History(0) {
@@ -139,10 +133,10 @@ func TestThePolicyInMemoryFollowsItsConfigMaps(t *testing.T) {
 
 func TestARestartReadsOnlyThePoliciesThatHaveChanged(t *testing.T) {
 	t.Parallel()
-	api := apiserver.Start(t, tenants)
+	api := apiserver.New(t, tenants)
 	first := start(t, api)
 	first.stop()
-	first.setPolicy(t, "blog", config.KeyStatefulSetBatch, "5")
+	first.setPolicy("blog", config.KeyStatefulSetBatch, "5")
 
 	second := start(t, api)
 
@@ -155,7 +149,7 @@ func TestARestartReadsOnlyThePoliciesThatHaveChanged(t *testing.T) {
 
 func TestAnIdleNamespaceGetsItsFinalizersWithoutWatchesOfItsOwn(t *testing.T) {
 	t.Parallel()
-	api := apiserver.Start(t, tenants+`---
+	api := apiserver.New(t, tenants+`---
 {apiVersion: v1, kind: ConfigMap, metadata: {namespace: blog, name: config-teardown}, data: {foreground: deployments.apps}}
 ---
 {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: stranger, name: web}}`)
@@ -183,7 +177,7 @@ func TestAnIdleNamespaceGetsItsFinalizersWithoutWatchesOfItsOwn(t *testing.T) {
 
 func TestAFullStoreIsReportedAndCostsNoFinalizer(t *testing.T) {
 	t.Parallel()
-	api := apiserver.Start(t, tenants+`---
+	api := apiserver.New(t, tenants+`---
 {apiVersion: v1, kind: ConfigMap, metadata: {namespace: blog, name: config-teardown}, data: {foreground: deployments.apps}}`)
 	api.Forbid("POST " + config.DefaultSystemNamespace + "/configmaps")
 
@@ -207,7 +201,7 @@ func messages(api *apiserver.Server, namespace string, reason planner.Reason) (f
 
 func TestObserveReportsMistakesAndReadsAgainOnlyForAChange(t *testing.T) {
 	t.Parallel()
-	api := apiserver.Start(t, tenants+`---
+	api := apiserver.New(t, tenants+`---
 {apiVersion: v1, kind: Namespace, metadata: {name: trial, labels: {teardown.dev/mode: observe}}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {namespace: trial, name: config-teardown}, data: {rules: "[{name: db, selector: app=database}]"}}
@@ -228,7 +222,7 @@ func TestObserveReportsMistakesAndReadsAgainOnlyForAChange(t *testing.T) {
 	read := s.read.Load()
 	p.request(s, reload)
 	eventually(t, "another reconcile", func() bool { return s.read.Load() != read && s.requests.Load() == nil })
-	p.setPolicy(t, "trial", config.KeyRules, "[{name: db, selector: app=cache}]")
+	p.setPolicy("trial", config.KeyRules, "[{name: db, selector: app=cache}]")
 
 	mustWarn("none meets app=cache")
 	if own, other := p.count("/trial/deployments"), p.count("/blog/deployments"); own != 2 || other > 0 {

@@ -5,23 +5,30 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
 	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/test/apiserver"
 )
 
 type reply struct {
 	status int
 	body   string
+}
+
+func (r reply) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	if strings.HasPrefix(r.body, "{") {
+		w.Header().Set("Content-Type", "application/json")
+	}
+	w.WriteHeader(r.status)
+	_, _ = io.WriteString(w, r.body)
 }
 
 func object(uid, extra string) reply {
@@ -32,36 +39,22 @@ func failure(code int, reason metav1.StatusReason, details string) reply {
 	return reply{code, fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"details":{%s}}`, code, reason, details)}
 }
 
-// stubClient answers every read with one reply, and passes on the body of each delete.
+// stubClient answers every read in a namespace with one reply, and passes on the body of each delete.
 func stubClient(t testing.TB, read reply, deleted func(string), wrappers ...transport.WrapperFunc) *Client {
 	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		answer := read
-		if r.Method == http.MethodDelete {
-			body, _ := io.ReadAll(r.Body)
-			deleted(string(body))
-			answer = reply{200, `{"apiVersion":"v1","kind":"Status","status":"Success"}`}
-		}
-		if strings.HasPrefix(answer.body, "{") {
-			w.Header().Set("Content-Type", "application/json")
-		}
-		w.WriteHeader(answer.status)
-		_, _ = io.WriteString(w, answer.body)
-	}))
-	t.Cleanup(server.Close)
-	c, err := NewClient(&rest.Config{Host: server.URL, WrapTransport: transport.Wrappers(wrappers...)}, 100)
+	api := apiserver.New(t, "")
+	api.Mux.HandleFunc("DELETE /", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		deleted(string(body))
+		reply{200, `{"apiVersion":"v1","kind":"Status","status":"Success"}`}.ServeHTTP(w, r)
+	})
+	api.Mux.Handle("GET /api/v1/namespaces/", read)
+	api.Mux.Handle("GET /apis/apps/v1/namespaces/", read)
+	connection := api.Config()
+	connection.Wrap(transport.Wrappers(wrappers...))
+	c, err := NewClient(connection, 100)
 	if err != nil {
 		t.Fatal(err)
-	}
-	c.RESTMapper.discovery = &discovered{
-		groups: []*metav1.APIGroup{
-			{Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "v1", Version: "v1"}}},
-			{Name: "apps", Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "apps/v1", Version: "v1"}}},
-		},
-		lists: []*metav1.APIResourceList{
-			{GroupVersion: "v1", APIResources: []metav1.APIResource{{Kind: "Pod", Name: "pods", Namespaced: true}}},
-			{GroupVersion: "apps/v1", APIResources: []metav1.APIResource{{Kind: "StatefulSet", Name: "statefulsets", Namespaced: true}}},
-		},
 	}
 	return c
 }

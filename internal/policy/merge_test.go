@@ -12,7 +12,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/kube"
-	"teardown/test/kubetest"
+	"teardown/test/apiserver"
 )
 
 func configMap(key, value string) []ConfigMap {
@@ -81,7 +81,7 @@ func TestANamespacesPolicyIsBoundedInBytes(t *testing.T) {
 		"with an example": {"rules": largeRules(false), "_example": strings.Repeat("x", 700<<10)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := &kube.Client{Core: kubetest.NewCore()}
+			client := &kube.Client{Core: apiserver.New(t, "").Core()}
 			for name, data := range map[string]map[string]string{"a": data, "b": data, "c": data, "d": {"rules": "[]"}} {
 				cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{config.RulesLabel: "true"}}, Data: data}
 				if _, err := client.Core.ConfigMaps("shop").Create(t.Context(), cm, metav1.CreateOptions{}); err != nil {
@@ -92,8 +92,6 @@ func TestANamespacesPolicyIsBoundedInBytes(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			// The fake has no field selectors, so both lists find them.
-			fetched = fetched[len(fetched)-4:]
 
 			inForce := Merge(fetched, nil, config.DefaultLimits(), time.Unix(1e9, 0))
 
@@ -133,7 +131,7 @@ func TestAChangeDuringAReadLeavesTheMemoStale(t *testing.T) {
 }
 
 func TestBinaryDataIsRefused(t *testing.T) {
-	client := &kube.Client{Core: kubetest.NewCore()}
+	client := &kube.Client{Core: apiserver.New(t, "").Core()}
 	utf16 := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, BinaryData: map[string][]byte{"rules": {0xff, 0xfe, '-', 0}}}
 	if _, err := client.Core.ConfigMaps("shop").Create(t.Context(), utf16, metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)

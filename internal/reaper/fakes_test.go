@@ -2,10 +2,8 @@ package reaper_test
 
 import (
 	"context"
-	"encoding/json"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,11 +14,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"teardown/config"
+	"teardown/test/apiserver"
 )
 
 const ownNode = "here"
@@ -29,11 +25,11 @@ const ownNode = "here"
 type world struct {
 	cri.UnimplementedRuntimeServiceServer
 
+	api *apiserver.Server
+
 	mu         sync.Mutex
 	now        time.Time
-	modes      map[string]config.Mode
-	pods       map[string][]metav1.PartialObjectMetadata // by node
-	containers map[string]string                         // ID to pod UID, while running
+	containers map[string]string // ID to pod UID, while running
 	// sabotage, if set, answers the reads of namespaces.
 	sabotage    http.HandlerFunc
 	reads       map[string]int // of each namespace
@@ -47,55 +43,25 @@ func (w *world) with(change func()) {
 	change()
 }
 
-func (w *world) serveAPI(t *testing.T) string {
+// restrict gives the API server its clock, and the reaper no more than its rights.
+func (w *world) restrict(t *testing.T) {
 	t.Helper()
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /api/v1/pods", w.listPods)
-	mux.HandleFunc("GET /api/v1/namespaces/{name}", w.getNamespace)
-	mux.HandleFunc("/", func(_ http.ResponseWriter, r *http.Request) {
+	w.api.Mux.Handle("GET /api/v1/pods", w.api)
+	w.api.Mux.HandleFunc("GET /api/v1/namespaces/{name}", w.getNamespace)
+	w.api.Mux.HandleFunc("/{api}/", func(_ http.ResponseWriter, r *http.Request) {
 		t.Errorf("the reaper has no right to %s %s", r.Method, r.URL)
 	})
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-	return server.URL
-}
-
-func (w *world) listPods(reply http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	selector, err := fields.ParseSelector(query.Get("fieldSelector"))
-	if err != nil || query.Has("sendInitialEvents") {
-		reply.WriteHeader(http.StatusBadRequest)
-		return
-	}
-	if query.Has("watch") {
-		<-r.Context().Done()
-		return
-	}
-	list := metav1.PartialObjectMetadataList{
-		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
-		ListMeta: metav1.ListMeta{ResourceVersion: "1"},
-	}
-	for node, pods := range w.pods {
-		if selector.Matches(fields.Set{"spec.nodeName": node, "status.phase": "Running"}) {
-			list.Items = append(list.Items, pods...)
-		}
-	}
-	reply.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(reply).Encode(list)
 }
 
 func (w *world) getNamespace(reply http.ResponseWriter, r *http.Request) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	name := r.PathValue("name")
-	w.reads[name]++
+	w.reads[r.PathValue("name")]++
 	reply.Header().Set("Date", w.now.UTC().Format(http.TimeFormat))
 	if w.sabotage != nil {
 		w.sabotage(reply, r)
 	}
-	_ = json.NewEncoder(reply).Encode(metav1.PartialObjectMetadata{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{config.ModeLabel: string(w.modes[name])}},
-	})
+	w.api.ServeHTTP(reply, r)
 }
 
 func (w *world) serveRuntime(t *testing.T) (socket string, stop func()) {

@@ -1,7 +1,9 @@
 package reaper_test
 
 import (
+	gocmp "cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"path/filepath"
@@ -10,29 +12,27 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"teardown/config"
 	"teardown/internal/reaper"
+	"teardown/test/apiserver"
 )
 
 // newWorld has a namespace named after each mode, and a clock that stands at now.
-func newWorld(now time.Time) *world {
-	return &world{
-		now:        now.Truncate(time.Second),
-		modes:      map[string]config.Mode{"enforce": config.Enforce, "strict": config.Strict, "observe": config.Observe},
-		pods:       map[string][]metav1.PartialObjectMetadata{},
-		containers: map[string]string{},
-		reads:      map[string]int{},
+func newWorld(t *testing.T, now time.Time) *world {
+	t.Helper()
+	w := &world{api: apiserver.Start(t, "{apiVersion: v1, kind: Namespace, metadata: {name: default}}"), now: now.Truncate(time.Second), containers: map[string]string{}, reads: map[string]int{}}
+	for _, mode := range []config.Mode{config.Enforce, config.Strict, config.Observe} {
+		w.api.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s: %[1]s}}}", mode, config.ModeLabel))
 	}
+	w.restrict(t)
+	return w
 }
 
 type pod struct {
-	name, namespace, node string
-	labels                map[string]string
+	name, namespace, node, labels string
 	// due is the deadline, counted from the API server's time. A pod with no grace is live.
 	due   time.Duration
 	grace int64
@@ -40,20 +40,17 @@ type pod struct {
 
 // add gives the pod one container, whose ID is the pod's name.
 func (w *world) add(p pod) {
-	meta := metav1.ObjectMeta{Name: p.name, Namespace: p.namespace, UID: types.UID("uid-" + p.name), Labels: p.labels}
+	metadata := fmt.Sprintf("name: %s, uid: uid-%[1]s, namespace: %s, labels: {%s}", p.name, p.namespace, p.labels)
 	if p.grace > 0 {
-		meta.DeletionTimestamp, meta.DeletionGracePeriodSeconds = new(metav1.NewTime(w.now.Add(p.due))), &p.grace
+		metadata += fmt.Sprintf(", deletionGracePeriodSeconds: %d, deletionTimestamp: %s", p.grace, w.now.Add(p.due).Format(time.RFC3339))
 	}
-	if p.node == "" {
-		p.node = ownNode
-	}
-	w.pods[p.node] = append(w.pods[p.node], metav1.PartialObjectMetadata{ObjectMeta: meta})
-	w.containers[p.name] = string(meta.UID)
+	w.api.Apply(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {%s}, spec: {nodeName: %s}, status: {phase: Running}}", metadata, gocmp.Or(p.node, ownNode)))
+	w.containers[p.name] = "uid-" + p.name
 }
 
 func (w *world) start(t *testing.T) {
 	t.Helper()
-	api, err := reaper.NewAPI(&rest.Config{Host: w.serveAPI(t)}, ownNode)
+	api, err := reaper.NewAPI(&rest.Config{Host: w.api.URL}, ownNode)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +98,7 @@ func (w *world) mustHaveKilled(t *testing.T, want ...string) {
 
 func TestKillsOnlyOverduePodsOfItsNodeWhereOptedIn(t *testing.T) {
 	t.Parallel()
-	w := newWorld(time.Now())
+	w := newWorld(t, time.Now())
 	for _, p := range []pod{
 		{name: "due-now", namespace: "enforce", grace: 1},
 		{name: "long-overdue", namespace: "strict", due: -time.Hour, grace: 30},
@@ -110,7 +107,7 @@ func TestKillsOnlyOverduePodsOfItsNodeWhereOptedIn(t *testing.T) {
 		{name: "live", namespace: "enforce"},
 		{name: "a-second-left", namespace: "enforce", due: time.Second, grace: 1},
 		{name: "deadline-rounded-down", namespace: "enforce", grace: 30},
-		{name: "skipped", namespace: "enforce", due: -time.Hour, grace: 1, labels: map[string]string{config.SkipLabel: "true"}},
+		{name: "skipped", namespace: "enforce", due: -time.Hour, grace: 1, labels: config.SkipLabel + `: "true"`},
 		{name: "other-node", namespace: "enforce", node: "there", due: -time.Hour, grace: 1},
 		{name: "observed", namespace: "observe", due: -time.Hour, grace: 1},
 		{name: "unlabelled", namespace: "default", due: -time.Hour, grace: 1},
@@ -130,7 +127,7 @@ func TestGoesByTheAPIServersClock(t *testing.T) {
 	for name, skew := range map[string]time.Duration{"node ahead": -time.Hour, "node behind": time.Hour} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(time.Now().Add(skew))
+			w := newWorld(t, time.Now().Add(skew))
 			w.add(pod{name: "first", namespace: "enforce", due: time.Second, grace: 1})
 			w.add(pod{name: "second", namespace: "enforce", due: 2 * time.Second, grace: 1})
 			w.start(t)
@@ -153,7 +150,7 @@ func TestSparesUntilTheAPIServerAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(time.Now())
+			w := newWorld(t, time.Now())
 			w.sabotage = sabotage
 			w.add(pod{name: "overdue", namespace: "enforce", due: -time.Hour, grace: 1})
 			w.start(t)
@@ -167,7 +164,7 @@ func TestSparesUntilTheAPIServerAnswers(t *testing.T) {
 
 func TestTriesAgainWhenTheRuntimeRefuses(t *testing.T) {
 	t.Parallel()
-	w := newWorld(time.Now())
+	w := newWorld(t, time.Now())
 	w.failedStops = 2
 	w.add(pod{name: "overdue", namespace: "enforce", grace: 1})
 	w.start(t)
@@ -185,7 +182,7 @@ func TestNamesASocketWithNoRuntime(t *testing.T) {
 
 func TestMonitorReportsALostRuntime(t *testing.T) {
 	t.Parallel()
-	socket, stop := newWorld(time.Now()).serveRuntime(t)
+	socket, stop := newWorld(t, time.Now()).serveRuntime(t)
 	runtime, err := reaper.DialRuntime(t.Context(), socket)
 	if err != nil {
 		t.Fatal(err)

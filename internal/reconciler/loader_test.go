@@ -1,17 +1,11 @@
 package reconciler
 
 import (
-	"cmp"
-	"encoding/json"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"teardown/config"
@@ -20,29 +14,18 @@ import (
 	"teardown/internal/planner"
 	"teardown/internal/policy"
 	"teardown/internal/state"
+	"teardown/test/apiserver"
 	"teardown/test/kubetest"
 )
 
-// emptyCluster serves pods and Services, but has no object other than the policy of "shop".
+// emptyCluster has no object other than the policy of "shop".
 func emptyCluster(t *testing.T, keys map[string]string) *kube.Client {
 	t.Helper()
-	configMaps, err := json.Marshal(corev1.ConfigMapList{Items: []corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, Data: keys}}})
-	if err != nil {
+	api := apiserver.New(t, "")
+	if _, err := api.Core().ConfigMaps("shop").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, Data: keys}, metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	replies := map[string]string{
-		"/api": `{"versions": ["v1"]}`,
-		"/api/v1": `{"groupVersion": "v1", "resources": [
-			{"name": "pods", "kind": "Pod", "namespaced": true}, {"name": "services", "kind": "Service", "namespaced": true}]}`,
-		"/api/v1/namespaces/shop/services":                                        `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList"}`,
-		"/api/v1/namespaces/shop/configmaps" + policy.Selections[0].FieldSelector: string(configMaps),
-	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, cmp.Or(replies[r.URL.Path+r.URL.Query().Get("fieldSelector")], "{}"))
-	}))
-	t.Cleanup(server.Close)
-	client, err := kube.NewClient(&rest.Config{Host: server.URL}, 100)
+	client, err := kube.NewClient(api.Config(), 100)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,11 +12,11 @@ import (
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
-	"teardown/test/kubetest"
+	"teardown/test/apiserver"
 )
 
 func TestEventsBecomeEventsMetricsAndResultsOnce(t *testing.T) {
-	cluster, registry := kubetest.NewCore(), prometheus.NewRegistry()
+	cluster, registry := apiserver.New(t, "").Core(), prometheus.NewRegistry()
 	var results []planner.Outcome
 	r := New(cluster, "system", registry, func(result Milestone) { results = append(results, result.Outcome) })
 	shop := &ownership.Object{Ref: ownership.Ref{Name: "shop"}}
@@ -90,7 +90,7 @@ func TestAnyTextFitsAnEvent(t *testing.T) {
 }
 
 func TestAHeldPodHasOneEventWhichNamesItsTerminatingNamespace(t *testing.T) {
-	cluster := kubetest.NewCore()
+	cluster := apiserver.New(t, "").Core()
 	r := New(cluster, "system", prometheus.NewRegistry(), func(Milestone) {})
 	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now()}
 	for _, message := range []string{"It waits for db-1.", `It waits for its "hook".`} {

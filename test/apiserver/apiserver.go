@@ -1,5 +1,5 @@
-// Package apiserver is the least that the programs can run against, so that what they send
-// and print can be tested without a cluster. It has no collector and no admission, and
+// Package apiserver is the fake API server of every test that has no cluster: the least that
+// the programs can run against. It has no collector and no admission, and
 // removes an object as soon as it is deleted and has no finalizer.
 package apiserver
 
@@ -13,8 +13,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -42,7 +40,7 @@ import (
 
 type object = unstructured.Unstructured
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -50,7 +48,7 @@ func must(t *testing.T, err error) {
 }
 
 // Parse reads the objects of a YAML text.
-func Parse(t *testing.T, manifest string) []*unstructured.Unstructured {
+func Parse(t testing.TB, manifest string) []*unstructured.Unstructured {
 	t.Helper()
 	var objects []*object
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
@@ -68,20 +66,22 @@ func Parse(t *testing.T, manifest string) []*unstructured.Unstructured {
 
 // Server is one running API server.
 type Server struct {
-	URL string
-	// Kubeconfig is a file that leads a program here.
-	Kubeconfig string
+	// URL, and Kubeconfig, a file that leads a program here, are set by Start.
+	URL, Kubeconfig string
 	// Mux takes the requests that a test wants to answer itself.
 	Mux *http.ServeMux
 
-	// kinds are by apiVersion.
-	kinds map[string][]string
+	t testing.TB
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// kinds are by apiVersion.
+	kinds     map[string][]string
 	forbidden []string
 	objects   map[string]*object
 	// changes is the whole history. A resourceVersion is a length of it.
 	changes []Change
+	// changed is closed, and replaced, at each change.
+	changed chan struct{}
 	// calls are each namespace's deletes of pods and calls to their hooks, in order.
 	calls map[string][]string
 }
@@ -90,6 +90,7 @@ type Server struct {
 type Change struct {
 	How    watch.EventType
 	Object *unstructured.Unstructured
+	before *object
 }
 
 func resourceOf(kind string) string {
@@ -101,36 +102,38 @@ func keyOf(o *object) string {
 	return resourceOf(o.GetKind()) + "/" + o.GetNamespace() + "/" + o.GetName()
 }
 
-// Start serves the objects, and their kinds besides the usual ones. A pod without
-// a spec runs, and its port "http" answers 200.
-func Start(t *testing.T, manifest string) *Server {
+// New has the objects of a manifest.
+func New(t testing.TB, manifest string) *Server {
 	t.Helper()
-	s := &Server{objects: map[string]*object{}, calls: map[string][]string{}, Mux: http.NewServeMux(), kinds: map[string][]string{
+	s := &Server{t: t, objects: map[string]*object{}, calls: map[string][]string{}, changed: make(chan struct{}), Mux: http.NewServeMux(), kinds: map[string][]string{
 		"v1":      {"Namespace", "Pod", "Service", "ConfigMap", "Secret", "Event"},
 		"apps/v1": {"StatefulSet", "Deployment", "ReplicaSet"},
 	}}
+	s.Mux.Handle("/", s)
+	s.Apply(manifest)
+	return s
+}
+
+// Apply creates or replaces objects, and serves their kinds besides the usual ones.
+// A pod without a spec runs, and its port "http" answers 200.
+func (s *Server) Apply(manifest string) {
+	s.t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	now := time.Now().UTC()
 	times := strings.NewReplacer("$NOW", now.Format(time.RFC3339), "$SOON", now.Add(time.Hour).Format(time.RFC3339))
-	for _, o := range Parse(t, times.Replace(manifest)) {
+	for _, o := range Parse(s.t, times.Replace(manifest)) {
 		if o.GetKind() == "Pod" && o.Object["spec"] == nil {
-			s.runPod(t, o)
+			s.runPod(s.t, o)
 		}
 		if served := s.kinds[o.GetAPIVersion()]; !slices.Contains(served, o.GetKind()) {
 			s.kinds[o.GetAPIVersion()] = append(served, o.GetKind())
 		}
-		s.save(watch.Added, o)
+		s.save(o)
 	}
-	s.Mux.HandleFunc("/", s.serve)
-	server := httptest.NewServer(s.Mux)
-	t.Cleanup(server.Close)
-	file := filepath.Join(t.TempDir(), "kubeconfig")
-	must(t, os.WriteFile(file, fmt.Appendf(nil,
-		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL), 0o600))
-	s.URL, s.Kubeconfig = server.URL, file
-	return s
 }
 
-func (s *Server) runPod(t *testing.T, o *object) {
+func (s *Server) runPod(t testing.TB, o *object) {
 	t.Helper()
 	namespace, name := o.GetNamespace(), o.GetName()
 	pod := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -146,15 +149,21 @@ status: {phase: Running, podIP: %q, conditions: [{type: Ready, status: "True"}]}
 }
 
 // save takes the object over: nobody changes it afterwards.
-func (s *Server) save(how watch.EventType, o *object) *object {
+func (s *Server) save(o *object) *object {
 	o.SetUID(cmp.Or(o.GetUID(), types.UID(o.GetNamespace()+"-"+o.GetName())))
 	o.SetResourceVersion(strconv.Itoa(len(s.changes) + 1))
+	change := Change{How: watch.Modified, Object: o, before: s.objects[keyOf(o)]}
 	s.objects[keyOf(o)] = o
-	if o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0 && how == watch.Modified {
-		how = watch.Deleted
+	switch {
+	case change.before == nil:
+		change.How = watch.Added
+	case o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0:
+		change.How = watch.Deleted
 		delete(s.objects, keyOf(o))
 	}
-	s.changes = append(s.changes, Change{how, o})
+	s.changes = append(s.changes, change)
+	close(s.changed)
+	s.changed = make(chan struct{})
 	return o
 }
 
@@ -172,7 +181,7 @@ func (s *Server) DropFinalizers(keys ...string) {
 	for _, key := range keys {
 		o := s.objects[key].DeepCopy()
 		o.SetFinalizers(nil)
-		s.save(watch.Modified, o)
+		s.save(o)
 	}
 }
 
@@ -202,19 +211,15 @@ var resourcePath = regexp.MustCompile(`^/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/name
 // request is one about a resource.
 type request struct {
 	*http.Request
-	apiVersion, kind, namespace, resource, name string
+	apiVersion, namespace, resource, name string
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+// ServeHTTP is the answer that Mux gives by default.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	var reply any = apierrors.NewNotFound(schema.GroupResource{}, "")
 	if path := resourcePath.FindStringSubmatch(r.URL.Path); path != nil {
 		q := request{Request: r, apiVersion: path[1] + path[2], namespace: path[3], resource: path[4], name: path[5]}
-		for _, kind := range s.kinds[q.apiVersion] {
-			if resourceOf(kind) == q.resource {
-				q.kind = kind
-			}
-		}
 		if query := r.URL.Query(); query.Has("sendInitialEvents") {
 			reply = apierrors.NewBadRequest("list first")
 		} else if query.Has("watch") {
@@ -277,10 +282,28 @@ func (s *Server) patch(q request, existing *object, patch []byte) any {
 	if err := errors.Join(err, patched.UnmarshalJSON(text)); err != nil {
 		return apierrors.NewBadRequest("only a merge patch is understood: " + err.Error())
 	}
-	return q.asAsked(s.save(watch.Modified, patched))
+	return s.update(q, patched)
+}
+
+// update refuses an object that names an old resourceVersion.
+func (s *Server) update(q request, o *object) any {
+	switch existing, version := s.objects[keyOf(o)], o.GetResourceVersion(); {
+	case existing == nil:
+		return apierrors.NewNotFound(schema.GroupResource{Resource: q.resource}, q.name)
+	case version != "" && version != existing.GetResourceVersion():
+		return q.conflict()
+	default:
+		return q.asAsked(s.save(o))
+	}
+}
+
+func (q request) conflict() *apierrors.StatusError {
+	return apierrors.NewConflict(schema.GroupResource{Resource: q.resource}, q.name, errors.New("the object has been modified"))
 }
 
 func (s *Server) groups() (list metav1.APIGroupList) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, apiVersion := range slices.Sorted(maps.Keys(s.kinds)) {
 		if group, version, named := strings.Cut(apiVersion, "/"); named {
 			only := metav1.GroupVersionForDiscovery{GroupVersion: apiVersion, Version: version}
@@ -313,11 +336,11 @@ func (s *Server) write(q request, body []byte) any {
 	o.SetNamespace(q.namespace)
 	switch {
 	case q.Method == http.MethodPut:
-		return s.save(watch.Modified, o)
+		return s.update(q, o)
 	case s.objects[keyOf(o)] != nil:
 		return apierrors.NewAlreadyExists(schema.GroupResource{Resource: q.resource}, o.GetName())
 	default:
-		return s.save(watch.Added, o)
+		return s.save(o)
 	}
 }
 
@@ -325,6 +348,10 @@ func (s *Server) remove(q request, o *object, body []byte) any {
 	var options metav1.DeleteOptions
 	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, new(schema.FromAPIVersionAndKind("v1", "DeleteOptions")), &options); err != nil {
 		return apierrors.NewBadRequest(err.Error())
+	}
+	if want := options.Preconditions; want != nil &&
+		(ptr.Deref(want.UID, o.GetUID()) != o.GetUID() || ptr.Deref(want.ResourceVersion, o.GetResourceVersion()) != o.GetResourceVersion()) {
+		return q.conflict()
 	}
 	if o.GetAnnotations()["refuse-delete"] != "" {
 		return apierrors.NewForbidden(schema.GroupResource{Resource: q.resource}, q.name, errors.New("it is protected"))
@@ -339,7 +366,7 @@ func (s *Server) remove(q request, o *object, body []byte) any {
 	}
 	o.SetDeletionGracePeriodSeconds(&grace)
 	o.SetDeletionTimestamp(new(metav1.NewTime(time.Now().Add(time.Duration(grace) * time.Second))))
-	return q.asAsked(s.save(watch.Modified, o))
+	return q.asAsked(s.save(o))
 }
 
 func (s *Server) list(q request) any {
@@ -349,7 +376,12 @@ func (s *Server) list(q request) any {
 			items = append(items, q.asAsked(s.objects[key]))
 		}
 	}
-	list := map[string]any{"apiVersion": q.apiVersion, "kind": q.kind + "List", "items": items, "metadata": metav1.ListMeta{ResourceVersion: strconv.Itoa(len(s.changes))}}
+	list := map[string]any{"apiVersion": q.apiVersion, "kind": "List", "items": items, "metadata": metav1.ListMeta{ResourceVersion: strconv.Itoa(len(s.changes))}}
+	for _, kind := range s.kinds[q.apiVersion] {
+		if resourceOf(kind) == q.resource {
+			list["kind"] = kind + "List"
+		}
+	}
 	if q.wantsMetadata() {
 		list["apiVersion"], list["kind"] = "meta.k8s.io/v1", "PartialObjectMetadataList"
 	}
@@ -358,18 +390,30 @@ func (s *Server) list(q request) any {
 
 func (s *Server) watch(w http.ResponseWriter, q request) {
 	seen, _ := strconv.Atoi(q.URL.Query().Get("resourceVersion"))
-	for ; q.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
-		for _, c := range s.History(seen) {
-			if seen++; q.selects(c.Object) {
-				_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(c.How), Object: runtime.RawExtension{Object: q.asAsked(c.Object)}})
+	for q.Context().Err() == nil {
+		s.mu.Lock()
+		changes, changed := s.changes[seen:], s.changed
+		s.mu.Unlock()
+		for _, c := range changes {
+			seen++
+			if !q.selects(c.Object) {
+				if c.before == nil || !q.selects(c.before) {
+					continue
+				}
+				c.How = watch.Deleted
 			}
+			_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(c.How), Object: runtime.RawExtension{Object: q.asAsked(c.Object)}})
 		}
 		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-changed:
+		case <-q.Context().Done():
+		}
 	}
 }
 
 func (q request) selects(o *object) bool {
-	if o.GetKind() != q.kind || (q.namespace != "" && q.namespace != o.GetNamespace()) {
+	if resourceOf(o.GetKind()) != q.resource || o.GetAPIVersion() != q.apiVersion || (q.namespace != "" && q.namespace != o.GetNamespace()) {
 		return false
 	}
 	byLabel, labelErr := labels.Parse(q.URL.Query().Get("labelSelector"))
