@@ -2,11 +2,11 @@ package replay
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,13 +17,9 @@ import (
 	"teardown/config"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/workload"
-	"teardown/internal/gate"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
-
-// evictEvery is how often kubectl drain asks.
-const evictEvery = 5 * time.Second
 
 // callers stand in for the StatefulSet and ReplicaSet controllers, and for clients of the
 // Eviction API, where a step names what they do. Elsewhere the recording's own deletes stand.
@@ -41,14 +37,14 @@ type callers struct {
 	replacements map[string]*ownership.Object
 	// deleteOrder ranks the pods by when the recording deleted them, from 1.
 	deleteOrder map[types.UID]int
-	// retry is when a client next asks for a pod that it will get.
-	retry time.Time
+	// requests are those that have been sent, and are still meant.
+	requests map[types.UID]request
 }
 
 func newCallers(events []Change) callers {
 	s := callers{
 		desired: map[types.UID]workload.Desired{}, rolled: map[types.UID]bool{}, targets: map[types.UID]workload.Set{}, evictions: map[types.UID]bool{},
-		stopping: map[types.UID]*ownership.Object{}, replacements: map[string]*ownership.Object{}, deleteOrder: map[types.UID]int{},
+		stopping: map[types.UID]*ownership.Object{}, replacements: map[string]*ownership.Object{}, deleteOrder: map[types.UID]int{}, requests: map[types.UID]request{},
 	}
 	for i, e := range slices.Backward(events) {
 		if e.Object != nil && e.Object.IsPod() && (e.Gone || e.Object.Terminating()) {
@@ -77,12 +73,11 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 	c.callers.desired[known.UID] = desired
 	moved := desired.FirstOrdinal != earlier.FirstOrdinal || desired.Partition != earlier.Partition
 	underDeployment := slices.ContainsFunc(known.Owners, func(ref ownership.Ref) bool {
-		return ref.GroupKind() == ownership.Deployment && c.object(ref.UID) != nil
+		return ref.GroupKind() == ownership.Deployment && c.objects[ref.UID] != nil
 	})
 	if (!outdated && !scaled && !moved) || underDeployment {
 		return
 	}
-	c.unpark()
 	graph := c.graph()
 	for _, target := range workload.Sets(graph, known.Ref, desired, outdated || c.callers.rolled[known.UID]) {
 		uid := target.Owner.UID
@@ -116,7 +111,6 @@ func reasonOf(target workload.Set, pod *ownership.Object) config.Reason {
 // hearOfEviction takes the request for a pod's eviction, unless it is on its way already.
 func (c *cluster) hearOfEviction(pod *ownership.Object) {
 	if pod != nil && !pod.Terminating() && !c.callers.evictions[pod.UID] {
-		c.unpark()
 		c.callers.evictions[pod.UID] = true
 		c.changes++
 		c.log(Action{Action: Heard, Message: "its eviction is asked for"}, pod.Ref)
@@ -133,7 +127,7 @@ func (c *cluster) wanted(pod *ownership.Object) bool {
 // unwanted keeps to the pods that have been asked for, and then to those that went in the recording.
 func (c *cluster) unwanted(target workload.Set) []*ownership.Object {
 	rank := func(pod *ownership.Object) int {
-		if _, asked := c.in.Requests[pod.UID]; asked {
+		if _, asked := c.callers.requests[pod.UID]; asked {
 			return 0
 		}
 		return cmp.Or(c.callers.deleteOrder[pod.UID], math.MaxInt32)
@@ -142,8 +136,8 @@ func (c *cluster) unwanted(target workload.Set) []*ownership.Object {
 }
 
 // runCallers asks for the pods that are to go now, and stops those that the gate has let through.
-func (c *cluster) runCallers() (changed bool) {
-	if !c.callers.busy() && len(c.in.Requests) == 0 {
+func (c *cluster) runCallers(ctx context.Context) (changed bool) {
+	if !c.callers.busy() {
 		return false
 	}
 	changed = c.replacePods()
@@ -171,38 +165,14 @@ func (c *cluster) runCallers() (changed bool) {
 			asked[uid] = planner.ByEviction
 		}
 	}
-	return c.ask(asked) || changed
-}
-
-// ask is the gate's part.
-func (c *cluster) ask(asked map[types.UID]planner.Caller) (changed bool) {
-	maps.DeleteFunc(c.in.Requests, func(uid types.UID, _ planner.Request) bool { return asked[uid] == "" })
-	c.callers.retry = time.Time{}
-	for _, uid := range slices.SortedFunc(maps.Keys(asked), func(a, b types.UID) int { return ownership.ByName(c.objects[b], c.objects[a]) }) {
-		pod, verdict := c.objects[uid], c.last.Verdicts[uid].Action
-		request, known := c.in.Requests[uid]
-		waited := c.in.Now.Sub(request.At)
-		switch c.callers.stopping[uid] = pod; {
-		case !known:
-			c.in.Requests[uid], c.awake, changed = planner.Request{By: asked[uid], At: c.in.Now}, true, true
-			delete(c.last.Verdicts, uid)
-		case verdict == planner.Wait || verdict == planner.Refuse || (verdict == "" && waited < gate.OpenAfter && c.in.Mode != config.Off):
-		case verdict == planner.LetThrough && request.By == planner.ByEviction && (waited == 0 || waited%evictEvery != 0):
-			at := request.At.Add(waited.Truncate(evictEvery) + evictEvery)
-			c.callers.retry = slices.MinFunc([]time.Time{at, cmp.Or(c.callers.retry, at)}, time.Time.Compare)
-		default:
-			c.delete(Stop, pod, config.Grace{}, "")
-			c.awake, changed = true, true
-		}
-	}
-	return changed
+	return c.ask(ctx, asked) || changed
 }
 
 // replacePods starts a Ready pod for each that a rollout or an eviction has stopped, since a later step may need a peer.
 func (c *cluster) replacePods() (changed bool) {
 	for _, old := range slices.SortedFunc(maps.Values(c.callers.stopping), ownership.ByName) {
 		if pod := c.objects[old.UID]; pod != nil {
-			if _, asked := c.in.Requests[old.UID]; !asked && !pod.Terminating() && !c.isMember(old.UID) {
+			if _, asked := c.callers.requests[old.UID]; !asked && !pod.Terminating() && !c.members[old.UID] {
 				delete(c.callers.stopping, old.UID) // it has been spared
 			}
 			continue
@@ -215,10 +185,6 @@ func (c *cluster) replacePods() (changed bool) {
 		}
 	}
 	return changed
-}
-
-func (c *cluster) isMember(pod types.UID) bool {
-	return slices.ContainsFunc(c.in.Records, func(r planner.Record) bool { _, member := r.Pods[pod]; return member })
 }
 
 // replacement is nil for a pod that is not replaced, and for a ReplicaSet's whose replacement the recording brings.

@@ -116,7 +116,7 @@ func (c *cluster) hear(e Change) (news bool) {
 	case e.Object.GroupKind() == ownership.Namespace:
 		c.hearOfNamespace(e)
 	case e.Object.GroupKind() == eviction:
-		c.hearOfEviction(c.known(ownership.Ref{APIVersion: "v1", Kind: ownership.Pod.Kind, Name: e.Object.Name}))
+		c.hearOfEviction(c.podNamed(e.Object.Name))
 	case known == nil:
 		c.hearOfStranger(e)
 	case known.Terminating():
@@ -142,17 +142,21 @@ func (c *cluster) hear(e Change) (news bool) {
 
 // known finds the object that an event is about: by UID, or by name where either has none.
 func (c *cluster) known(ref ownership.Ref) *ownership.Object {
-	if o := c.object(ref.UID); o != nil {
+	if o := c.objects[ref.UID]; o != nil {
 		return o
 	}
 	for _, uid := range c.named[ref.Name] {
-		if o := c.object(uid); o != nil && o.SameName(ref) && (ref.UID == "" || manifest.MadeUp(o.UID)) {
+		if o := c.objects[uid]; o != nil && o.SameName(ref) && (ref.UID == "" || manifest.MadeUp(o.UID)) {
 			// Later events about it carry the same UID, and must not pass for a newcomer's.
 			c.aliases[ref.UID] = o.UID
 			return o
 		}
 	}
 	return nil
+}
+
+func (c *cluster) podNamed(name string) *ownership.Object {
+	return c.known(ownership.Ref{APIVersion: "v1", Kind: ownership.Pod.Kind, Name: name})
 }
 
 func (c *cluster) isGone(uid types.UID) bool {
@@ -204,7 +208,7 @@ func (c *cluster) add(o *ownership.Object, e Change) {
 		c.callers.desired[o.UID] = *e.desired
 	}
 	for _, uid := range c.named[o.Name] {
-		if old := c.object(uid); old != nil && o.IsPod() && old.IsPod() && c.wanted(old) {
+		if old := c.objects[uid]; old != nil && o.IsPod() && old.IsPod() && c.wanted(old) {
 			c.callers.replacements[o.Name] = o
 			return
 		}
@@ -214,7 +218,6 @@ func (c *cluster) add(o *ownership.Object, e Change) {
 }
 
 func (c *cluster) hearOfDeletion(known *ownership.Object, e Change) {
-	c.unpark()
 	after := *known
 	after.Deletion = c.in.Now
 	// Our finalizers are as the replayed policy has them, and the rest as recorded.
@@ -265,7 +268,6 @@ func (c *cluster) hearOfUpdate(known, recorded *ownership.Object) {
 	// Most updates are of status alone.
 	if after.MayRun != known.MayRun || (after.Ready && !known.Ready) || after.GraceOverride != nil || known.GraceOverride != nil ||
 		!maps.Equal(after.Labels, known.Labels) || !slices.Equal(after.Owners, known.Owners) || !slices.Equal(after.Finalizers, known.Finalizers) {
-		c.unpark()
 		c.put(&after)
 	}
 }

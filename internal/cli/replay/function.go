@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -15,19 +16,32 @@ import (
 
 // reconcile is the function's part. It reports whether anything changed.
 func (c *cluster) reconcile(ctx context.Context) bool {
-	if !c.awake && (c.due.IsZero() || c.in.Now.Before(c.due)) {
-		return false
-	}
-	before := c.hookChanges
+	return (c.awake || (!c.due.IsZero() && !c.in.Now.Before(c.due))) && c.round(ctx)
+}
+
+// round is one reconcile, which takes the gate's requests and gives it its verdicts.
+func (c *cluster) round(ctx context.Context) (changed bool) {
+	before, round := c.hookChanges, c.gate.Begin(c.namespace.Name)
+	c.in.Requests = round.Requests
 	result, _ := c.reconciler.Reconcile(ctx) // the model has no read that can fail
-	changed := result.Again || c.hookChanges != before
-	c.last = result.Plan
+	round.End(&result.Plan)
+	changed = result.Again || c.hookChanges != before
+	c.last, c.members = result.Plan, map[types.UID]bool{}
+	for i := range result.Open {
+		for _, pod := range result.Open[i].Remaining {
+			c.members[pod.Pod.UID] = true
+		}
+	}
 	c.due, c.awake = result.Recheck, changed || result.Busy || !result.Recheck.IsZero()
 	return changed
 }
 
 // function is the model as the reconciler sees it: its clock, source, writer, drainer and observer.
-type function struct{ *cluster }
+type function struct {
+	*cluster
+	// RealClock gives the gate the timer for a verdict, which is always there first.
+	clock.RealClock
+}
 
 func (f function) Now() time.Time                  { return f.in.Now }
 func (f function) Since(t time.Time) time.Duration { return f.in.Now.Sub(t) }

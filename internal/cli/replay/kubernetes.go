@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -8,7 +9,6 @@ import (
 
 	"teardown/config"
 	"teardown/internal/ownership"
-	"teardown/internal/planner"
 )
 
 // namespaceControllerDelay is how long that controller leaves a deleted namespace alone.
@@ -74,11 +74,6 @@ func (c *cluster) runNodes() bool {
 	return len(ended) > 0
 }
 
-// held takes in all that either gate holds. A pod that the webhook leaves to the collector goes at the same moment, with the same grace.
-func (c *cluster) held(o *ownership.Object) bool {
-	return c.in.Mode.Acts() && (planner.GateHolds(o, c.in.Kinds) || (c.in.Webhook && o.IsPod() && planner.Holds(&c.in.Policy, o, c.in.Kinds)))
-}
-
 // namespaceControllerStarts is zero while the namespace lives.
 func (c *cluster) namespaceControllerStarts() time.Time {
 	if !c.namespace.Terminating() {
@@ -89,14 +84,14 @@ func (c *cluster) namespaceControllerStarts() time.Time {
 
 // collect is the garbage collector's and the namespace controller's deletes, of the
 // objects that pick chooses. The latter touches nothing else while a pod is held.
-func (c *cluster) collect(pick func(*ownership.Object) bool) (changed bool) {
+func (c *cluster) collect(ctx context.Context, pick func(*ownership.Object) bool) (changed bool) {
 	graph := c.graph()
 	emptying := c.namespace.Terminating() && !c.in.Now.Before(c.namespaceControllerStarts())
-	podsFirst := emptying && slices.ContainsFunc(graph.Objects(), func(o *ownership.Object) bool { return o.IsPod() && c.held(o) })
+	podsFirst := emptying && slices.ContainsFunc(graph.Objects(), func(o *ownership.Object) bool { return o.IsPod() && c.held(ctx, o) })
 	for _, o := range graph.Objects() {
 		switch {
 		case o.Terminating() || !pick(o):
-		case ownership.Collectable(graph, o) && !c.held(o):
+		case ownership.Collectable(graph, o) && !c.held(ctx, o):
 			changed = true
 			c.delete(Collect, o, config.Grace{}, graph.Propagation(o))
 		case emptying && !podsFirst:
@@ -108,12 +103,12 @@ func (c *cluster) collect(pick func(*ownership.Object) bool) (changed bool) {
 }
 
 // finishDeletions takes foregroundDeletion off the owners that no dependent blocks.
-func (c *cluster) finishDeletions() (changed bool) {
+func (c *cluster) finishDeletions(ctx context.Context) (changed bool) {
 	graph := c.graph()
 	for _, o := range graph.Objects() {
 		blocks := func(dependent *ownership.Object) bool {
 			// One that does not block is still deleted first, unless the gate refuses.
-			return ownership.Collectable(graph, dependent) && (dependent.BlocksOwner || (!dependent.Terminating() && !c.held(dependent)))
+			return ownership.Collectable(graph, dependent) && (dependent.BlocksOwner || (!dependent.Terminating() && !c.held(ctx, dependent)))
 		}
 		switch {
 		case o.Terminating() && o.HasFinalizer(metav1.FinalizerOrphanDependents):

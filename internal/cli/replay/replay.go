@@ -1,10 +1,9 @@
-// Package replay replays recorded events on a virtual clock. The reconciler is the
-// real one; the API server, the garbage collector, the gate and the kubelet around
-// it are small models. It reads no clock, so a replay is the same every time.
+// Package replay replays recorded events on a virtual clock. The reconciler and the gate are
+// the real ones; the API server, the controllers and the kubelet around them are
+// small models. It reads no clock, so a replay is the same every time.
 package replay
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -16,6 +15,7 @@ import (
 
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
+	"teardown/internal/gate"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/reconciler"
@@ -69,7 +69,6 @@ type cluster struct {
 	cascade     *ownership.Cascade
 	// changes counts the changes to the objects, and loaded those that the function has seen.
 	changes, loaded int
-	parked          parking
 
 	// exits is when each terminating pod's process ends, and stopTimes how long that took in the recording.
 	exits     map[types.UID]time.Time
@@ -86,8 +85,11 @@ type cluster struct {
 	probed map[types.UID]map[string]string
 
 	reconciler reconciler.Reconciler
+	gate       *gate.Keeper
 	repeats    planner.Repeats
-	last       planner.Plan
+	// last is the last plan, and members the pods of its open teardowns.
+	last    planner.Plan
+	members map[types.UID]bool
 	// awake is set while the function watches the namespace, and due is when it looks next in any case.
 	awake bool
 	due   time.Time
@@ -103,11 +105,12 @@ func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options
 		answers: answering{given: map[givenBy]int{}, used: map[*ScriptedAnswer]bool{}},
 		named:   map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
 	}
-	model := function{c}
-	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model, Planner: c.plan}
+	model := function{cluster: c}
+	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model}
+	c.gate = gate.New(host{c, func() { c.round(ctx) }}, c.in.Kinds, model)
 	events = c.prepare(events)
 	c.start, c.stopTimes, c.callers = events[0].At, stopTimes(events), newCallers(events)
-	c.in.Requests, c.in.Scales, c.in.Budgets = map[types.UID]planner.Request{}, map[types.UID]ownership.Scale{}, []ownership.Budget{}
+	c.in.Scales, c.in.Budgets = map[types.UID]ownership.Scale{}, []ownership.Budget{}
 	c.in.Now, c.in.Hooks = c.start, map[types.UID]planner.HookResult{}
 	for _, o := range state.Graph.Objects() {
 		c.store(o)
@@ -123,13 +126,11 @@ func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options
 			return c.Playback, err
 		}
 		idle := c.idle()
-		c.park()
 		quiet, next := c.quietExits()
 		var news bool
 		events, news = c.skipToNews(events, quiet, next, idle)
 		switch {
 		case news:
-			c.unpark()
 		case next.IsZero():
 			c.noteUnusedAnswers()
 			return c.Playback, nil
@@ -146,9 +147,8 @@ func (c *cluster) settle(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		c.refill()
-		if stepped := c.runSteps(ctx); !c.runNodes() && !stepped && !c.collect((*ownership.Object).IsPod) && !c.runCallers() && !c.reconcile(ctx) && !c.runCallers() &&
-			!c.finishDeletions() && !c.collect(func(*ownership.Object) bool { return true }) {
+		if stepped := c.runSteps(ctx); !c.runNodes() && !stepped && !c.collect(ctx, (*ownership.Object).IsPod) && !c.runCallers(ctx) && !c.reconcile(ctx) && !c.runCallers(ctx) &&
+			!c.finishDeletions(ctx) && !c.collect(ctx, func(*ownership.Object) bool { return true }) {
 			return nil
 		}
 	}
@@ -171,9 +171,6 @@ func (c *cluster) graph() *ownership.Graph {
 }
 
 func (c *cluster) willBeDeleted(o *ownership.Object) bool {
-	if pod, parked := c.parked.pods[o.UID]; parked {
-		return pod.going
-	}
 	if c.cascade == nil {
 		c.cascade = ownership.NewCascade(c.graph(), nil)
 	}
@@ -203,11 +200,6 @@ func (c *cluster) store(o *ownership.Object) {
 }
 
 func (c *cluster) changed() { c.in.Graph, c.cascade, c.changes = nil, nil, c.changes+1 }
-
-// object returns an object, parked or not, or nil.
-func (c *cluster) object(uid types.UID) *ownership.Object {
-	return cmp.Or(c.objects[uid], c.parked.pods[uid].Object)
-}
 
 func (c *cluster) remove(o *ownership.Object) {
 	if _, was := c.objects[o.UID]; was && (o.IsPod() || c.objects[o.UID].Terminating()) {

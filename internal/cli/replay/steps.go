@@ -40,12 +40,17 @@ type job struct {
 
 // Sync starts and cancels steps, and answers probes at once.
 func (f function) Sync(ctx context.Context, next *planner.Plan) {
-	wanted := map[types.UID]bool{}
+	wanted, steps := map[types.UID]bool{}, map[types.UID]int{}
+	for i := range next.Open {
+		for _, pod := range next.Open[i].Remaining {
+			steps[pod.Pod.UID] = len(pod.Steps)
+		}
+	}
 	for _, drain := range next.Drains {
 		uid := drain.Pod.UID
 		wanted[uid] = true
 		if j := f.jobs[uid]; j == nil || j.Step != drain.Step {
-			f.startStep(drain, next)
+			f.startStep(drain, steps[uid])
 		} else if !slices.Equal(j.Peers, drain.Peers) {
 			j.Peers, j.next = drain.Peers, cmp.Or(j.next, f.in.Now)
 			f.hookChanges++
@@ -70,28 +75,17 @@ func (f function) Sync(ctx context.Context, next *planner.Plan) {
 	f.in.ProbeResults = results
 }
 
-func (c *cluster) startStep(drain planner.Drain, next *planner.Plan) {
+func (c *cluster) startStep(drain planner.Drain, steps int) {
 	j := &job{Drain: drain, rehearsal: hook.Rehearse(drain.Hook, drain.Values), pause: hook.Pauses(), next: c.in.Now.Add(c.options.DrainTime), said: map[string]string{}}
 	j.pause.Jitter = 0
 	c.jobs[drain.Pod.UID] = j
 	delete(c.in.Hooks, drain.Pod.UID)
 	c.hookChanges++
 	message := plan.DescribeHook(drain.Hook)
-	if record := recordOf(next.Records, drain.Teardown); record != nil {
-		if steps := record.Rule.Stages[record.Pods[drain.Pod.UID].Stage].StepsFor(record.Reason); len(steps) > 1 {
-			message = fmt.Sprintf("step %d of %d: %s", drain.Step+1, len(steps), message)
-		}
+	if steps > 1 {
+		message = fmt.Sprintf("step %d of %d: %s", drain.Step+1, steps, message)
 	}
 	c.log(Action{Action: Drain, Message: message}, drain.Pod.Ref)
-}
-
-func recordOf(records []planner.Record, key planner.TeardownKey) *planner.Record {
-	for i := range records {
-		if records[i].Key == key {
-			return &records[i]
-		}
-	}
-	return nil
 }
 
 // runSteps makes the tries whose time has come.
@@ -120,7 +114,6 @@ func (c *cluster) try(ctx context.Context, j *job) {
 		result.Drained, result.Captured, err = j.rehearsal.Try(ctx, pod, c.script(j.Pod, callee, j.said))
 	}
 	if err != nil {
-		c.unpark() // the time that a failing step gets depends on how many batches wait
 		result.Failure, result.FailingSince = err.Error(), cmp.Or(c.in.Hooks[j.Pod.UID].FailingSince, c.in.Now)
 	}
 	c.in.Hooks[j.Pod.UID] = result

@@ -21,6 +21,7 @@ type Verb string
 const (
 	Delete          Verb = "delete"
 	Evict           Verb = "evict"
+	Answer          Verb = "answer"
 	Drain           Verb = "drain"
 	Call            Verb = "call"
 	AddFinalizer    Verb = "add-finalizer"
