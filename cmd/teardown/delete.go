@@ -24,7 +24,9 @@ func newDeleteCommand(c *connection) *cobra.Command {
 		Long: `Delete an object, and follow its teardown until the last pod is gone.
 
 --now stops all its pods at once with a grace of one second, whatever the policy
-says, and needs neither the function nor the gate.`,
+says, and needs neither the function nor the gate.
+
+` + outcomeHelp,
 		Example: `  teardown delete statefulset/db
   teardown delete statefulset/db --grace 5m
   teardown delete ksvc/runaway --now`,
@@ -44,9 +46,13 @@ says, and needs neither the function nor the gate.`,
 			if err != nil {
 				return err
 			}
+			expect := anyOutcome
+			if d.Drains() {
+				expect = drainedPods
+			}
 			switch {
 			case now:
-				err = d.Stop(ctx, config.GraceOf(0))
+				expect, err = noOutcome, d.Stop(ctx, config.GraceOf(0))
 			case withGrace:
 				err = d.DeleteWithGrace(ctx, grace)
 			default:
@@ -55,7 +61,7 @@ says, and needs neither the function nor the gate.`,
 			if err != nil {
 				return err
 			}
-			return follow(ctx, command, cluster, d.Scope())
+			return follow(ctx, command, cluster, d.Scope(), expect)
 		}),
 	}
 	flags := command.Flags()

@@ -18,7 +18,7 @@ import (
 	"teardown/internal/cli/term"
 )
 
-// The exit codes.
+// The exit codes, besides outcomeCodes.
 const (
 	exitFailed = 1
 	exitUsage  = 2
@@ -69,6 +69,9 @@ func run(ctx context.Context, root *cobra.Command, args []string) int {
 	if !parsed || errors.As(err, new(usageError)) {
 		stderr.Linef("See '%s --help'.", command.CommandPath())
 		return exitUsage
+	}
+	if outcome, is := errors.AsType[outcomeError](err); is {
+		return outcome.exitCode()
 	}
 	return exitFailed
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,9 +84,8 @@ func confirmRelease(command *cobra.Command, operation *release.Operation) (bool,
 	prompt := term.New(command.ErrOrStderr())
 	for _, namespace := range pending {
 		prompt.Linef("In namespace %s:", namespace.Namespace)
-		for i := range namespace.Teardowns {
-			t := &namespace.Teardowns[i]
-			prompt.Linef("  end the %s, which holds %s", release.Noun(t), term.Count(release.HeldPods(t), "pod"))
+		for _, t := range slices.Concat(namespace.Teardowns, namespace.Hidden) {
+			prompt.Linef("  end the %s, which holds %s", release.Noun(&t), term.Count(release.HeldPods(&t), "pod"))
 		}
 		for _, change := range namespace.Finalizers {
 			prompt.Linef("  take the finalizer %s off %s", change.Finalizer, change.Object)

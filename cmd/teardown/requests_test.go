@@ -21,19 +21,22 @@ import (
 
 const twoSteps = `- {name: db, selector: app=db, stages: [{name: all, drain: [{when: [scale-in, eviction], exec: [a]}, {when: [scale-in, eviction], exec: [b]}]}]}`
 
+var titles = map[config.Reason]string{config.ReasonScaleIn: "scale-in of StatefulSet db", config.ReasonEviction: "eviction under rule db"}
+
 // draining is a cluster in which db-1 has reached the second of two steps, by the function's record and by its Events.
 func draining(t *testing.T, reason config.Reason, replicas int) cluster {
 	t.Helper()
 	key, started := planner.TeardownKey(reason+"/shop/config-teardown/db/"), noon.Add(-time.Minute)
-	event := func(why planner.Reason, about, message string) string {
+	event := func(why planner.Reason, about, annotations string) string {
 		return fmt.Sprintf(`{apiVersion: v1, kind: Event, reason: %s, reportingComponent: teardown, message: %q, involvedObject: {namespace: shop, %s},
- metadata: {namespace: shop, name: %[1]s, annotations: {teardown.dev/teardown: %[4]s, teardown.dev/started: %q, teardown.dev/deadline: %q}}}`,
-			why, message, about, key, started.Format(time.RFC3339), started.Add(30*time.Minute).Format(time.RFC3339))
+ metadata: {namespace: shop, name: %[1]s, annotations: {teardown.dev/teardown: %[4]s, teardown.dev/started: %q, teardown.dev/deadline: %q,
+ teardown.dev/title: %s, teardown.dev/reason: %s, %s}}}`,
+			why, "", about, key, started.Format(time.RFC3339), started.Add(30*time.Minute).Format(time.RFC3339), titles[reason], reason, annotations)
 	}
 	c := newCluster(t, policyOf(fmt.Sprintf("rules: %q", twoSteps)), podOf("db-0"), podOf("db-1"),
 		fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: shop, name: db}, spec: {replicas: %d}}`, replicas),
 		event(planner.TeardownStarted, "apiVersion: apps/v1, kind: StatefulSet, name: db, uid: shop-db", ""),
-		event(planner.Held, "apiVersion: v1, kind: Pod, name: db-1, uid: shop-db-1", "It now waits for step 2 of 2 of its drain."))
+		event(planner.Held, "apiVersion: v1, kind: Pod, name: db-1, uid: shop-db-1", `teardown.dev/progress: '{"stage": "all", "state": "Draining", "step": 2, "steps": 2}'`))
 	document, err := config.Parse(config.Source{Name: config.PolicyName, Data: map[string]string{"rules": twoSteps}}, config.DefaultLimits())
 	if err != nil {
 		t.Fatal(err)
@@ -64,10 +67,10 @@ func (c cluster) asTenant() cluster {
 
 func TestStatusSaysWhichStepAPodIsAt(t *testing.T) {
 	t.Parallel()
-	for reason, title := range map[config.Reason]string{config.ReasonScaleIn: "scale-in of StatefulSet db", config.ReasonEviction: "eviction under rule db"} {
+	for reason, title := range titles {
 		for _, c := range []cluster{draining(t, reason, 1), draining(t, reason, 1).asTenant()} {
 			c.run("status statefulset/db").mustEnd(0, "^"+title+` +all +1 +60s +in 29m +step 2 of 2 in Pod/db-1$`)
-			c.run("status -o yaml").mustEnd(0, "reason: "+string(reason), "doing: exec b;", "state: Draining", "!db-0")
+			c.run("status -o yaml").mustEnd(0, "reason: "+string(reason), "state: Draining", "!db-0")
 			c.mustHaveCalled()
 		}
 	}
@@ -75,18 +78,22 @@ func TestStatusSaysWhichStepAPodIsAt(t *testing.T) {
 
 func TestReleaseFinishesAScaleIn(t *testing.T) {
 	t.Parallel()
-	for _, c := range []cluster{draining(t, config.ReasonScaleIn, 1), draining(t, config.ReasonScaleIn, 1).asTenant()} {
-		c.start("release statefulset/db", "y\n").mustEnd(0, "end the scale-in of StatefulSet db, which holds 1 pod")
-		c.mustHaveCalled("delete db-1 with grace 30")
-	}
+	c := draining(t, config.ReasonScaleIn, 1)
+	c.start("release statefulset/db", "y\n").mustEnd(0, "end the scale-in of StatefulSet db, which holds 1 pod")
+	c.mustHaveCalled("delete db-1 with grace 30")
 }
 
 func TestReleaseTakesNoEventForProof(t *testing.T) {
 	t.Parallel()
-	for reason, want := range map[config.Reason]string{config.ReasonScaleIn: "Nothing is held", config.ReasonEviction: "eviction under rule db in shop is left as it is"} {
-		c := draining(t, reason, 2).asTenant()
-		c.run("release --yes").mustEnd(0, want, "!db-1")
+	for reason, title := range titles {
+		c := draining(t, reason, 1).asTenant()
+		c.start("release statefulset/db", "y\n").mustEnd(0, "end the "+title+", which holds 1 pod", "Pod db-1 marked as released")
 		c.mustHaveCalled()
+		for pod, want := range map[string]string{"db-1": "shop-db-1", "db-0": ""} {
+			if got := c.Get("pods/shop/" + pod).GetAnnotations()[config.ReleasedAnnotation]; got != want {
+				t.Errorf("%s is marked %q, want %q", pod, got, want)
+			}
+		}
 	}
 }
 

@@ -32,7 +32,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 			out, warner := command.OutOrStdout(), newWarner(command)
 			screen := term.New(out)
 			var last status.Report
-			err := status.Watch(command.Context(), cluster, scope, func(report status.Report) (bool, error) {
+			err := status.NewWatcher(cluster, scope).Watch(command.Context(), func(report status.Report) (bool, error) {
 				lines := statusLines(report, c.allNamespaces, c.clock.Now())
 				if watch && output == forPeople && screen.Interactive() {
 					screen.Live(append(append(lines, warnings(report)...), report.Notes...))

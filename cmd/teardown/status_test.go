@@ -1,24 +1,15 @@
 package main
 
 import (
-	"fmt"
 	"testing"
 	"time"
 )
 
-// startedEvent is what the function wrote when it took up the teardown of the StatefulSet db.
-func startedEvent(started, deadline time.Time) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: Event, reason: TeardownStarted, reportingComponent: teardown,
- involvedObject: {apiVersion: apps/v1, kind: StatefulSet, namespace: shop, name: db, uid: shop-db},
- metadata: {namespace: shop, name: started, annotations: {teardown.dev/teardown: owner/shop-db, teardown.dev/started: %q, teardown.dev/deadline: %q}}}`,
-		started.Format(time.RFC3339), deadline.Format(time.RFC3339))
-}
-
 func TestStatusTellsAgeAndDeadline(t *testing.T) {
 	t.Parallel()
 	for want, event := range map[string]string{
-		`5m +in 12m`:           startedEvent(noon.Add(-5*time.Minute), noon.Add(12*time.Minute)),
-		`40m +10m ago`:         startedEvent(noon.Add(-40*time.Minute), noon.Add(-10*time.Minute)),
+		`18m +in 12m`:          deletionOf("db", 18*time.Minute).started(),
+		`40m +10m ago`:         deletionOf("db", 40*time.Minute).started(),
 		`<unknown> +<unknown>`: "",
 	} {
 		c := newCluster(t, podOf("db-0"), podOf("db-1", terminatingUntil(noon)), setOf("other"), podOf("other-0"), event)
@@ -30,9 +21,9 @@ func TestStatusTellsAgeAndDeadline(t *testing.T) {
 
 func TestStatusSaysWhatATenantCannotSee(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, podOf("db-0"), podOf("db-1"), startedEvent(noon.Add(-time.Minute), noon.Add(16*time.Minute)))
+	c := newCluster(t, podOf("db-0"), podOf("db-1"), deletionOf("db", 14*time.Minute).started())
 	c.Forbid("GET teardown-system/configmaps", "GET teardown-system/pods")
-	c.run("status").mustEnd(0, `60s +in 16m`, "You may not read the cluster's default policy", "!No pod of the function")
+	c.run("status").mustEnd(0, `14m +in 16m`, "You may not read the cluster's default policy", "!No pod of the function")
 	c.Forbid("GET shop/statefulsets")
 	c.run("status").mustEnd(0, "No teardown is open", "Owners of the kind StatefulSet.apps cannot be read")
 }
@@ -49,7 +40,7 @@ func TestWaitFollowsThePodsToTheEnd(t *testing.T) {
 func TestWaitFails(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, podOf("lost-0", terminatingUntil(noon.Add(-time.Minute))), podOf("held-0"), setOf("alive"), podOf("alive-0"))
-	c.run("wait statefulset/lost").mustEnd(1, "1 pod outstayed the grace", "!gone")
+	c.run("wait statefulset/lost").mustEnd(3, "1 pod outstayed the grace", "!gone")
 	c.run("wait statefulset/alive").mustEnd(1, "StatefulSet alive has not been deleted")
 	c.run("wait statefulset/held --timeout 50ms").mustEnd(1, "timed out after 50ms")
 }

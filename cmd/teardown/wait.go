@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -22,7 +22,9 @@ func newWaitCommand(c *connection) *cobra.Command {
 		Use:   "wait [KIND/NAME]",
 		Short: "Wait until the open teardowns are over",
 		Long: `Wait until the open teardowns are over: those of one object, of a namespace or
-of the cluster. It fails if a pod has outstayed its grace.`,
+of the cluster.
+
+` + outcomeHelp,
 		Example: `  helm uninstall shop && teardown wait --timeout 10m
   teardown wait statefulset/db`,
 		Args:              cobra.MaximumNArgs(2),
@@ -30,7 +32,7 @@ of the cluster. It fails if a pod has outstayed its grace.`,
 		RunE: c.scoped(func(command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
-			return follow(ctx, command, cluster, scope)
+			return follow(ctx, command, cluster, scope, anyOutcome)
 		}),
 	}
 	c.offerAllNamespaces(command)
@@ -38,16 +40,31 @@ of the cluster. It fails if a pod has outstayed its grace.`,
 	return command
 }
 
-// follow prints what becomes of each pod, until none is left.
-func follow(ctx context.Context, command *cobra.Command, cluster *live.Connection, scope live.Scope) error {
+// expectation is what a command knows of the teardowns that it follows.
+type expectation int
+
+const (
+	anyOutcome expectation = iota
+	// drainedPods is for pods that have steps, however soon they are gone.
+	drainedPods
+	// noOutcome is for pods that the user has stopped over the policy's head.
+	noOutcome
+)
+
+// follow prints what becomes of each pod until none is left, and fails unless each teardown has completed.
+func follow(ctx context.Context, command *cobra.Command, cluster *live.Connection, scope live.Scope, expect expectation) error {
 	out, warner := term.New(command.OutOrStdout()), newWarner(command)
-	var last status.Report
-	err := status.Watch(ctx, cluster, scope, func(report status.Report) (bool, error) {
+	var (
+		last   status.Report
+		absent bool
+	)
+	watcher := status.NewWatcher(cluster, scope)
+	err := watcher.Watch(ctx, func(report status.Report) (bool, error) {
 		// Only a delete gives the scope a UID.
 		switch o := report.Owner; {
 		case last.Teardowns != nil || scope.Owner.Name == "" || scope.Owner.UID != "" || report.Awaited() != "" || len(report.Spared) > 0:
 		case o == nil:
-			warner.warn(fmt.Sprintf("There is no %s, and no pod of it. Its teardown is over, or the name or the namespace is wrong.", scope.Owner))
+			absent = true
 		case !o.Terminating():
 			return false, fmt.Errorf("%s has not been deleted, and no pod of it is held", o)
 		}
@@ -70,10 +87,16 @@ func follow(ctx context.Context, command *cobra.Command, cluster *live.Connectio
 	case err != nil:
 		return err
 	case len(last.Spared) > 0:
-		return errors.New(term.Count(len(last.Spared), "pod") + " outstayed the grace and may still be running")
+		return outcomeError{{Outcome: planner.IncompleteOutcome, Message: term.Count(len(last.Spared), "pod") + " outstayed the grace and may still be running"}}
 	}
-	out.Linef("No pod is left to tear down.")
-	return out.Err()
+	if out.Linef("No pod is left to tear down."); expect == noOutcome {
+		return out.Err()
+	}
+	endings, err := watcher.Endings(ctx, expect == drainedPods)
+	if absent && len(endings) == 0 {
+		warner.warn(fmt.Sprintf("There is no %s, and no pod of it. Its teardown is over, or the name or the namespace is wrong.", scope.Owner))
+	}
+	return cmp.Or(err, judge(endings), out.Err())
 }
 
 // progress tells how the pods have fared between two reports.

@@ -8,11 +8,12 @@ import (
 
 	"teardown/internal/cli/status"
 	"teardown/internal/planner"
+	"teardown/internal/report"
 )
 
 func TestProgressNeverCallsAnOverduePodGone(t *testing.T) {
 	pod := func(name string, state planner.PodState) status.RemainingPod {
-		return status.RemainingPod{Name: name, UID: types.UID(name), State: state, GraceSeconds: 30}
+		return status.RemainingPod{Name: name, UID: types.UID(name), Progress: report.Progress{State: state}, GraceSeconds: 30}
 	}
 	before := status.Report{Teardowns: []status.OpenTeardown{{Pods: []status.RemainingPod{
 		pod("ended", planner.PodTerminating), pod("lost", planner.PodTerminating), pod("slow", planner.PodTerminating), pod("next", planner.PodDraining), pod("last", planner.PodHeld),

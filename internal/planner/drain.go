@@ -28,6 +28,7 @@ func (p *planning) drain(t *teardown, pod *pod, behind queue) bool {
 	t.changed()
 	if t.member(pod).Drained {
 		p.emit(&t.Record, Drained, pod.Pod.Ref, fmt.Sprintf("Pod %s has drained.", pod.Pod.Name))
+		p.Events[len(p.Events)-1].Pod = &PodStatus{Pod: pod.Pod, Stage: pod.Stage, State: PodDue}
 	}
 	return true
 }

@@ -57,6 +57,8 @@ type Event struct {
 	Message string
 	// Teardown is nil for an event that belongs to none.
 	Teardown *Summary
+	// Pod is set in a Held or a Drained event.
+	Pod *PodStatus
 }
 
 // Summary identifies one run of a teardown.

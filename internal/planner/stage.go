@@ -115,6 +115,7 @@ func (p *planning) reportHeldPods(t *teardown, waitsFor string) {
 			continue
 		}
 		p.emit(&t.Record, Held, pod.Pod.Ref, t.whyHeld(pod)+" It now waits for "+t.podWaitsFor(pod, ahead, waitsFor)+".")
+		p.Events[len(p.Events)-1].Pod = new(pod.PodStatus)
 		if told++; told == maxHeldEvents {
 			return
 		}

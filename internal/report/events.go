@@ -28,14 +28,6 @@ import (
 // Component is the reporting component of every Event.
 const Component = "teardown"
 
-// The annotations of a teardown's Events, by which a tenant who cannot read its
-// record learns its key, and its start and deadline in RFC 3339.
-const (
-	KeyAnnotation      = "teardown.dev/teardown"
-	StartedAnnotation  = "teardown.dev/started"
-	DeadlineAnnotation = "teardown.dev/deadline"
-)
-
 const (
 	maxQueuedEvents = 2048
 	// maxQueuedMilestones leaves room for the start and end of teardowns when their pods fill the line.
@@ -140,13 +132,21 @@ func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
 	}
 }
 
+// eventUpdate is the part of an Event that changes.
+type eventUpdate struct {
+	Metadata      metav1.ObjectMeta `json:"metadata"`
+	LastTimestamp metav1.Time       `json:"lastTimestamp"`
+	Message       string            `json:"message"`
+}
+
 // write creates the Event. One that a restart, another replica or a long hold
 // brings up again has the same name, and is only brought up to date.
 func (w *eventWriter) write(ctx context.Context, e pendingEvent, namespace string) error {
 	event := w.event(e, namespace)
 	_, err := w.client.Events(namespace).Create(ctx, event, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
-		patch, _ := json.Marshal(map[string]string{"lastTimestamp": e.at.UTC().Format(time.RFC3339), "message": event.Message}) // strings always encode
+		update := eventUpdate{metav1.ObjectMeta{Annotations: event.Annotations}, event.LastTimestamp, event.Message}
+		patch, _ := json.Marshal(update) // strings and a time always encode
 		_, err = w.client.Events(namespace).Patch(ctx, event.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	return err
@@ -158,7 +158,7 @@ func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {
 		e.Message = "In namespace " + e.namespace.Name + ": " + e.Message
 	}
 	event := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", Component, e.Topic(e.namespace.Name))},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", Component, e.Topic(e.namespace.Name)), Annotations: annotations(e.Event)},
 		// A Namespace, too, is given as in itself: its Event would otherwise have to be in "default".
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: e.Object.APIVersion, Kind: e.Object.Kind, Namespace: e.namespace.Name, Name: e.Object.Name, UID: e.Object.UID,
@@ -178,13 +178,6 @@ func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {
 	}
 	if e.Warning() {
 		event.Type = corev1.EventTypeWarning
-	}
-	if e.Teardown != nil {
-		event.Annotations = map[string]string{
-			KeyAnnotation:      string(e.Teardown.Key),
-			StartedAnnotation:  e.Teardown.Started.UTC().Format(time.RFC3339Nano),
-			DeadlineAnnotation: e.Teardown.Deadline.UTC().Format(time.RFC3339Nano),
-		}
 	}
 	return event
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,6 +59,13 @@ func (d *Deletion) Scope() live.Scope {
 		}
 	}
 	return scope
+}
+
+// Drains reports whether the policy has a step for a pod that will go.
+func (d *Deletion) Drains() bool {
+	return d.before.Mode.Acts() && slices.ContainsFunc(d.going, func(o *ownership.Object) bool {
+		return o.IsPod() && planner.Holdable(o) && planner.Drains(&d.before.Policy, o, config.ReasonDelete)
+	})
 }
 
 // Delete deletes the target, and leaves the rest to the function or to Kubernetes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -38,10 +39,10 @@ type Namespace struct {
 	// Changed is signalled when a watched object changes.
 	Changed chan struct{}
 
-	// History is what the function's Events said at the last Load.
+	// History is what the function's Events have said. Load brings it up to date.
 	History History
-	// Unstarted marks the teardowns that the function is not known to have taken up.
-	Unstarted map[planner.TeardownKey]bool
+	// Stored marks the teardowns whose records the last Load has read.
+	Stored map[planner.TeardownKey]bool
 	// Notes say what the readings had to go without.
 	Notes term.Notes
 	// Unreadable are those of the notes that are about a kind whose pods the gate holds.
@@ -83,16 +84,45 @@ func (n *Namespace) Read(ctx context.Context) (planner.Input, error) {
 	return in, nil
 }
 
-// Load is Read, with a record for each open teardown, even if its own cannot be read.
+// Load is Read, in the mode that is assumed, and with a record for each open teardown.
+// Without one the planner would skip a teardown whose pods are all terminating.
 func (n *Namespace) Load(ctx context.Context) (planner.Input, error) {
 	in, err := n.Read(ctx)
 	if err != nil {
 		return in, err
 	}
+	n.Stored = map[planner.TeardownKey]bool{}
+	for i := range in.Records {
+		n.Stored[in.Records[i].Key] = true
+	}
+	observed := in
+	observed.Mode, in.Records = config.Observe, slices.Clone(in.Records)
+	for _, record := range planner.Next(observed).Records {
+		if !n.Stored[record.Key] {
+			in.Records = append(in.Records, record)
+		}
+	}
 	if n.AssumeMode != nil {
 		in.Mode = n.AssumeMode(in.Mode)
 	}
-	return n.resume(ctx, in)
+	if len(in.Records) > 0 || n.RecordsHidden() {
+		err = n.ReadHistory(ctx, &n.History, n.Name, in.Graph.NamespaceTerminating())
+	}
+	if n.History.Forbidden && n.RecordsHidden() {
+		n.Notes.Addf("You may not list the Events of %s, so deadlines may be unknown, and scale-ins, rollouts and evictions are not seen.", n.Name)
+	}
+	return in, err
+}
+
+// RecordsHidden reports whether the last Load had to go without the function's records.
+func (n *Namespace) RecordsHidden() bool { return n.loader.Forbidden.Records }
+
+// Hidden returns the open teardowns that a plan lacks for want of their records.
+func (n *Namespace) Hidden(graph *ownership.Graph, plan *planner.Plan) []planner.Status {
+	if !n.RecordsHidden() {
+		return nil
+	}
+	return n.History.Held(graph, plan.Open)
 }
 
 // Reload has nothing to do, since every Load reads the policy and the records.

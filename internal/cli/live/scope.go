@@ -38,6 +38,18 @@ func (s Scope) Covers(t *planner.Status) bool {
 		slices.ContainsFunc(t.Remaining, func(pod planner.PodStatus) bool { return s.CoversPod(pod.Pod) })
 }
 
+// CoversRun reports whether a teardown that is over was in the scope. An owner with a UID has no part in its namesakes'.
+func (s Scope) CoversRun(run *Run) bool {
+	for uid, about := range run.About {
+		set, _, numbered := ownership.SplitOrdinal(about.Name)
+		member := numbered && about.GroupKind() == ownership.Pod && s.Owner.GroupKind() == ownership.StatefulSet && set == s.Owner.Name
+		if s.Pods[uid] || uid == s.Owner.UID || (s.Owner.UID == "" && (s.Whole() || member || s.Owner.SameName(about))) {
+			return true
+		}
+	}
+	return false
+}
+
 // CoversPod reports whether a pod is in the scope.
 func (s Scope) CoversPod(pod *ownership.Object) bool {
 	if s.Whole() || s.Pods[pod.UID] || s.Owner.SameName(pod.Ref) {

@@ -29,12 +29,16 @@ type Write struct {
 	// HandedBack is set for a pod that was left to the garbage collector instead.
 	HandedBack bool
 	Evicted    bool
+	// Released is set for a pod that was marked for the function to stop.
+	Released bool
 }
 
 func (w Write) String() string {
 	switch seconds, set := w.Grace.Seconds(); {
 	case w.HandedBack:
 		return fmt.Sprintf("%s handed back to the garbage collector, which decides at its next try", w.Object)
+	case w.Released:
+		return fmt.Sprintf("%s marked as released, for the function to stop", w.Object)
 	case w.Evicted:
 		return fmt.Sprintf("%s evicted", w.Object)
 	case set:

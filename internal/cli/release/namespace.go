@@ -69,11 +69,6 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 		if !n.scope.Covers(&status) {
 			continue
 		}
-		// No owner can confirm an eviction, and an Event is no proof of one.
-		if status.Reason == config.ReasonEviction && n.Hearsay() {
-			n.Unreadable.Addf("The %s in %s is left as it is, since you may not read its record. To let a pod go at once, delete it.", status.Title, n.Name)
-			continue
-		}
 		if !slices.Contains(n.keys, status.Key) {
 			n.keys = append(n.keys, status.Key)
 		}
@@ -82,6 +77,12 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 		}
 		if len(status.Remaining) == 0 || HeldPods(&status) > 0 {
 			n.pending.Teardowns = append(n.pending.Teardowns, status)
+		}
+	}
+	// An Event is no proof that a pod is to go, so these are left to the function.
+	for _, status := range n.Hidden(in.Graph, &unreleased) {
+		if n.scope.Covers(&status) && HeldPods(&status) > 0 {
+			n.cutShort[status.Key], n.pending.Hidden = Noun(&status), append(n.pending.Hidden, status)
 		}
 	}
 	for _, spared := range unreleased.Spared {
@@ -153,17 +154,38 @@ func (n *releasing) markPods(ctx context.Context) error {
 	}
 	for _, status := range n.pending.Teardowns {
 		for _, held := range status.Remaining {
-			if held.Pod.Released || held.Pod.Terminating() {
-				continue
-			}
-			mark := map[string]*string{config.ReleasedAnnotation: new(string(held.Pod.UID))}
-			// A conflict means that the name is another pod's by now.
-			if err := n.PatchPod(ctx, held.Pod, live.PodMetadata{Annotations: mark}); err != nil && !apierrors.IsConflict(err) {
+			if err := n.mark(ctx, held.Pod); err != nil {
 				return live.UnlessRefused(err)
 			}
 		}
 	}
 	return nil
+}
+
+// markHidden asks the function to release what the caller cannot.
+func (n *releasing) markHidden(ctx context.Context) error {
+	for _, status := range n.pending.Hidden {
+		for _, held := range status.Remaining {
+			if err := n.mark(ctx, held.Pod); err != nil {
+				return fmt.Errorf("marking %s in %s as released: %w", held.Pod, n.Name, err)
+			}
+			if !held.Pod.Terminating() {
+				n.Tell(live.Write{Namespace: n.Name, Object: held.Pod, Released: true})
+			}
+		}
+	}
+	return nil
+}
+
+func (n *releasing) mark(ctx context.Context, pod *ownership.Object) error {
+	if pod.Released || pod.Terminating() {
+		return nil
+	}
+	err := n.PatchPod(ctx, pod, live.PodMetadata{Annotations: map[string]*string{config.ReleasedAnnotation: new(string(pod.UID))}})
+	if apierrors.IsConflict(err) {
+		return nil // the name is another pod's by now
+	}
+	return err
 }
 
 // handBack opens the gate for pods that we cannot prove are to go, so that the collector decides.

@@ -39,7 +39,9 @@ type Operation struct {
 type Pending struct {
 	Namespace string
 	// Teardowns are those that still hold something.
-	Teardowns  []planner.Status
+	Teardowns []planner.Status
+	// Hidden are those that only the function can release, since the caller may not read their records.
+	Hidden     []planner.Status
 	Finalizers []planner.FinalizerChange
 	// Stranded are the pods to hand back to the garbage collector.
 	Stranded []*ownership.Object
@@ -75,7 +77,7 @@ func (r *Operation) Pending(ctx context.Context) ([]Pending, error) {
 	var all []Pending
 	err := r.visit(nil, func(n *releasing) error {
 		_, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock, Planner: n.plan}).Plan(ctx)
-		if len(n.pending.Teardowns)+len(n.pending.Finalizers)+len(n.pending.Stranded)+len(n.pending.EndpointSlices) > 0 {
+		if len(n.pending.Teardowns)+len(n.pending.Hidden)+len(n.pending.Finalizers)+len(n.pending.Stranded)+len(n.pending.EndpointSlices) > 0 {
 			all = append(all, n.pending)
 		}
 		return err
@@ -87,7 +89,7 @@ func (r *Operation) Pending(ctx context.Context) ([]Pending, error) {
 // that fails does not keep the others from being released.
 func (r *Operation) Run(ctx context.Context, tell func(live.Write)) error {
 	return r.visit(tell, func(n *releasing) error {
-		err := errors.Join(n.Run(ctx, n, n.plan, n.holds), n.handBack(ctx))
+		err := errors.Join(n.Run(ctx, n, n.plan, n.holds), n.markHidden(ctx), n.handBack(ctx))
 		if err != nil && !errors.Is(err, live.ErrNoNamespace) {
 			return err
 		}

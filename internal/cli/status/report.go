@@ -4,6 +4,7 @@ package status
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/reconciler"
+	"teardown/internal/report"
 )
 
 // Report is the open teardowns of a scope. Its JSON is the output of `teardown status`.
@@ -51,13 +53,10 @@ type OpenTeardown struct {
 
 // RemainingPod is a pod that a teardown has left.
 type RemainingPod struct {
-	Name  string           `json:"name"`
-	UID   types.UID        `json:"uid"`
-	Stage string           `json:"stage"`
-	State planner.PodState `json:"state"`
-	// Step counts from 1 to Steps, for a pod that is draining. Doing says what that step is, if the rule can be read.
-	Step  int    `json:"step,omitempty"`
-	Steps int    `json:"steps,omitempty"`
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid"`
+	report.Progress
+	// Doing says what its step is, if the rule can be read.
 	Doing string `json:"doing,omitempty"`
 	// GraceSeconds is the grace that a terminating pod was given.
 	GraceSeconds int64 `json:"graceSeconds,omitempty"`
@@ -75,18 +74,25 @@ type SparedPod struct {
 }
 
 // read plans for the namespace, and reports on the teardowns in the scope.
-func read(ctx context.Context, n *live.Namespace, scope live.Scope) (Report, error) {
+func (n *namespace) read(ctx context.Context, scope live.Scope) (Report, error) {
 	// A namespace that has not opted in has pods that are worth showing and waiting for, too.
 	n.Kinds, n.AssumeMode = scope.Kinds(), func(mode config.Mode) config.Mode { return cmp.Or(mode, config.Observe) }
 	next, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock, Planner: withoutDryRuns}).Plan(ctx)
+	if errors.Is(err, live.ErrNoNamespace) {
+		n.graph, n.deleted = nil, true
+	}
 	if err != nil {
 		return Report{}, err
 	}
 	in := next.Input
+	n.graph, n.deleted = in.Graph, in.Graph.NamespaceTerminating()
 	r := Report{Owner: scope.Find(in.Graph), Notes: n.Notes}
-	for i := range next.Open {
-		if status := &next.Open[i]; scope.Covers(status) {
-			r.Teardowns = append(r.Teardowns, describe(n, in, status))
+	for _, status := range slices.Concat(next.Open, n.Hidden(in.Graph, &next.Plan)) {
+		if !scope.Covers(&status) {
+			continue
+		}
+		if r.Teardowns = append(r.Teardowns, n.describe(in, &status)); in.Mode.Acts() {
+			n.see(&status)
 		}
 	}
 	slices.SortStableFunc(r.Teardowns, func(a, b OpenTeardown) int { return strings.Compare(a.Name, b.Name) })
@@ -115,54 +121,52 @@ func withoutDryRuns(in planner.Input) planner.Plan {
 	return planner.Next(in)
 }
 
-func describe(n *live.Namespace, in planner.Input, status *planner.Status) OpenTeardown {
+func (n *namespace) describe(in planner.Input, status *planner.Status) OpenTeardown {
 	t := OpenTeardown{
 		Namespace: n.Name, Name: status.Title, Key: status.Key, Reason: status.Reason, Subject: status.Subject,
 		Stage: status.Stage, WaitsFor: status.WaitsFor, Pods: []RemainingPod{},
 	}
-	var holds map[types.UID]live.Hold
-	if run := n.History[status.Key]; run != nil && run.Started.Equal(status.Started) {
-		t.Warnings, holds = run.Warnings, run.Holds
-	}
+	run := n.History.Of(status)
+	var told map[types.UID]report.Progress
 	switch {
 	case !in.Mode.Acts():
 		t.WaitsFor = fmt.Sprintf("Kubernetes, since %s is neither enforce nor strict", config.ModeLabel)
-	case !n.Unstarted[status.Key] && status.Started.Before(in.Now):
+	case n.Stored[status.Key]:
 		t.Started, t.Deadline = status.Started.UTC(), status.Deadline.UTC()
+	case run != nil:
+		t.Name, t.Key, t.Started, t.Deadline, told = cmp.Or(run.Title, t.Name), run.Key, run.Started, run.Deadline, run.Progress
+	}
+	if run != nil {
+		t.Warnings = run.Warnings
 	}
 	for _, member := range status.Remaining {
-		pod := RemainingPod{Name: member.Pod.Name, UID: member.Pod.UID, Stage: member.Stage.Name, State: member.State}
-		switch hold, told := holds[pod.UID]; {
-		case member.Pod.Terminating():
-			pod.GraceSeconds = member.Pod.Grace
-		case !in.Mode.Acts():
-			pod.State = planner.PodDue
-		case told && n.Hearsay() && hold.Drained:
-			pod.State = planner.PodDue
-		case told && n.Hearsay() && hold.Step == 0:
-			pod.State = planner.PodHeld
-		case told && n.Hearsay():
-			pod.State, pod.Step, pod.Steps = planner.PodDraining, hold.Step, hold.Steps
-		case pod.State == planner.PodDraining:
-			pod.Step, pod.Steps = member.Step+1, len(member.Steps)
+		progress, found := told[member.Pod.UID]
+		if !found {
+			progress = report.ProgressOf(&member)
 		}
-		if pod.Step > 0 && pod.Step <= pod.Steps && pod.Steps == len(member.Steps) {
+		pod := RemainingPod{Name: member.Pod.Name, UID: member.Pod.UID, Progress: progress}
+		switch {
+		case member.Pod.Terminating():
+			pod.State, pod.Step, pod.Steps, pod.GraceSeconds = planner.PodTerminating, 0, 0, member.Pod.Grace
+		case !in.Mode.Acts():
+			pod.State, pod.Step, pod.Steps = planner.PodDue, 0, 0
+		case pod.Step > 0 && pod.Step <= pod.Steps && pod.Steps == len(member.Steps):
 			pod.Doing = plan.DescribeHook(member.Steps[pod.Step-1])
 		}
-		t.Pods = append(t.Pods, pod)
+		t.Pods, t.Stage = append(t.Pods, pod), cmp.Or(t.Stage, pod.Stage)
 	}
-	t.WaitsFor = cmp.Or(t.steps(n.Hearsay()), t.WaitsFor)
+	t.WaitsFor = cmp.Or(t.steps(told != nil), t.WaitsFor, "its pods to be gone")
 	return t
 }
 
-// steps says which step the first draining pods are at. It is empty where the planner has said all.
-func (t *OpenTeardown) steps(hearsay bool) string {
+// steps says which step the first draining pods are at. Unless always is set, it is empty where the planner has said all.
+func (t *OpenTeardown) steps(always bool) string {
 	const most = 3
 	var places []string
 	for _, pod := range t.Pods {
 		if pod.Steps > 1 {
 			places = append(places, fmt.Sprintf("step %d of %d in Pod/%s", pod.Step, pod.Steps, pod.Name))
-		} else if pod.Steps == 1 && hearsay {
+		} else if pod.Steps == 1 && always {
 			places = append(places, "the drain hook of Pod/"+pod.Name)
 		}
 	}

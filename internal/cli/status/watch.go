@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/internal/cli/live"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 const (
@@ -21,23 +23,39 @@ const (
 	patience = time.Minute
 )
 
-// watcher reports on a scope, again and again.
-type watcher struct {
+// Watcher reports on a scope, again and again.
+type Watcher struct {
 	cluster    *live.Connection
 	scope      live.Scope
-	namespaces map[string]*live.Namespace
+	namespaces map[string]*namespace
 	changed    chan struct{}
+}
+
+// namespace is one that the scope has or had.
+type namespace struct {
+	*live.Namespace
+	// graph is from the last reading, and nil unless the namespace is there.
+	graph   *ownership.Graph
+	deleted bool
+	// seen has each teardown as it was first found.
+	seen []planner.Status
+}
+
+// NewWatcher reads nothing yet.
+func NewWatcher(c *live.Connection, scope live.Scope) *Watcher {
+	w := &Watcher{cluster: c, scope: scope, namespaces: map[string]*namespace{}, changed: make(chan struct{}, 1)}
+	w.scope.Pods = map[types.UID]bool{}
+	maps.Copy(w.scope.Pods, scope.Pods)
+	return w
 }
 
 // Watch calls show with a report now and after every change, until show says that
 // it is done or ctx ends. A namespace that does not exist is an error only in the
 // first report, and then only if it is not itself the scope's owner.
-func Watch(ctx context.Context, c *live.Connection, scope live.Scope, show func(Report) (done bool, err error)) error {
+func (w *Watcher) Watch(ctx context.Context, show func(Report) (done bool, err error)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	w := &watcher{cluster: c, scope: scope, namespaces: map[string]*live.Namespace{}, changed: make(chan struct{}, 1)}
-	w.scope.Pods = map[types.UID]bool{}
-	maps.Copy(w.scope.Pods, scope.Pods)
+	c, scope := w.cluster, w.scope
 	var worked time.Time
 	for {
 		mustExist := worked.IsZero() && scope.Namespace != "" && (!scope.Whole() || scope.Owner.Name == "")
@@ -54,7 +72,9 @@ func Watch(ctx context.Context, c *live.Connection, scope live.Scope, show func(
 			return err
 		}
 		for _, n := range w.namespaces {
-			n.Watch(ctx)
+			if n.graph != nil {
+				n.Watch(ctx)
+			}
 		}
 		// An ended ctx is noticed after the next report.
 		_ = c.Await(ctx, nil, restBetween)
@@ -62,7 +82,7 @@ func Watch(ctx context.Context, c *live.Connection, scope live.Scope, show func(
 	}
 }
 
-func (w *watcher) report(ctx context.Context, mustExist bool) (Report, error) {
+func (w *Watcher) report(ctx context.Context, mustExist bool) (Report, error) {
 	names, err := w.list(ctx)
 	if err != nil {
 		return Report{}, err
@@ -72,7 +92,7 @@ func (w *watcher) report(ctx context.Context, mustExist bool) (Report, error) {
 	group.SetLimit(parallelNamespaces)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			if parts[i], err = read(ctx, w.namespaces[name], w.scope); errors.Is(err, live.ErrNoNamespace) && !mustExist {
+			if parts[i], err = w.namespaces[name].read(ctx, w.scope); errors.Is(err, live.ErrNoNamespace) && !mustExist {
 				return nil
 			}
 			return err
@@ -92,8 +112,8 @@ func (w *watcher) report(ctx context.Context, mustExist bool) (Report, error) {
 	return all, err
 }
 
-// list names the scope's namespaces, and keeps a reader for each of them alone.
-func (w *watcher) list(ctx context.Context) ([]string, error) {
+// list names the scope's namespaces, and stops watching any other.
+func (w *Watcher) list(ctx context.Context) ([]string, error) {
 	names, err := w.cluster.Names(ctx, w.scope.Namespace)
 	if err != nil {
 		return nil, err
@@ -101,19 +121,19 @@ func (w *watcher) list(ctx context.Context) ([]string, error) {
 	for name, n := range w.namespaces {
 		if !slices.Contains(names, name) {
 			n.Cache.Reset()
-			delete(w.namespaces, name)
+			n.graph, n.deleted = nil, true
 		}
 	}
 	for _, name := range names {
 		if w.namespaces[name] == nil {
-			w.namespaces[name] = w.cluster.In(name)
+			w.namespaces[name] = &namespace{Namespace: w.cluster.In(name)}
 			w.namespaces[name].Changed = w.changed
 		}
 	}
 	return names, nil
 }
 
-func (w *watcher) join(parts []Report) Report {
+func (w *Watcher) join(parts []Report) Report {
 	all := Report{Teardowns: []OpenTeardown{}}
 	for _, part := range parts {
 		all.Teardowns, all.Spared = append(all.Teardowns, part.Teardowns...), append(all.Spared, part.Spared...)

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"teardown/internal/cli/status"
+	"teardown/internal/planner"
+)
+
+const outcomeHelp = `The exit code tells the outcome: 0 completed, 3 incomplete (such as a pod that went
+undrained or outstayed its grace), 4 timed out, 5 released, 6 unknown.`
+
+// outcomeCodes are the exit codes of delete and wait.
+var outcomeCodes = map[planner.Outcome]int{
+	planner.IncompleteOutcome: 3,
+	planner.TimedOutOutcome:   4,
+	planner.ReleasedOutcome:   5,
+}
+
+// exitUnknown is also for an outcome that this version does not know.
+const exitUnknown = 6
+
+// outcomeError has the teardowns that did not complete.
+type outcomeError []status.Ending
+
+func judge(endings []status.Ending) error {
+	short := slices.DeleteFunc(endings, func(e status.Ending) bool { return e.Outcome == planner.CompletedOutcome })
+	if len(short) == 0 {
+		return nil
+	}
+	return outcomeError(short)
+}
+
+func (e outcomeError) Error() string {
+	messages := make([]string, len(e))
+	for i, ending := range e {
+		messages[i] = ending.Message
+	}
+	return strings.Join(messages, "\n")
+}
+
+// exitCode is the lowest of its teardowns'.
+func (e outcomeError) exitCode() int {
+	code := exitUnknown
+	for _, ending := range e {
+		code = min(code, cmp.Or(outcomeCodes[ending.Outcome], exitUnknown))
+	}
+	return code
+}
