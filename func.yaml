@@ -6,11 +6,6 @@ runtime: go
 created: 2026-12-25T00:00:00Z
 # The cloudevent scaffold neither bounds a request nor survives a cancelled one.
 invoke: http
-run:
-  envs:
-    # As the chart's value `gate`.
-    - name: GATE
-      value: webhook
 deploy:
   serviceAccountName: teardown
   labels:

@@ -41,9 +41,9 @@ type Settings struct {
 // Gate is what holds pods in enforce namespaces.
 type Gate string
 
-// The gates. GatePolicy is the default because it asks nothing of the install; the chart chooses GateWebhook.
+// The gates. With GateNone only strict namespaces are held, by their admission policy.
 const (
-	GatePolicy  Gate = "policy"
+	GateNone    Gate = "none"
 	GateWebhook Gate = "webhook"
 )
 
@@ -51,7 +51,7 @@ const (
 func DefaultSettings() Settings {
 	return Settings{
 		SystemNamespace: DefaultSystemNamespace, Port: 8080, QPS: 200, Kinds: DefaultKinds(),
-		Gate: GatePolicy, WebhookPort: 10250, Limits: DefaultLimits(),
+		Gate: GateWebhook, WebhookPort: 10250, Limits: DefaultLimits(),
 	}
 }
 
@@ -75,8 +75,8 @@ func ReadSettings() (Settings, error) {
 	if s.QPS < 1 || s.QPS > maxQPS {
 		errs = append(errs, fmt.Errorf("KUBE_API_QPS=%d: must be from 1 to %d", s.QPS, maxQPS))
 	}
-	if s.Gate != GateWebhook && s.Gate != GatePolicy {
-		errs = append(errs, fmt.Errorf("GATE=%q: must be %s or %s", s.Gate, GateWebhook, GatePolicy))
+	if s.Gate != GateWebhook && s.Gate != GateNone {
+		errs = append(errs, fmt.Errorf("GATE=%q: must be %s, or %s with namespaces labelled %s", s.Gate, GateWebhook, GateNone, Strict))
 	}
 	if s.Gate == GateWebhook && (s.WebhookPort == 0 || s.WebhookPort == s.Port) {
 		errs = append(errs, fmt.Errorf("WEBHOOK_PORT=%d: must be a port, and another than PORT", s.WebhookPort))

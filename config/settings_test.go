@@ -25,10 +25,9 @@ func TestABadSettingIsNamed(t *testing.T) {
 	for name, value := range map[string]string{
 		"PORT": "70000", "LOG_LEVEL": "loud", "KUBE_API_QPS": "0", "KINDS": "statefulsets.apps", "SYSTEM_NAMESPACE": "Teardown",
 		"K_SINK": "user:secret@sink", "KEEP_AWAKE_URL": "teardown", "REAPER": "perhaps", "MAX_TIMEOUT": "0s", "MAX_GRACE": "long",
-		"GATE": "Webhook", "K_CA_CERTS": "secret", "WEBHOOK_PORT": "8080",
+		"GATE": "policy", "K_CA_CERTS": "secret", "WEBHOOK_PORT": "8080",
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Setenv("GATE", "webhook")
 			t.Setenv(name, value)
 			if _, err := config.ReadSettings(); err == nil || !strings.HasPrefix(err.Error(), name) || strings.Contains(err.Error(), "secret") {
 				t.Errorf("error = %v", err)

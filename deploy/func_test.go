@@ -10,14 +10,11 @@ import (
 func TestVariantFuncLeavesOnlyTheServiceToFunc(t *testing.T) {
 	t.Parallel()
 	knative := render(t, "{variant: knative, monitoring: {podMonitor: true}}")
-	template, variables := pod(t, knative, "Service/teardown"), env(t, knative, "Service/teardown")
+	template := pod(t, knative, "Service/teardown")
 	delete(knative, "Service/teardown")
 	equal(t, "the rest", knative, render(t, "{variant: func, monitoring: {podMonitor: true}}"))
 
 	var function struct {
-		Run struct {
-			Envs []struct{ Name, Value string }
-		}
 		Deploy struct {
 			ServiceAccountName string
 			Labels             []struct{ Key, Value string }
@@ -31,14 +28,10 @@ func TestVariantFuncLeavesOnlyTheServiceToFunc(t *testing.T) {
 		t.Fatal(err)
 	}
 	set := map[string]string{}
-	for _, variable := range function.Run.Envs {
-		set[variable.Name] = variable.Value
-	}
 	for _, label := range function.Deploy.Labels {
 		set[label.Key] = label.Value
 	}
 	equal(t, "func.yaml's service account", template.Spec.ServiceAccountName, function.Deploy.ServiceAccountName)
-	equal(t, "func.yaml's gate", variables["GATE"], set["GATE"])
 	for key, value := range field[map[string]string](t, knative, "Service/teardown-gate", "spec", "selector") {
 		equal(t, "func.yaml's label "+key, value, set[key])
 	}

@@ -764,8 +764,8 @@ spec:
         variables.operation != 'UPDATE' || variables.acts ||
         (variables.after.all(f, f in variables.before) && variables.keepLabel[0] in ['', variables.keepLabel[1]])
 ---
-# Only a pod's first delete sets its grace period, so the garbage collector and the
-# namespace controller are made to wait for the function. No one else is refused.
+# Only a pod's first delete sets its grace period, so in strict namespaces the garbage collector and
+# the namespace controller wait for the function, even while it is down. No one else is refused.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -774,15 +774,12 @@ metadata:
     app.kubernetes.io/part-of: teardown
 spec:
   failurePolicy: Ignore
-  # The null takes an earlier install's parameters away, however it was made.
-  paramKind: null
   matchConstraints:
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["teardown-system", kube-system]
-        # Said here, so that no binding, however old, can hold an enforce namespace for ever.
         - {key: teardown.dev/mode, operator: In, values: [strict]}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
@@ -946,23 +943,6 @@ spec:
   policyName: teardown-fence
   validationActions: [Deny]
 ---
-# Binds nothing, since the policy leaves enforce to the webhook. It overwrites an earlier
-# install's binding, which `kubectl apply` would not remove.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: teardown-gate-enforce
-  labels:
-    app.kubernetes.io/part-of: teardown
-spec:
-  policyName: teardown-gate
-  validationActions: [Deny]
-  paramRef: null
-  matchResources:
-    namespaceSelector:
-      matchLabels: {teardown.dev/mode: enforce}
----
-# strict: always holds.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -972,9 +952,6 @@ metadata:
 spec:
   policyName: teardown-gate
   validationActions: [Deny]
-  matchResources:
-    namespaceSelector:
-      matchLabels: {teardown.dev/mode: strict}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -11,29 +12,29 @@ import (
 	"teardown/config"
 )
 
-func TestOneGateAtATime(t *testing.T) {
+func TestTheWebhookCanBeLeftOut(t *testing.T) {
 	t.Parallel()
-	for values, want := range map[string]config.Gate{"": config.GateWebhook, "gate: policy": config.GatePolicy} {
-		m, webhook := render(t, values), want == config.GateWebhook
-		policy := field[admissionv1.ValidatingAdmissionPolicySpec](t, m, "ValidatingAdmissionPolicy/teardown-gate", "spec")
-		binding := field[admissionv1.ValidatingAdmissionPolicyBindingSpec](t, m, "ValidatingAdmissionPolicyBinding/teardown-gate-enforce", "spec")
+	for values, want := range map[string]config.Gate{"": config.DefaultSettings().Gate, "gate: none": config.GateNone} {
+		m := render(t, values)
 		equal(t, "GATE", string(want), env(t, m, "Deployment/teardown")["GATE"])
 		for what, has := range map[string]bool{
-			"no paramKind":              policy.ParamKind == nil,
-			"no paramRef":               binding.ParamRef == nil,
-			"a policy for strict alone": strings.Contains(policy.MatchConstraints.NamespaceSelector.String(), "[strict]"),
-			"webhooks":                  len(field[[]admissionv1.ValidatingWebhook](t, m, "ValidatingWebhookConfiguration/teardown-gate", "webhooks")) > 0,
-			"a right on webhooks":       len(grants(t, m, "ClusterRole/teardown", admissionv1.GroupName)) > 0,
+			"validating webhooks": len(field[[]admissionv1.ValidatingWebhook](t, m, "ValidatingWebhookConfiguration/teardown-gate", "webhooks")) > 0,
+			"mutating webhooks":   len(field[[]admissionv1.MutatingWebhook](t, m, "MutatingWebhookConfiguration/teardown-gate", "webhooks")) > 0,
+			"a right on webhooks": len(grants(t, m, "ClusterRole/teardown", admissionv1.GroupName)) > 0,
 		} {
-			equal(t, "gate="+string(want)+" has "+what, webhook, has)
+			equal(t, "gate="+string(want)+" has "+what, want == config.GateWebhook, has)
 		}
 	}
 }
 
-// `helm upgrade --reuse-values` renders with the earlier chart's values, which lack these.
-func TestValuesThatAreMissingMeanTheirDefaults(t *testing.T) {
+// A validating webhook cannot accept an eviction without letting it through.
+func TestOnlyTheMutatingWebhookSeesEvictions(t *testing.T) {
 	t.Parallel()
-	equal(t, "the install", render(t, ""), render(t, "{gate: null, certManager: null, exec: null, networkPolicy: {apiServer: null}}"))
+	m := render(t, "")
+	for kind, want := range map[string]bool{"Validating": false, "Mutating": true} {
+		webhooks := field[[]admissionv1.MutatingWebhook](t, m, kind+"WebhookConfiguration/teardown-gate", "webhooks")
+		equal(t, kind+" webhooks see evictions", want, strings.Contains(fmt.Sprint(webhooks), "pods/eviction"))
+	}
 }
 
 func TestTheWebhooksServiceFindsEitherVariant(t *testing.T) {

@@ -60,7 +60,7 @@ func (c *connection) settings() (config.Settings, error) {
 		}
 	}
 	settings := config.DefaultSettings()
-	settings.SystemNamespace, settings.Gate = c.systemNamespace, config.GateWebhook
+	settings.SystemNamespace = c.systemNamespace
 	return live.Settings(settings, os.Getenv)
 }
 

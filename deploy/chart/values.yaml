@@ -10,8 +10,8 @@ sink: ""
 sinkCACerts: ""
 sinkAudience: ""
 
-# What holds pods in enforce. Use policy only where the API server cannot reach pods: it
-# drains on deletion alone, and aggregated API servers that may not list pods fail /readyz.
+# none is for an API server that cannot reach pods: only strict namespaces are then held,
+# and only deletions are drained.
 gate: webhook
 certManager:
   enabled: false

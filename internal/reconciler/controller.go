@@ -96,11 +96,23 @@ func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, er
 func (c *Controller) warn(ctx context.Context, trigger Trigger) {
 	warnings := c.loader.Warnings
 	c.loader.Warnings = nil
-	if config.ModeOf(trigger.Namespace.Labels) == config.Enforce && c.Settings.KeepAwakeURL != "" {
+	if why := whyEnforceIsOpen(c.Settings); why != "" && config.ModeOf(trigger.Namespace.Labels) == config.Enforce {
 		warnings = append(warnings, planner.Event{Reason: planner.NeedsStrict, Object: trigger.Namespace.Ref,
-			Message: "The function scales to zero, and while it is down the gate of an enforce namespace is open. Label the namespace " + config.ModeLabel + "=strict."})
+			Message: why + " Label the namespace " + config.ModeLabel + "=strict."})
 	}
 	c.Reporter.Report(ctx, trigger.Namespace, warnings)
+}
+
+// whyEnforceIsOpen is empty for an install that holds enforce namespaces.
+func whyEnforceIsOpen(settings config.Settings) string {
+	switch {
+	case settings.Gate == config.GateNone:
+		return "The function is installed with gate=none, so nothing is held in an enforce namespace."
+	case settings.KeepAwakeURL != "":
+		return "The function scales to zero, and while it is down the gate of an enforce namespace is open."
+	default:
+		return ""
+	}
 }
 
 // FinalizerKinds lists the kinds on which the policy wants our finalizers, or which may carry them.

@@ -74,7 +74,7 @@ func TestTheFunctionCarriesOnFromAStoredRecord(t *testing.T) {
 	// As stored, the teardown would have timed out long ago.
 	api := apiserver.Start(t, regexp.MustCompile(`"started":"[^"]+"`).ReplaceAllLiteralString(read(t, "testdata/v1/resumed.yaml"), `"started":"$NOW"`))
 	settings := config.DefaultSettings()
-	settings.Gate, settings.AllowHostNetworkHooks = config.GatePolicy, true // The pods are on loopback.
+	settings.Gate, settings.AllowHostNetworkHooks = config.GateNone, true // The pods are on loopback.
 	f, err := function.New(t.Context(), settings, &rest.Config{Host: api.URL}, function.Options{})
 	if err != nil {
 		t.Fatal(err)

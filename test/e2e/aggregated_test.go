@@ -19,17 +19,19 @@ import (
 
 // An aggregated API server runs every admission policy too, and so watches each one's paramKind.
 func TestAggregatedAPIServer(t *testing.T) {
-	function := harness.Disrupt(t)
+	harness.Disrupt(t)
 	ns := harness.NewNamespace(t, config.Off, nil)
 	kubeconfig := grantExampleRights(t, ns)
 
-	t.Run("webhook", func(t *testing.T) {
+	t.Run("as installed", func(t *testing.T) {
 		server := startSampleAPIServer(t, kubeconfig)
 		harness.Eventually(t, "/readyz to pass", func() bool { return server.readyz() == "ok" })
 		harness.Consistently(t, policyRefresh, "/readyz passes", func() bool { return server.readyz() == "ok" })
 	})
-	function.InstallWith("--set", "gate=policy")
-	t.Run("policy", func(t *testing.T) {
+	t.Run("control, with pods as a policy's parameters", func(t *testing.T) {
+		admin, policy := installer{t: t}, harness.Objects(t, podsAsParameters)
+		admin.apply(policy)
+		t.Cleanup(func() { admin.kubectl(policy, "delete") })
 		server := startSampleAPIServer(t, kubeconfig)
 		harness.Eventually(t, "/readyz to fail for want of the right to list pods", func() bool {
 			answer := server.readyz()
@@ -37,6 +39,22 @@ func TestAggregatedAPIServer(t *testing.T) {
 		})
 	})
 }
+
+const podsAsParameters = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: pods-as-parameters}
+spec:
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    resourceRules: [{apiGroups: [example.com], apiVersions: [v1], operations: [DELETE], resources: [nothings]}]
+  validations: [{expression: "true"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: pods-as-parameters}
+spec: {policyName: pods-as-parameters, validationActions: [Deny]}
+`
 
 // policyRefresh is several of the periods in which an API server loads admission policies.
 const policyRefresh = 5 * time.Second

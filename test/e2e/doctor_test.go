@@ -53,7 +53,12 @@ func TestDoctorFindsAGateThatHoldsNothing(t *testing.T) {
 	t.Cleanup(func() { setPort(port) })
 	setPort(harness.FreePort(t))
 
-	waitForDoctor(t, ns, "ok +function:", "FAIL +collector: it does not use", "FAIL +hold: .* the webhook was not reached")
+	leftover := harness.Objects(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding,
+  metadata: {name: teardown-gate-enforce}, spec: {policyName: teardown-gate, validationActions: [Deny]}}`)
+	installer{t: t}.apply(leftover)
+	t.Cleanup(func() { installer{t: t}.kubectl(leftover, "delete") })
+
+	waitForDoctor(t, ns, "ok +function:", "warning +gate: .*teardown-gate-enforce is left", "FAIL +collector: it does not use", "FAIL +hold: .* the webhook was not reached")
 	if left := harness.Kubectl(t, "--namespace", harness.SystemNamespace, "get", "configmaps", "-o", "name"); regexp.MustCompile("probe|control").MatchString(left) {
 		t.Errorf("doctor left its ConfigMaps:\n%s", left)
 	}

@@ -9,13 +9,16 @@ import (
 	"syscall"
 
 	appsv1 "k8s.io/api/apps/v1"
+
+	"teardown/config"
 )
 
 // ProcessOptions say how to run the function outside a pod.
 type ProcessOptions struct {
 	// Args default to "serve --watch".
 	Args []string
-	Env  map[string]string
+	// Env has GATE=none unless it says otherwise.
+	Env map[string]string
 	// Kubeconfig defaults to one with the token of the function's service account.
 	Kubeconfig string
 	// NoWait returns before the process is Ready.
@@ -72,6 +75,7 @@ func startProcess(t T, options ProcessOptions) *Process {
 	// With setpriv the child dies even with a test that crashes.
 	cmd := exec.CommandContext(lasting(t), "setpriv", append([]string{"--pdeathsig", "KILL", CLI(t)}, options.Args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Env = []string{"GATE=" + string(config.GateNone)}
 	for name, value := range options.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}

@@ -25,7 +25,7 @@ func WebhookAddress(t T) string {
 }
 
 func servesWebhook(pod corev1.PodSpec) bool {
-	return slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "GATE", Value: string(config.GateWebhook)})
+	return !slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "GATE", Value: string(config.GateNone)})
 }
 
 // waitForWebhook waits for kube-proxy, which sends a Ready pod nothing for up to a second.

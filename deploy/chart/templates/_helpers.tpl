@@ -177,7 +177,7 @@ securityContext:
 - name: KINDS
   value: {{ uniq $kinds | join "," | quote }}
 - name: GATE
-  value: {{ .Values.gate | default "webhook" }}
+  value: {{ .Values.gate }}
 {{- end }}
 
 {{/* A scalar as the user wrote it: Helm reads 1000000 as the float 1e+06. */}}
@@ -214,12 +214,12 @@ spec:
     - name: teardown
       image: {{ .Values.image }}
       imagePullPolicy: {{ .Values.imagePullPolicy }}
-      args: [serve{{ if or (not $knative) (eq .Values.eventing.apiServerSources false) }}, --watch{{ end }}]
+      args: [serve{{ if or (not $knative) (not .Values.eventing.apiServerSources) }}, --watch{{ end }}]
       ports:
         - containerPort: 8080
           name: {{ ternary "http1" "http" $knative }}
         {{- /* Knative allows one port here, and the webhook's Service needs no entry. */}}
-        {{- if and (ne .Values.gate "policy") (not $knative) }}
+        {{- if and (eq .Values.gate "webhook") (not $knative) }}
         - containerPort: 10250
           name: webhook
         {{- end }}
@@ -245,12 +245,12 @@ spec:
         - name: REAPER
           value: "true"
         {{- end }}
-        {{- if (.Values.certManager).enabled }}
+        {{- if .Values.certManager.enabled }}
         - name: WEBHOOK_TLS_SECRET
           value: teardown-gate-issued
         {{- end }}
         {{- $limits := deepCopy .Values.ceilings }}
-        {{- if eq (.Values.exec).enabled false }}{{ $_ := set $limits "ALLOW_EXEC_HOOKS" false }}{{ end }}
+        {{- if not .Values.exec.enabled }}{{ $_ := set $limits "ALLOW_EXEC_HOOKS" false }}{{ end }}
         {{- range $name, $value := $limits }}
         - name: {{ $name }}
           value: {{ include "teardown.scalar" $value }}

@@ -45,7 +45,7 @@ spec:
     retry: 5
     backoffPolicy: exponential
     backoffDelay: PT0.2S
-{{- if ne .Values.eventing.apiServerSources false }}
+{{- if .Values.eventing.apiServerSources }}
 ---
 apiVersion: v1
 kind: ServiceAccount

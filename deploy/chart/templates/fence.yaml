@@ -75,7 +75,7 @@ spec:
     - message: teardown evicts only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
       expression: "!variables.eviction || variables.acts"
-    {{- if ne (.Values.exec).enabled false }}
+    {{- if .Values.exec.enabled }}
     - message: teardown runs commands only in namespaces labelled teardown.dev/mode=enforce or strict
       reason: Forbidden
       expression: "!variables.exec || variables.acts"

@@ -1,11 +1,10 @@
 {{- $workloads := include "teardown.kinds" (list . "workload") | fromJsonArray }}
-{{- $webhook := ne .Values.gate "policy" }}
 {{- $knativeServices := false }}
 {{- range $workloads }}
   {{- if and (eq .group "serving.knative.dev") (eq .kind "Service") }}{{ $knativeServices = true }}{{ end }}
 {{- end -}}
-# Only a pod's first delete sets its grace period, so the garbage collector and the
-# namespace controller are made to wait for the function. No one else is refused.
+# Only a pod's first delete sets its grace period, so in strict namespaces the garbage collector and
+# the namespace controller wait for the function, even while it is down. No one else is refused.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -13,19 +12,9 @@ metadata:
   labels: {{- include "teardown.labels" . | nindent 4 }}
 spec:
   failurePolicy: Ignore
-  {{- if $webhook }}
-  # The null takes an earlier install's parameters away, however it was made.
-  paramKind: null
-  {{- else }}
-  # Other built-in kinds are unsafe as parameters: kubernetes/kubernetes#130887.
-  paramKind: {apiVersion: v1, kind: Pod}
-  {{- end }}
   matchConstraints:
     {{- include "teardown.neverHeld" . | nindent 4 }}
-        {{- if $webhook }}
-        # Said here, so that no binding, however old, can hold an enforce namespace for ever.
         - {key: teardown.dev/mode, operator: In, values: [strict]}
-        {{- end }}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
       # A Service that is deleted in the foreground loses these at once, whatever its finalizers.
@@ -56,45 +45,9 @@ spec:
           '{{ $kind.apiVersion }}/{{ $kind.kind }}'
         {{- end }}])
   validations:
-    {{- if $webhook }}
     - message: held until teardown reaches this object
       expression: "false"
-    {{- else }}
-    # params is each of the function's pods in turn, or null under the strict binding.
-    - message: held until teardown reaches this object
-      expression: |-
-        params != null &&
-        !params.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
-    {{- end }}
 ---
-{{- if $webhook }}
-# Binds nothing, since the policy leaves enforce to the webhook. It overwrites an earlier
-# install's binding, which `kubectl apply` would not remove.
-{{- else }}
-# enforce: holds while a function pod is Ready.
-{{- end }}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: teardown-gate-enforce
-  labels: {{- include "teardown.labels" . | nindent 4 }}
-spec:
-  policyName: teardown-gate
-  validationActions: [Deny]
-  {{- if $webhook }}
-  paramRef: null
-  {{- else }}
-  paramRef:
-    namespace: {{ .Release.Namespace }}
-    selector:
-      matchLabels: {app.kubernetes.io/name: teardown}
-    parameterNotFoundAction: Allow
-  {{- end }}
-  matchResources:
-    namespaceSelector:
-      matchLabels: {teardown.dev/mode: enforce}
----
-# strict: always holds.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -103,9 +56,6 @@ metadata:
 spec:
   policyName: teardown-gate
   validationActions: [Deny]
-  matchResources:
-    namespaceSelector:
-      matchLabels: {teardown.dev/mode: strict}
 ---
 # When refused a pod, the namespace controller still deletes the NetworkPolicies,
 # Secrets and Services under it. This makes it wait until it has been through a

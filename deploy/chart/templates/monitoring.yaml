@@ -49,7 +49,7 @@ spec:
             summary: No teardown pod is reporting
             description: Deletions in strict namespaces are held, and those in enforce ones are not drained. Run `teardown doctor`.
         {{- end }}
-        {{- if ne .Values.gate "policy" }}
+        {{- if eq .Values.gate "webhook" }}
         - alert: TeardownGateOpened
           expr: sum(increase(teardown_gate_opened_total[15m])) > 0
           labels: {severity: warning}

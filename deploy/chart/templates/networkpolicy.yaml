@@ -19,7 +19,7 @@ spec:
     - from:
         - podSelector: {}
         {{- with $peers }}{{ toYaml . | nindent 8 }}{{ end }}
-    {{- if ne .Values.gate "policy" }}
+    {{- if eq .Values.gate "webhook" }}
     # No selector names the API server on every cluster.
     - ports: [{protocol: TCP, port: 10250}]
       {{- with .Values.networkPolicy.apiServer }}

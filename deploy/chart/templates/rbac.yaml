@@ -24,7 +24,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list]
-  {{- if ne .Values.gate "policy" }}
+  {{- if eq .Values.gate "webhook" }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [teardown-gate]
@@ -52,7 +52,7 @@ metadata:
   name: teardown-aggregated
   labels: {{- include "teardown.labels" . | nindent 4 }}
 {{ include "teardown.binding" (list . "ClusterRole" "teardown-aggregated" "teardown") }}
-{{- if ne (.Values.exec).enabled false }}
+{{- if .Values.exec.enabled }}
 ---
 # Bound nowhere. A namespace that wants exec hooks binds it to the service account teardown.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -77,13 +77,13 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, update, delete]
-  {{- if ne .Values.gate "policy" }}
+  {{- if eq .Values.gate "webhook" }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [teardown-gate]
     verbs: [get, watch, update]
   {{- end }}
-  {{- if (.Values.certManager).enabled }}
+  {{- if .Values.certManager.enabled }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [teardown-gate-issued]

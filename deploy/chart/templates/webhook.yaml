@@ -11,8 +11,15 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: teardown-gate
   labels: {{- include "teardown.labels" . | nindent 4 }}
-{{- if eq .Values.gate "policy" }}
+{{- if eq .Values.gate "none" }}
 # Empty rather than absent, because `kubectl apply` prunes nothing.
+webhooks: []
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: teardown-gate
+  labels: {{- include "teardown.labels" . | nindent 4 }}
 webhooks: []
 {{- else }}
 webhooks:
@@ -108,7 +115,7 @@ metadata:
   name: teardown-gate
   namespace: {{ .Release.Namespace }}
   labels: {{- include "teardown.labels" . | nindent 4 }}
-{{- if (.Values.certManager).enabled }}
+{{- if .Values.certManager.enabled }}
 {{- if not .Values.certManager.issuerRef }}
 ---
 apiVersion: cert-manager.io/v1

@@ -43,6 +43,7 @@ type doctor struct {
 	namespace  string
 	namespaces []*ownership.Object
 	function   live.FunctionPods
+	gate       config.Gate
 	// usingExec names the namespaces whose own rules run commands.
 	usingExec []string
 
@@ -52,7 +53,7 @@ type doctor struct {
 
 // Check examines the install, and one namespace or, given "", all that have opted in.
 func Check(ctx context.Context, cluster *live.Connection, namespace string) []Finding {
-	d := &doctor{Connection: cluster, namespace: namespace}
+	d := &doctor{Connection: cluster, namespace: namespace, gate: cluster.Settings.Gate}
 	for _, step := range []struct {
 		name string
 		run  func(context.Context) error

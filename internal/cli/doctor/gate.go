@@ -24,39 +24,38 @@ func (d *doctor) checkGate(ctx context.Context) error {
 		d.add(Failed, "The gate needs Kubernetes 1.30 or later.", "%v", err)
 		return nil
 	}
-	if err := d.checkAdmission(ctx, config.GateName, config.GateName+"-enforce", config.GateName+"-strict"); err != nil {
+	if err := errors.Join(d.checkAdmission(ctx, config.GateName, config.GateName+"-strict"), d.checkAdmission(ctx, "teardown-pods-first", "teardown-pods-first")); err != nil {
 		return err
 	}
-	if err := d.checkAdmission(ctx, "teardown-pods-first", "teardown-pods-first"); err != nil {
+	const leftover = config.GateName + "-enforce"
+	if binding, err := d.get(ctx, admissionBindings, "", leftover); err != nil {
 		return err
+	} else if binding != nil {
+		d.add(Doubtful, "After upgrading the install: kubectl delete validatingadmissionpolicybinding "+leftover, "the ValidatingAdmissionPolicyBinding %s is left from an earlier version", leftover)
 	}
-	if !d.gateIsWebhook() {
-		d.conclude("its admission policies are installed and bound")
+	// A function without pods, as when it has scaled to zero, has no GATE to read.
+	if configuration, err := webhook.GetConfiguration(ctx, d.Dynamic.Resource(webhook.Validating)); err == nil && len(configuration.Webhooks)+len(d.function.Pods) == 0 {
+		d.gate = config.GateNone
+	}
+	if d.gate != config.GateWebhook {
+		d.checkWithoutWebhook()
 		return nil
 	}
-	if err := d.checkWebhook(ctx); err != nil {
+	if err := errors.Join(d.checkConfiguration(ctx, webhook.Validating, "ValidatingWebhookConfiguration"),
+		d.checkConfiguration(ctx, webhook.Mutating, "MutatingWebhookConfiguration")); err != nil {
 		return err
 	}
 	d.conclude("its webhook is registered, and its admission policies are installed and bound")
 	return nil
 }
 
-func (d *doctor) gateIsWebhook() bool {
-	return d.function.Variable("GATE") == string(config.GateWebhook)
-}
-
-func (d *doctor) checkWebhook(ctx context.Context) error {
-	policy, err := d.get(ctx, admissionPolicies, "", config.GateName)
-	if err != nil {
-		return err
-	}
-	if policy != nil {
-		if parameters, _, _ := unstructured.NestedMap(policy.Object, "spec", "paramKind"); parameters != nil {
-			d.add(Failed, reinstall, "the function serves the webhook, but the ValidatingAdmissionPolicy %s is still that of gate=policy", config.GateName)
+func (d *doctor) checkWithoutWebhook() {
+	for _, namespace := range d.namespaces {
+		if modeOf(namespace) == config.Enforce {
+			d.add(Failed, label(namespace.Name, config.Strict), "%s is in enforce, where nothing is held without the webhook", namespace.Name)
 		}
 	}
-	return errors.Join(d.checkConfiguration(ctx, webhook.Validating, "ValidatingWebhookConfiguration"),
-		d.checkConfiguration(ctx, webhook.Mutating, "MutatingWebhookConfiguration"))
+	d.conclude("its admission policies are installed and bound; without the webhook, only deletions are drained")
 }
 
 func (d *doctor) checkConfiguration(ctx context.Context, resource schema.GroupVersionResource, kind string) error {
@@ -84,23 +83,21 @@ func (d *doctor) checkFunctionPolicy(ctx context.Context) error {
 	return nil
 }
 
-func (d *doctor) checkAdmission(ctx context.Context, policy string, bindings ...string) error {
+func (d *doctor) checkAdmission(ctx context.Context, policy string, binding string) error {
 	if o, err := d.get(ctx, admissionPolicies, "", policy); err != nil {
 		return err
 	} else if o == nil {
 		d.add(Failed, reinstall, "the ValidatingAdmissionPolicy %s is missing", policy)
 		return nil
 	}
-	for _, name := range bindings {
-		binding, err := d.get(ctx, admissionBindings, "", name)
-		if err != nil {
-			return err
-		}
-		if binding == nil {
-			d.add(Failed, reinstall, "the ValidatingAdmissionPolicyBinding %s is missing", name)
-		} else if actions, _, _ := unstructured.NestedStringSlice(binding.Object, "spec", "validationActions"); !slices.Contains(actions, string(admissionv1.Deny)) {
-			d.add(Failed, reinstall, "the ValidatingAdmissionPolicyBinding %s denies nothing", name)
-		}
+	o, err := d.get(ctx, admissionBindings, "", binding)
+	if err != nil {
+		return err
+	}
+	if o == nil {
+		d.add(Failed, reinstall, "the ValidatingAdmissionPolicyBinding %s is missing", binding)
+	} else if actions, _, _ := unstructured.NestedStringSlice(o.Object, "spec", "validationActions"); !slices.Contains(actions, string(admissionv1.Deny)) {
+		d.add(Failed, reinstall, "the ValidatingAdmissionPolicyBinding %s denies nothing", binding)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ func (d *doctor) checkHold(ctx context.Context) error {
 	tried := map[config.Mode]bool{}
 	for _, namespace := range d.namespaces {
 		mode := modeOf(namespace)
-		if !mode.Acts() || tried[mode] || namespace.Terminating() {
+		if !mode.Acts() || tried[mode] || namespace.Terminating() || (mode == config.Enforce && d.gate != config.GateWebhook) {
 			continue
 		}
 		pod, err := d.holdablePod(ctx, namespace)
@@ -47,15 +47,11 @@ func (d *doctor) holdablePod(ctx context.Context, namespace *ownership.Object) (
 	}
 	for i := range pods.Items {
 		pod := ownership.NewPod(&pods.Items[i])
-		if planner.GateHolds(pod, d.Settings.Kinds) && (!d.webhookHolds(namespace) || heldByDefault(pod)) {
+		if planner.GateHolds(pod, d.Settings.Kinds) && (modeOf(namespace) == config.Strict || heldByDefault(pod)) {
 			return pod, nil
 		}
 	}
 	return nil, nil
-}
-
-func (d *doctor) webhookHolds(namespace *ownership.Object) bool {
-	return d.gateIsWebhook() && modeOf(namespace) == config.Enforce
 }
 
 // heldByDefault reports whether the webhook holds a pod that no rule selects.
@@ -80,8 +76,8 @@ func (d *doctor) tryDelete(ctx context.Context, namespace, pod *ownership.Object
 		return false, nil
 	case err == nil && modeOf(namespace) == config.Enforce && d.function.Down():
 		d.add(Failed, "Get a pod of the function Ready, or label the namespace strict.", "%s went through: the gate is open", trial)
-	case err == nil && d.webhookHolds(namespace):
-		d.add(Failed, "Look for GateOpened Events. If there are none, let the API server reach the function's pods on port 10250, or install with gate=policy.",
+	case err == nil && modeOf(namespace) == config.Enforce:
+		d.add(Failed, "Look for GateOpened Events. If there are none, let the API server reach the function's pods on the webhook's port, or label the namespaces strict and install with gate=none.",
 			"%s went through: the webhook was not reached, or has let go", trial)
 	case err == nil:
 		d.add(Failed, reinstall+" The API server must have the ValidatingAdmissionPolicy plugin on.", "%s went through", trial)

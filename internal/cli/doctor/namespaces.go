@@ -17,6 +17,11 @@ import (
 	"teardown/internal/policy"
 )
 
+// label is the command that puts a namespace in a mode.
+func label(namespace string, mode config.Mode) string {
+	return fmt.Sprintf("kubectl label --overwrite namespace %s %s=%s", namespace, config.ModeLabel, mode)
+}
+
 func (d *doctor) checkNamespaces(ctx context.Context) (err error) {
 	if d.namespace == "" {
 		d.namespaces, err = d.Labelled(ctx)
@@ -28,9 +33,6 @@ func (d *doctor) checkNamespaces(ctx context.Context) (err error) {
 	}
 	if err != nil {
 		return err
-	}
-	label := func(namespace string, mode config.Mode) string {
-		return fmt.Sprintf("kubectl label --overwrite namespace %s %s=%s", namespace, config.ModeLabel, mode)
 	}
 	scalesToZero := d.scalesToZero(ctx)
 	for _, namespace := range d.namespaces {
