@@ -65,7 +65,7 @@ var layers = [][]string{
 	{"internal/planner"},
 	{"internal/ownership"},
 	{"config"},
-	{"internal/server", "internal/delivery", "internal/printable", "internal/version"},
+	{"internal/server", "internal/delivery", "internal/printable", "internal/version", "internal/yamlalias"},
 }
 
 // layerOf returns the entry of layers that a folder belongs to, and its depth.

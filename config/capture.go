@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -22,7 +23,7 @@ func (h *Hook) readCapture(n node, s *scope) error {
 		if err != nil {
 			return err
 		}
-		name := Variable(clean(text))
+		name := Variable(strings.TrimSpace(text))
 		if err := s.checkName(name, h.Capture); err != nil {
 			return key.fail(err)
 		}

@@ -73,7 +73,7 @@ func (s *scope) parseArgument(text string) (Template, error) {
 }
 
 func parseContainer(text string) (string, error) {
-	if text = clean(text); len(validation.IsDNS1123Label(text)) > 0 {
+	if text = strings.TrimSpace(text); len(validation.IsDNS1123Label(text)) > 0 {
 		return "", fmt.Errorf("%s is not a container's name; write one from the pod's spec", quote(text))
 	}
 	return text, nil

@@ -32,7 +32,7 @@ func ParseGrace(text string, limits Limits) (Grace, error) {
 }
 
 func parseGrace(text string) (Grace, error) {
-	if strings.EqualFold(clean(text), ownGrace) {
+	if strings.EqualFold(strings.TrimSpace(text), ownGrace) {
 		return Grace{}, nil
 	}
 	period, err := ParseDuration(text)

@@ -41,7 +41,7 @@ func parseStatus(text string) (int, error) {
 }
 
 func parsePort(text string) (intstr.IntOrString, error) {
-	port := intstr.Parse(strings.ToLower(clean(text)))
+	port := intstr.Parse(strings.ToLower(strings.TrimSpace(text)))
 	problems := validation.IsValidPortName(port.StrVal)
 	if port.Type == intstr.Int {
 		problems = validation.IsValidPortNum(port.IntValue())
@@ -53,7 +53,7 @@ func parsePort(text string) (intstr.IntOrString, error) {
 }
 
 func parseServerName(text string) (string, error) {
-	name := strings.ToLower(clean(text))
+	name := strings.ToLower(strings.TrimSpace(text))
 	if _, err := netip.ParseAddr(name); err != nil && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return "", fmt.Errorf("%s is not a host name; write one that the pod's certificate has, such as db.shop.svc", quote(text))
 	}
@@ -65,7 +65,7 @@ func parseMethod(text string) (string, error) {
 }
 
 func (s *scope) parsePath(text string) (Template, error) {
-	path := Template(clean(text))
+	path := Template(strings.TrimSpace(text))
 	sample, err := s.sample(path)
 	switch {
 	case err != nil:

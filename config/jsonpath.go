@@ -13,7 +13,7 @@ const maxJSONPathBytes = 256
 // parseJSONPath accepts the expressions of kubectl whose cost is linear in the
 // reply. Unions and recursive descent multiply it at every step.
 func parseJSONPath(text string) (string, error) {
-	text = clean(text)
+	text = strings.TrimSpace(text)
 	if !strings.HasPrefix(text, "{") {
 		text = "{." + strings.TrimPrefix(strings.TrimPrefix(text, "$"), ".") + "}"
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -99,9 +100,9 @@ func (l Limits) parseHookTimeout(text string) (time.Duration, error) {
 }
 
 func (l Limits) parseBatch(text string) (int, error) {
-	batch, err := strconv.Atoi(clean(text))
+	batch, err := strconv.Atoi(strings.TrimSpace(text))
 	if err != nil || batch < 1 {
-		return 0, fmt.Errorf("%s is not a number of pods; write a whole number from 1 to %d", quote(clean(text)), l.MaxBatch)
+		return 0, fmt.Errorf("%s is not a number of pods; write a whole number from 1 to %d", quote(strings.TrimSpace(text)), l.MaxBatch)
 	}
 	if batch > l.MaxBatch {
 		return 0, aboveLimit(batch, l.MaxBatch, "MAX_BATCH")

@@ -70,7 +70,8 @@ func (d *Document) read(data map[string]string, limits Limits) error {
 			err = fmt.Errorf("a ConfigMap labelled %s holds only %q; move this key to the ConfigMap %s", RulesLabel, KeyRules, PolicyName)
 		default:
 			d.keys = append(d.keys, key)
-			err = d.set(key, data[typed], limits)
+			// `kubectl create configmap --from-file` keeps a Windows file's byte order mark.
+			err = d.set(key, strings.TrimPrefix(data[typed], "\ufeff"), limits)
 		}
 		if err != nil {
 			mistakes = append(mistakes, under(key, err))
@@ -109,7 +110,7 @@ func (d *Document) set(key Key, text string, limits Limits) (err error) {
 // line, or as YAML inside the string.
 func words(text string) []string {
 	var all []string
-	for line := range strings.Lines(clean(text)) {
+	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
 		all = append(all, strings.FieldsFunc(line, func(r rune) bool {
 			return unicode.IsSpace(r) || strings.ContainsRune(`,;[]"'`, r)

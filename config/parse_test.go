@@ -65,8 +65,8 @@ func TestEveryKeyAsPeopleTypeIt(t *testing.T) {
 			"foreground": "\ufeffDeployment.apps\r\nsts\r\n", "recipes": "\r\n", "rules": "\ufeff# none yet\r\n",
 		},
 		"typed loosely": {
-			"Service-Grace-Period": " 30 ", "statefulSetOrder": "ORDINAL", "statefulset_batch": `"3"`,
-			"statefulset-grace-period": "1 min 30 S", "TIMEOUT": "1 hour", "on-timeout": "'Kill'", "on-recreate": "\u00a0Release",
+			"Service-Grace-Period": " 30 ", "statefulSetOrder": "ORDINAL", "statefulset_batch": "3 ",
+			"statefulset-grace-period": "1 min 30 S", "TIMEOUT": "1 hour", "on-timeout": "Kill", "on-recreate": "\u00a0Release",
 			"foreground": "- Deployment.Apps # web\n- sts\n- deployment.apps\n", "recipes": "[]", "rules": "[]",
 		},
 	} {
@@ -93,6 +93,8 @@ func TestBadValueNamesKeyAndFix(t *testing.T) {
 		{"statefulset-batch", "10001", "MAX_BATCH"},
 		{"service-grace-period", "-1s", `like 30s, 5m or 1h30m, or "pod"`},
 		{"statefulset-grace-period", "13h", "ceiling of 12h; lower it, or ask for a higher MAX_GRACE"},
+		{"timeout", `"5m"`, `"\"5m\"" is not a duration`},
+		{"timeout", "5m\u200b", `"5m\u200b" is not a duration`},
 		{"timeout", "", "not a duration"},
 		{"timeout", "0", "the least is 1s"},
 		{"timeout", "1.000", "not a duration"},

@@ -1,6 +1,5 @@
 // Package config reads what people configure: the administrator's environment
-// settings, a namespace's policy, and the built-in recipes. It imports no other
-// package of this module and talks to no cluster.
+// settings, a namespace's policy, and the built-in recipes. It talks to no cluster.
 package config
 
 import (

@@ -28,7 +28,7 @@ var reasonSynonyms = map[string]Reason{
 // ParseReason reads one reason.
 func ParseReason(text string) (Reason, error) {
 	if meant, ok := reasonSynonyms[fold(text)]; ok {
-		return "", fmt.Errorf("unknown reason %s; did you mean %q?", quote(clean(text)), meant)
+		return "", fmt.Errorf("unknown reason %s; did you mean %q?", quote(text), meant)
 	}
 	return oneOf(text, "reason", Reasons()...)
 }

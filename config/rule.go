@@ -90,7 +90,7 @@ func (r Rule) UsesExec() bool {
 // parseRules reads the value of the rules key. A rule without a timeout is left
 // without one, for Resolve to fill in.
 func parseRules(text, source string, limits Limits) ([]Rule, error) {
-	documents, err := parseYAML(text)
+	documents, _, err := parseYAML(text)
 	if err != nil {
 		return nil, err
 	}
@@ -213,22 +213,22 @@ func parseStage(n node, source string, limits Limits) (Stage, error) {
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
 func parseName(text string) (string, error) {
-	if text = clean(text); !namePattern.MatchString(text) {
+	if text = strings.TrimSpace(text); !namePattern.MatchString(text) {
 		return "", fmt.Errorf("%s is not a name; use up to 63 letters, digits, '-', '_' and '.'", quote(text))
 	}
 	return text, nil
 }
 
 func parseRevision(text string) (int, error) {
-	revision, err := strconv.ParseInt(clean(text), 10, 32)
+	revision, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
 	if err != nil || revision < 0 {
-		return 0, fmt.Errorf("%s is not a revision; write a whole number from 0 to %d", quote(clean(text)), math.MaxInt32)
+		return 0, fmt.Errorf("%s is not a revision; write a whole number from 0 to %d", quote(strings.TrimSpace(text)), math.MaxInt32)
 	}
 	return int(revision), nil
 }
 
 func parseLabelKey(text string) (string, error) {
-	text = clean(text)
+	text = strings.TrimSpace(text)
 	if strings.Contains(text, "=") {
 		return "", errors.New(`it takes a label's key without a value, such as "groupBy: job-id"`)
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -17,7 +18,7 @@ type Selector struct{ parsed labels.Selector }
 // ParseSelector reads a selector, which must not be empty.
 func ParseSelector(text string) (Selector, error) {
 	const example = "write it as for kubectl -l, such as app=db,role!=backup"
-	text = clean(text)
+	text = strings.TrimSpace(text)
 	if text == "" {
 		return Selector{}, errors.New("the selector is empty; " + example)
 	}

@@ -20,15 +20,14 @@ func (s Source) WithoutExample() Source {
 // Size is the bytes of the keys and values that Parse reads, with YAML aliases expanded.
 func (s Source) Size() (size int) {
 	for key, text := range s.WithoutExample().Data {
-		var expanded yamlSize
+		length := len(text)
 		if strings.Contains(text, "*") {
 			// Parse refuses what fails here.
-			documents, _ := parseYAML(text)
-			for _, document := range documents {
-				_ = expanded.add(document.Node, 0)
+			if _, expanded, err := parseYAML(text); err == nil {
+				length = max(length, expanded.Bytes+expanded.Values)
 			}
 		}
-		size += len(key) + max(len(text), expanded.bytes+expanded.nodes)
+		size += len(key) + length
 	}
 	return size
 }

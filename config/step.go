@@ -20,7 +20,7 @@ const (
 
 // ParseSteps reads one step or a list of them, written like a stage's drain field.
 func ParseSteps(text string, limits Limits) ([]Hook, error) {
-	documents, err := parseYAML(text)
+	documents, _, err := parseYAML(text)
 	if err != nil {
 		return nil, err
 	}

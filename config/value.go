@@ -15,17 +15,6 @@ import (
 // maxQuoted is how many characters of a bad value an error repeats.
 const maxQuoted = 60
 
-// clean drops what editors and templates leave around a value: white space, a
-// byte order mark, and one pair of quotes.
-func clean(text string) string {
-	blank := func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
-	text = strings.TrimFunc(text, blank)
-	if n := len(text); n >= 2 && text[0] == text[n-1] && (text[0] == '"' || text[0] == '\'') {
-		text = strings.TrimFunc(text[1:n-1], blank)
-	}
-	return text
-}
-
 // quote makes a user's text safe for an Event, a log line or a terminal.
 func quote(text string) string {
 	if short := fmt.Sprintf("%.*s", maxQuoted, text); len(short) < len(text) {
@@ -42,7 +31,7 @@ func fold(word string) string {
 			return -1
 		}
 		return unicode.ToLower(r)
-	}, clean(word))
+	}, word)
 }
 
 // oneOf returns the valid word that text spells, or an error with the nearest one.
@@ -55,13 +44,13 @@ func oneOf[T ~string](text, what string, valid ...T) (T, error) {
 	distance := func(word T) int { return levenshtein.ComputeDistance(folded, fold(string(word))) }
 	nearest := slices.MinFunc(valid, func(a, b T) int { return distance(a) - distance(b) })
 	if distance(nearest) <= len(nearest)/2 {
-		return "", fmt.Errorf("unknown %s %s; did you mean %q?", what, quote(clean(text)), nearest)
+		return "", fmt.Errorf("unknown %s %s; did you mean %q?", what, quote(strings.TrimSpace(text)), nearest)
 	}
 	words := make([]string, len(valid))
 	for i, word := range valid {
 		words[i] = string(word)
 	}
-	return "", fmt.Errorf("unknown %s %s; use one of %s", what, quote(clean(text)), strings.Join(words, ", "))
+	return "", fmt.Errorf("unknown %s %s; use one of %s", what, quote(strings.TrimSpace(text)), strings.Join(words, ", "))
 }
 
 func parseBool(text string) (bool, error) {
@@ -85,7 +74,7 @@ var (
 
 // ParseDuration reads Go's durations, and also "30", "30 S", "5 minutes" and "1d12h".
 func ParseDuration(text string) (time.Duration, error) {
-	text = clean(text)
+	text = strings.TrimSpace(text)
 	spelled := strings.ToLower(strings.Join(strings.Fields(text), " "))
 	if !splitNumber.MatchString(spelled) {
 		spelled = strings.ReplaceAll(spelled, " ", "")

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"teardown/internal/yamlalias"
 )
 
 // Bounds on a YAML value. They count an alias as what it stands for.
@@ -30,27 +32,24 @@ type node struct {
 // fields says how to read each field of a mapping.
 type fields map[string]func(node) error
 
-// parseYAML returns the documents of text that are not empty.
-func parseYAML(text string) ([]node, error) {
+// parseYAML returns the documents of text that are not empty, with no alias left in them, and their size.
+func parseYAML(text string) (documents []node, _ yamlalias.Size, _ error) {
+	aliases := yamlalias.Expander{Max: yamlalias.Size{Values: maxYAMLNodes, Bytes: maxYAMLBytes}, MaxDepth: maxYAMLDepth, Key: fold}
 	if len(text) > maxYAMLBytes {
-		return nil, fmt.Errorf("it has %d bytes and the most is %d; split it over several ConfigMaps", len(text), maxYAMLBytes)
+		return nil, aliases.Total, fmt.Errorf("it has %d bytes and the most is %d; split it over several ConfigMaps", len(text), maxYAMLBytes)
 	}
-	var (
-		documents []node
-		size      yamlSize
-	)
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
+			return documents, aliases.Total, nil
 		} else if err != nil {
-			return nil, syntaxError(text, err)
+			return nil, aliases.Total, syntaxError(text, err)
 		}
-		if err := size.add(&document, 0); err != nil {
-			return nil, err
+		if refusal, ok := errors.AsType[*yamlalias.Refusal](aliases.Expand(&document)); ok {
+			return nil, aliases.Total, &Error{Line: refusal.Line, Err: refusal.Err}
 		}
-		if root := (node{}).child(document.Content[0], ""); !root.null() {
+		if root := (node{Node: document.Content[0]}); !root.null() {
 			documents = append(documents, root)
 		}
 	}
@@ -71,35 +70,7 @@ func syntaxError(text string, err error) error {
 	return &Error{Line: line, Err: fmt.Errorf("not YAML (%.100s); %s", complaint, fix)}
 }
 
-// yamlSize measures documents with their aliases expanded, and stops as soon as
-// one is too large, which also ends an alias that contains itself.
-type yamlSize struct{ nodes, bytes int }
-
-func (s *yamlSize) add(n *yaml.Node, depth int) error {
-	s.nodes++
-	s.bytes += len(n.Value)
-	if depth > maxYAMLDepth {
-		return &Error{Line: n.Line, Err: fmt.Errorf("it nests more than %d levels deep; flatten it", maxYAMLDepth)}
-	}
-	if s.nodes > maxYAMLNodes || s.bytes > maxYAMLBytes {
-		return &Error{Line: n.Line, Err: fmt.Errorf(
-			"with its aliases expanded it has more than %d values or %d bytes; split it over several ConfigMaps", maxYAMLNodes, maxYAMLBytes)}
-	}
-	if n.Alias != nil {
-		return s.add(n.Alias, depth+1)
-	}
-	for _, child := range n.Content {
-		if err := s.add(child, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (n node) child(value *yaml.Node, step string) node {
-	if value.Alias != nil {
-		value = value.Alias
-	}
 	return node{Node: value, field: strings.TrimPrefix(n.field+step, ".")}
 }
 
@@ -162,38 +133,15 @@ type entry struct {
 	value *yaml.Node
 }
 
-// entries returns a mapping's own entries, then those of its "<<" merges that they leave.
 func (n node) entries() ([]entry, error) {
 	if n.Kind != yaml.MappingNode {
 		return nil, n.failf(`it is not a mapping; write "field: value", with a space after the colon`)
 	}
-	var own, merged []entry
-	taken := map[string]bool{}
+	var entries []entry
 	for pair := range slices.Chunk(n.Content, 2) {
-		key := n.child(pair[0], "")
-		if key.ShortTag() != "!!merge" {
-			own = append(own, entry{key: key, value: pair[1]})
-			taken[fold(key.Value)] = true
-			continue
-		}
-		bases := []*yaml.Node{pair[1]}
-		if pair[1].Kind == yaml.SequenceNode {
-			bases = pair[1].Content
-		}
-		for _, base := range bases {
-			inherited, err := n.child(base, "").entries()
-			if err != nil {
-				return nil, err
-			}
-			merged = append(merged, inherited...)
-		}
+		entries = append(entries, entry{key: n.child(pair[0], ""), value: pair[1]})
 	}
-	for _, inherited := range merged {
-		if name := fold(inherited.key.Value); !taken[name] {
-			own, taken[name] = append(own, inherited), true
-		}
-	}
-	return own, nil
+	return entries, nil
 }
 
 // decode reads a mapping, and refuses a field that is unknown or repeated.
@@ -236,7 +184,8 @@ func scalar[T any](target *T, parse func(string) (T, error)) func(node) error {
 	}
 }
 
-// jsonValue is Decode in linear time: the library compares each key with every other.
+// jsonValue is Decode in linear time. The library compares each key with every other, and takes
+// seconds on the 25,000 keys that a tenant may write.
 func (n node) jsonValue() (value any, err error) {
 	switch {
 	case n.Kind == yaml.SequenceNode:

@@ -18,7 +18,7 @@ func EachJSON(text []byte, do func(json.RawMessage) error) error {
 	}
 	line, counted := 1, 0
 	for {
-		start := len(text) - len(bytes.TrimLeft(text[decoder.InputOffset():], ", \t\n"))
+		start := len(text) - len(bytes.TrimLeft(text[decoder.InputOffset():], ", \t\r\n"))
 		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
 		if inArray && string(bytes.TrimSpace(text[start:])) == "]" {
 			return nil

@@ -169,7 +169,7 @@ func (c *Checked) readData() {
 
 // lineOf turns a line within a key's value into one of the file.
 func (o Manifest) lineOf(cause error) int {
-	data := resolved(fields(o.node)["data"])
+	data := fields(o.node)["data"]
 	mistake, ok := errors.AsType[*config.Error](cause)
 	if !ok || data == nil {
 		return line(o.node)

@@ -3,8 +3,6 @@
 package manifest
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,8 +17,7 @@ const stdinName = "-"
 // maxFileBytes is several times a `kubectl get -o json` of ten thousand pods.
 const maxFileBytes = 256 << 20
 
-// ReadText returns a file as UTF-8 with plain line ends. Windows PowerShell, for
-// one, saves what a command prints as UTF-16.
+// ReadText returns a file as UTF-8. Windows PowerShell, for one, saves what a command prints as UTF-16.
 func ReadText(path string, stdin io.Reader) ([]byte, error) {
 	source := stdin
 	if path != stdinName {
@@ -39,10 +36,5 @@ func ReadText(path string, stdin io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("%s: a file may have %d MiB", path, maxFileBytes>>20)
 	}
 	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err != nil || bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New(path + ": not a text file; save it as UTF-8")
-	}
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	// Files that were joined have a mark at the start of each.
-	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
+	return text, err
 }

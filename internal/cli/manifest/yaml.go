@@ -11,9 +11,11 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"teardown/internal/yamlalias"
 )
 
-// What the aliases of one file may add to it, and how deep it may nest with them.
+// What the aliases of one file may add to the most that a text of its length can hold, and how deep it may nest with them.
 const (
 	maxAliasedValues = 250_000
 	maxAliasedBytes  = 8 << 20
@@ -30,7 +32,7 @@ const renderFirst = "{{ }} is a template's; render the file first, as with helm 
 // EachYAML calls do with each document of a text, as the value that JSON would give.
 // An error starts with its line.
 func EachYAML(text []byte, do func(value any, root *yaml.Node) error) error {
-	var c converter
+	aliases := yamlalias.Expander{Max: yamlalias.Size{Values: len(text) + maxAliasedValues, Bytes: len(text) + maxAliasedBytes}, MaxDepth: maxDepth}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -38,8 +40,11 @@ func EachYAML(text []byte, do func(value any, root *yaml.Node) error) error {
 		} else if err != nil {
 			return syntaxError(text, err)
 		}
+		if err := aliases.Expand(&document); err != nil {
+			return err
+		}
 		root := document.Content[0]
-		value, err := c.value(root, 0, false)
+		value, err := valueOf(root)
 		if err != nil {
 			return err
 		}
@@ -57,28 +62,17 @@ func syntaxError(text []byte, err error) error {
 	return fmt.Errorf("%w: %s", errNotYAML, cause)
 }
 
-// converter stands in for the library's Decode, which compares each key with every other,
-// and bounds how many aliases there are but not their size. Like kubectl it makes every
-// key a string, leaves dates as text, and lets the last of a repeated key stand.
-type converter struct{ aliasedValues, aliasedBytes int }
-
-func (c *converter) value(node *yaml.Node, depth int, aliased bool) (_ any, err error) {
-	if aliased {
-		c.aliasedValues, c.aliasedBytes = c.aliasedValues+1, c.aliasedBytes+len(node.Value)
-	}
-	switch {
-	case c.aliasedValues > maxAliasedValues || c.aliasedBytes > maxAliasedBytes:
-		return nil, fmt.Errorf("line %d: excessive aliasing; a file's aliases may stand for %d values and %d MiB", node.Line, maxAliasedValues, maxAliasedBytes>>20)
-	case depth > maxDepth:
-		return nil, fmt.Errorf("line %d: it nests more than %d levels deep, or an alias contains itself", node.Line, maxDepth)
-	case node.Kind == yaml.AliasNode:
-		return c.value(node.Alias, depth+1, true)
-	case node.Kind == yaml.MappingNode:
-		return c.mapping(node, depth, aliased)
-	case node.Kind == yaml.SequenceNode:
+// valueOf stands in for the library's Decode, which compares each key with every other, and so
+// takes 15 times as long on 25,000 keys. Like kubectl it makes every key a string, leaves dates
+// as text, and lets the last of a repeated key stand.
+func valueOf(node *yaml.Node) (_ any, err error) {
+	switch node.Kind {
+	case yaml.MappingNode:
+		return mapping(node)
+	case yaml.SequenceNode:
 		items := make([]any, len(node.Content))
 		for i := 0; i < len(items) && err == nil; i++ {
-			items[i], err = c.value(node.Content[i], depth+1, aliased)
+			items[i], err = valueOf(node.Content[i])
 		}
 		return items, err
 	default:
@@ -86,43 +80,21 @@ func (c *converter) value(node *yaml.Node, depth int, aliased bool) (_ any, err 
 	}
 }
 
-func (c *converter) mapping(node *yaml.Node, depth int, aliased bool) (map[string]any, error) {
-	own := make(map[string]any, len(node.Content)/2)
-	var bases []any
+func mapping(node *yaml.Node) (values map[string]any, err error) {
+	values = make(map[string]any, len(node.Content)/2)
 	for pair := range slices.Chunk(node.Content, 2) {
-		key := resolved(pair[0])
+		key := pair[0]
 		switch {
 		case key.Kind == yaml.MappingNode && key.Style&node.Style&yaml.FlowStyle != 0:
 			return nil, fmt.Errorf("line %d: %s", key.Line, renderFirst)
 		case key.Kind != yaml.ScalarNode:
 			return nil, fmt.Errorf("line %d: a key must be text", key.Line)
-		case aliased || key != pair[0]:
-			c.aliasedBytes += len(key.Value)
 		}
-		value, err := c.value(pair[1], depth+1, aliased)
-		if err != nil {
+		if values[key.Value], err = valueOf(pair[1]); err != nil {
 			return nil, err
 		}
-		if several, ok := value.([]any); key.Tag != "!!merge" {
-			own[key.Value] = value
-		} else if ok {
-			bases = append(bases, several...)
-		} else {
-			bases = append(bases, value)
-		}
 	}
-	for _, base := range bases {
-		inherited, ok := base.(map[string]any)
-		if !ok {
-			return nil, fmt.Errorf("line %d: << takes a mapping, or a list of them", node.Line)
-		}
-		for key, value := range inherited {
-			if _, taken := own[key]; !taken {
-				own[key] = value
-			}
-		}
-	}
-	return own, nil
+	return values, nil
 }
 
 func scalar(node *yaml.Node) (value any, _ error) {
@@ -149,17 +121,10 @@ func scalar(node *yaml.Node) (value any, _ error) {
 	return value, nil
 }
 
-func resolved(node *yaml.Node) *yaml.Node {
-	if node != nil && node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
 // fields indexes the values of the mapping at a path. It is empty if there is none, as in JSON.
 func fields(node *yaml.Node, path ...string) map[string]*yaml.Node {
 	index := map[string]*yaml.Node{}
-	if node = resolved(node); node != nil && node.Kind == yaml.MappingNode {
+	if node != nil && node.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(node.Content, 2) {
 			index[pair[0].Value] = pair[1]
 		}
@@ -171,4 +136,4 @@ func fields(node *yaml.Node, path ...string) map[string]*yaml.Node {
 }
 
 // Field returns the value of one key of a mapping, or nil.
-func Field(node *yaml.Node, key string) *yaml.Node { return resolved(fields(node)[key]) }
+func Field(node *yaml.Node, key string) *yaml.Node { return fields(node)[key] }
