@@ -43,9 +43,7 @@ type Client struct {
 // NewClient makes no request yet.
 func NewClient(base *rest.Config, qps int) (*Client, error) {
 	config := rest.CopyConfig(base)
-	limiter := newLimiter(qps)
-	config.RateLimiter = limiter
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return overloadWatcher{next, limiter} })
+	config.RateLimiter = newLimiter(qps)
 	config.WarningHandler = rest.NoWarnings{}
 	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
 	connection, err := rest.HTTPClientFor(config)

@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -82,13 +81,6 @@ func TestOnlySmallTeardownsSkipTheLowPriority(t *testing.T) {
 	}
 }
 
-// overloaded is an API server that answers 429, in this content type.
-type overloaded string
-
-func (contentType overloaded) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Content-Type": {string(contentType)}}, Body: http.NoBody}, nil
-}
-
 // press keeps requests waiting until ctx ends, and counts those that get a turn.
 func press(ctx context.Context, l *limiter, requests int) *atomic.Int64 {
 	var turns atomic.Int64
@@ -129,36 +121,4 @@ func TestALongQueueFailsNoRequest(t *testing.T) {
 			t.Error(err)
 		}
 	})
-}
-
-func TestOnlyTheAPIServersOwn429SlowsTheRate(t *testing.T) {
-	for contentType, want := range map[string]int64{"text/plain; charset=utf-8": 250, "application/json": 500} {
-		t.Run(contentType, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				client, err := NewClient(&rest.Config{Host: "http://localhost", Transport: overloaded(contentType)}, 5000)
-				if err != nil {
-					t.Fatal(err)
-				}
-				l := client.Core.RESTClient().GetRateLimiter().(*limiter)
-				// offer makes 500 requests a second, far fewer than are allowed.
-				offer := func(period time.Duration) {
-					for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
-						l.Accept()
-					}
-				}
-				offer(2 * time.Second)
-
-				for range 16 {
-					_, _ = client.Namespace(t.Context(), "shop")
-				}
-
-				if got := min(int64(l.QPS()), 500); got != want {
-					t.Errorf("the rate is %d after the refusals, want %d", got, want)
-				}
-				if offer(time.Minute); l.QPS() != 5000 {
-					t.Errorf("the rate has recovered to %v only", l.QPS())
-				}
-			})
-		})
-	}
 }

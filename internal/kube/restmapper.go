@@ -46,8 +46,9 @@ func (r Resource) apiPath() string {
 	return "/apis/" + r.Path.GroupVersion().String()
 }
 
-// RESTMapper decides when to renew client-go's mapper. Its deferred mapper would not
-// see a kind that is installed later, and makes every reader wait for a renewal.
+// RESTMapper decides when to renew client-go's mapper. The deferred mapper does not see a kind
+// that is installed later until it is Reset, and then every reader waits: 30 to 50 ms with 1,000
+// kinds, on loopback. Without Knative every reconcile has a miss, and any tenant can make one.
 type RESTMapper struct {
 	discovery discovery.DiscoveryInterface
 	latest    atomic.Pointer[discovered]
