@@ -3,7 +3,6 @@ package function
 import (
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"teardown/eventing"
+	"teardown/internal/printable"
 )
 
 const (
@@ -72,7 +72,8 @@ func (f *Function) receive(w http.ResponseWriter, r *http.Request) {
 	if errors.As(err, new(*http.MaxBytesError)) {
 		status = http.StatusRequestEntityTooLarge
 	}
-	http.Error(w, oneLine(err.Error()), status)
+	// A decoder's errors quote their input.
+	http.Error(w, printable.Short(err.Error(), maxErrorBytes), status)
 }
 
 func (f *Function) accept(e event.Event) error {
@@ -89,17 +90,6 @@ func (f *Function) accept(e event.Event) error {
 		f.received.ignored.Inc()
 	}
 	return nil
-}
-
-// oneLine makes an error short and printable: a decoder's errors quote their input.
-func oneLine(message string) string {
-	message = strings.Map(func(r rune) rune {
-		if r < ' ' || r > '~' {
-			return ' '
-		}
-		return r
-	}, message[:min(len(message), maxErrorBytes)])
-	return strings.TrimSpace(message)
 }
 
 func probe(check func() error) http.HandlerFunc {

@@ -5,9 +5,29 @@ package printable
 import (
 	"fmt"
 	"io"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
+
+// Line puts a space for each character that does not print, line ends included.
+func Line(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}
+
+// Short is Line, cut to at most maxBytes.
+func Short(text string, maxBytes int) string {
+	const ellipsis = "..."
+	if text = Line(text); len(text) > maxBytes {
+		return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
+	}
+	return text
+}
 
 // JSON escapes the unprintable characters that JSON encoders leave raw: DEL, the C1
 // controls, and those that reorder or hide text. The value stays the same.

@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +21,7 @@ import (
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/printable"
 )
 
 // Component is the reporting component of every Event.
@@ -166,7 +165,7 @@ func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {
 		Type:    corev1.EventTypeNormal,
 		Reason:  string(e.Reason),
 		Action:  "Teardown",
-		Message: printable(e.Message),
+		Message: printable.Short(e.Message, maxMessageBytes),
 		// Only with an eventTime may an Event be in another namespace than its object.
 		EventTime:           metav1.NewMicroTime(e.at),
 		FirstTimestamp:      metav1.NewTime(e.at),
@@ -180,20 +179,4 @@ func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {
 		event.Type = corev1.EventTypeWarning
 	}
 	return event
-}
-
-// printable fits a message into an Event. An owner reference or a webhook's refusal
-// can hold any text, and kubectl shows the message on a terminal.
-func printable(message string) string {
-	message = strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, message)
-	if len(message) <= maxMessageBytes {
-		return message
-	}
-	const ellipsis = "..."
-	return strings.ToValidUTF8(message[:maxMessageBytes-len(ellipsis)], "") + ellipsis
 }

@@ -12,6 +12,7 @@ import (
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/printable"
 	"teardown/test/apiserver"
 )
 
@@ -83,7 +84,7 @@ func totals(t *testing.T, registry prometheus.Gatherer) map[string]float64 {
 }
 
 func TestAnyTextFitsAnEvent(t *testing.T) {
-	got := printable("a\x1b[2Jb\n" + strings.Repeat("é", maxMessageBytes))
+	got := printable.Short("a\x1b[2Jb\n"+strings.Repeat("é", maxMessageBytes), maxMessageBytes)
 	if !strings.HasPrefix(got, "a [2Jb é") || len(got) > maxMessageBytes || !utf8.ValidString(got) {
 		t.Errorf("printable gave %d bytes: %q", len(got), got)
 	}

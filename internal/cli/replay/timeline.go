@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/printable"
@@ -63,7 +62,7 @@ type Timeline []Action
 // timeline is one line of a diff.
 func (t Timeline) Text() (lines []string) {
 	for _, a := range t {
-		lines = append(lines, fmt.Sprintf("%-10v %-8s %s", time.Duration(a.At*float64(time.Second)).Round(time.Millisecond), a.Action, term.Clean(a.detail())))
+		lines = append(lines, fmt.Sprintf("%-10v %-8s %s", time.Duration(a.At*float64(time.Second)).Round(time.Millisecond), a.Action, printable.Line(a.detail())))
 	}
 	return lines
 }

@@ -10,9 +10,10 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"golang.org/x/term"
+
+	"teardown/internal/printable"
 )
 
 // Colour is an ANSI foreground colour.
@@ -60,7 +61,7 @@ func (p *Printer) Err() error { return p.err }
 
 // Linef writes one line.
 func (p *Printer) Linef(format string, args ...any) {
-	p.write(Clean(fmt.Sprintf(format, args...)) + "\n")
+	p.write(printable.Line(fmt.Sprintf(format, args...)) + "\n")
 }
 
 // Lines writes each line.
@@ -75,7 +76,7 @@ func (p *Printer) Labelled(colour Colour, label, text string) {
 	if p.terminal != nil && os.Getenv("NO_COLOR") == "" {
 		label = fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, label)
 	}
-	p.write(label + " " + Clean(text) + "\n")
+	p.write(label + " " + printable.Line(text) + "\n")
 }
 
 // Live shows lines on a terminal until the next write replaces them. They are cut
@@ -91,7 +92,7 @@ func (p *Printer) Live(lines []string) {
 	lines = lines[:min(len(lines), height-1)]
 	var text strings.Builder
 	for _, line := range lines {
-		fmt.Fprintf(&text, "%.*s\n", width-1, Clean(line))
+		fmt.Fprintf(&text, "%.*s\n", width-1, printable.Line(line))
 	}
 	p.write(text.String())
 	p.live = len(lines)
@@ -113,7 +114,7 @@ func Table(indent string, rows [][]string) []string {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = Clean(cell)
+			cells[i] = printable.Line(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
@@ -128,16 +129,6 @@ func Table(indent string, rows [][]string) []string {
 // Split returns the lines of a text that are not empty.
 func Split(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
-}
-
-// Clean keeps a line from controlling the terminal: a file or an owner reference can hold any text.
-func Clean(line string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, line)
 }
 
 // Count puts a number before a noun whose plural ends in s.
