@@ -21,14 +21,14 @@ import (
 const noCall = "none"
 
 var hookFlags = []struct {
-	name  string
 	fate  prestop.Fate
 	usage string
 }{
-	{"on-remove", prestop.Removed, "the `hook` for a scale-in"},
-	{"on-restart", prestop.Restarted, "the `hook` for a rollout, an eviction or a deleted pod"},
-	{"on-delete", prestop.Deleted, "the `hook` for a deleted StatefulSet or namespace (default that of --on-remove, for a StatefulSet only)"},
-	{"on-unknown", prestop.Unknown, "the `hook` for when the StatefulSet cannot be read, or the pod has none (default that of --on-remove)"},
+	{prestop.Removed, "the `hook` for a scale-in that keeps at least one pod"},
+	{prestop.Paused, "the `hook` for a scale to zero"},
+	{prestop.Restarted, "the `hook` for a rollout, an eviction or a deleted pod"},
+	{prestop.Deleted, "the `hook` for a deleted StatefulSet or namespace"},
+	{prestop.Unknown, "the `hook` for when the StatefulSet cannot be read, or the pod has none"},
 }
 
 type prestopOptions struct {
@@ -47,19 +47,15 @@ func newPrestopCommand() *cobra.Command {
 It reads the pod's StatefulSet, makes the call that fits why the pod is stopping,
 and waits for the drain. Each hook is YAML, written like the drain field of a
 rule's stage: one step or a list, without when, once, peer and container. A step's
-exec runs as a process in this container. The hook "none" makes no call.
-
-Always give --on-delete and --on-unknown if the --on-remove call cannot be
-undone, as when it takes a member out of its cluster. They default to that call.`,
+exec runs as a process in this container. Without its flag, or with the hook
+"none", a case gets no call.`,
 		Example: `  # In an init container, with an emptyDir at /teardown
   teardown prestop --copy-to /teardown
 
   # As the preStop command. Only a scale-in decommissions the member.
   /teardown/teardown prestop \
     --on-remove '{port: 8080, path: /decommission, until: {path: /state, equals: empty}}' \
-    --on-restart '{port: 8080, path: /flush}' \
-    --on-delete '{port: 8080, path: /flush}' \
-    --on-unknown '{port: 8080, path: /flush}'`,
+    --on-restart '{port: 8080, path: /flush}'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
@@ -71,9 +67,9 @@ undone, as when it takes a member out of its cluster. They default to that call.
 	flags.StringVar(&o.copyTo, "copy-to", "", "copy this program into a `directory`, and do nothing else")
 	oneOf := []string{"copy-to"}
 	for _, flag := range hookFlags {
-		flags.String(flag.name, "", flag.usage)
-		cmd.MarkFlagsMutuallyExclusive("copy-to", flag.name)
-		oneOf = append(oneOf, flag.name)
+		flags.String(flag.fate.Flag(), "", flag.usage)
+		cmd.MarkFlagsMutuallyExclusive("copy-to", flag.fate.Flag())
+		oneOf = append(oneOf, flag.fate.Flag())
 	}
 	cmd.MarkFlagsOneRequired(oneOf...)
 	return cmd
@@ -128,14 +124,10 @@ func (o prestopOptions) drain(ctx context.Context, flags *pflag.FlagSet, log io.
 func parseHookFlags(flags *pflag.FlagSet) (map[prestop.Fate][]config.Hook, error) {
 	hooks := map[prestop.Fate][]config.Hook{}
 	for _, flag := range hookFlags {
-		if !flags.Changed(flag.name) {
-			continue
-		}
-		hooks[flag.fate] = nil
-		if text := flags.Lookup(flag.name).Value.String(); text != "" && text != noCall {
+		if text := flags.Lookup(flag.fate.Flag()).Value.String(); text != "" && text != noCall {
 			steps, err := prestop.ParseSteps(text)
 			if err != nil {
-				return nil, fmt.Errorf("--%s: %w", flag.name, err)
+				return nil, fmt.Errorf("--%s: %w", flag.fate.Flag(), err)
 			}
 			hooks[flag.fate] = steps
 		}

@@ -7,21 +7,13 @@ import (
 	"teardown/internal/prestop"
 )
 
-func TestPrestopTellsNoCallFromAnAbsentFlag(t *testing.T) {
-	for flag, want := range map[string]struct{ given, call bool }{
-		"--retry-for=1s":                       {},
-		"--on-delete=none":                     {given: true},
-		"--on-delete=":                         {given: true},
-		"--on-delete={port: 80, path: /flush}": {given: true, call: true},
-	} {
-		flags := newPrestopCommand().Flags()
-		if err := flags.Parse([]string{flag}); err != nil {
-			t.Fatal(err)
-		}
-		hooks, err := parseHookFlags(flags)
-		if hook, given := hooks[prestop.Deleted]; err != nil || given != want.given || (hook != nil) != want.call {
-			t.Errorf("%s: hooks = %v, error %v; want %+v", flag, hooks, err, want)
-		}
+func TestPrestopMakesOnlyTheCallsThatAreGiven(t *testing.T) {
+	flags := newPrestopCommand().Flags()
+	if err := flags.Parse([]string{"--on-scale-to-zero={port: 80, path: /flush}", "--on-delete=none", "--on-unknown="}); err != nil {
+		t.Fatal(err)
+	}
+	if hooks, err := parseHookFlags(flags); err != nil || len(hooks) != 1 || len(hooks[prestop.Paused]) != 1 {
+		t.Errorf("hooks = %v, error %v; want one step, for a scale to zero", hooks, err)
 	}
 }
 

@@ -23,10 +23,16 @@ type Fate string
 // The fates. Each completes a sentence about the pod.
 const (
 	Removed   Fate = "is being removed by a scale-in"
+	Paused    Fate = "is being stopped by a scale to zero"
 	Restarted Fate = "is being restarted"
 	Deleted   Fate = "is being deleted with its StatefulSet or namespace"
 	Unknown   Fate = "is stopping for an unknown reason"
 )
+
+// Flag names the flag that has the steps for a fate.
+func (f Fate) Flag() string {
+	return map[Fate]string{Removed: "on-remove", Paused: "on-scale-to-zero", Restarted: "on-restart", Deleted: "on-delete", Unknown: "on-unknown"}[f]
+}
 
 const (
 	readTimeout = 5 * time.Second
@@ -63,18 +69,13 @@ func (s Stop) readFate(ctx context.Context) (Fate, error) {
 	if !ok {
 		return Unknown, errNoStatefulSet
 	}
-	// Without a hook of its own a deletion gets the scale-in's, which must not spread to more cases.
-	_, seekDeletion := s.Hooks[Deleted]
 	maybeGenerated := generatedSuffix.MatchString(s.Pod)
 
 	var controller *metav1.OwnerReference
-	if seekDeletion || maybeGenerated {
-		pod, err := s.Cluster.Pod(ctx, s.Pod)
-		if err == nil {
-			controller = metav1.GetControllerOf(pod)
-		} else if !denied(err) && !apierrors.IsNotFound(err) {
-			return Unknown, fmt.Errorf("reading the pod: %w", err)
-		}
+	if pod, err := s.Cluster.Pod(ctx, s.Pod); err == nil {
+		controller = metav1.GetControllerOf(pod)
+	} else if !denied(err) && !apierrors.IsNotFound(err) {
+		return Unknown, fmt.Errorf("reading the pod: %w", err)
 	}
 	if controller != nil && schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind() != ownership.StatefulSet {
 		return Unknown, errNoStatefulSet
@@ -86,18 +87,14 @@ func (s Stop) readFate(ctx context.Context) (Fate, error) {
 		return Unknown, errNoStatefulSet
 	case gone, err == nil && set.DeletionTimestamp != nil:
 		return Deleted, nil
-	case err == nil && seekDeletion && controller != nil && controller.UID != set.UID:
+	case err == nil && controller != nil && controller.UID != set.UID:
 		return Deleted, nil // and created again under the same name
 	}
-	if seekDeletion {
-		// The namespace controller deletes the pods while their StatefulSet still looks alive.
-		namespace, err := s.Cluster.Namespace(ctx)
-		if err != nil && !denied(err) {
-			return Unknown, fmt.Errorf("reading the namespace: %w", err)
-		}
-		if err == nil && namespace.DeletionTimestamp != nil {
-			return Deleted, nil
-		}
+	// The namespace controller deletes the pods while their StatefulSet still looks alive.
+	if namespace, err := s.Cluster.Namespace(ctx); err == nil && namespace.DeletionTimestamp != nil {
+		return Deleted, nil
+	} else if err != nil && !denied(err) {
+		return Unknown, fmt.Errorf("reading the namespace: %w", err)
 	}
 	switch {
 	case denied(err):
@@ -106,6 +103,8 @@ func (s Stop) readFate(ctx context.Context) (Fate, error) {
 		return Unknown, fmt.Errorf("reading the StatefulSet %s: %w", name, err)
 	case hasOrdinal(set, ordinal):
 		return Restarted, nil
+	case ptr.Deref(set.Spec.Replicas, 1) == 0:
+		return Paused, nil
 	default:
 		return Removed, nil
 	}

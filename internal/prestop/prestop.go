@@ -19,8 +19,7 @@ type Stop struct {
 	Namespace, Pod string
 	// IP is the address to call, which --host can make another than the pod's own.
 	IP, PodIP netip.Addr
-	// Hooks has the steps of each Fate, or nil for no call. Deleted and Unknown,
-	// if they are left out, have that of Removed.
+	// Hooks has the steps of each Fate. None stands in for another, since a step may not be undone.
 	Hooks   map[Fate][]config.Hook
 	Secret  hook.Secret
 	Cluster Reader
@@ -37,19 +36,12 @@ func (s Stop) Run(ctx context.Context) error {
 	if errors.Is(unread, errNoStatefulSet) {
 		s.logf("has no ordinal: %v", unread)
 		unread = nil
-	}
-	chosen, given := s.Hooks[fate]
-	if !given && fate != Restarted {
-		chosen = s.Hooks[Removed]
-	}
-	switch {
-	case unread != nil && given:
+	} else if unread != nil {
 		unread = fmt.Errorf("cannot tell a scale-in from a restart: %w", unread)
-	case unread != nil:
-		unread = fmt.Errorf("cannot tell a scale-in from a restart, so took it for a scale-in, as there is no --on-unknown: %w", unread)
 	}
+	chosen := s.Hooks[fate]
 	if chosen == nil {
-		s.logf("%s, and has no hook for that", fate)
+		s.logf("%s, and --%s gives no hook, so no call is made", fate, fate.Flag())
 		return unread
 	}
 	s.logf("%s; draining", fate)

@@ -71,7 +71,7 @@ func (c cluster) Namespace(context.Context) (*corev1.Namespace, error) {
 	return c.namespace, nil
 }
 
-// run gives each fate the hook at a path, or no call for "", and returns the paths that were called.
+// run gives each fate the hook at a path, and returns the paths that were called.
 func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Fate]string) (string, error) {
 	t.Helper()
 	var paths []string
@@ -84,9 +84,6 @@ func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Fate]string) (string
 	address := netip.MustParseAddrPort(server.Listener.Addr().String())
 	stop.IP, stop.Log, stop.Hooks = address.Addr(), io.Discard, map[prestop.Fate][]config.Hook{}
 	for fate, path := range hooks {
-		if stop.Hooks[fate] = nil; path == "" {
-			continue
-		}
 		parsed, err := prestop.ParseSteps(fmt.Sprintf("{port: %d, credentials: db, path: %s}", address.Port(), path))
 		if err != nil {
 			t.Fatal(err)
@@ -99,7 +96,7 @@ func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Fate]string) (string
 }
 
 func TestWhichCallIsMade(t *testing.T) {
-	const remove, restart, deletion, unknown = "/remove", "/restart", "/delete", "/unknown"
+	const remove, pause, restart, deletion, unknown = "/remove", "/pause", "/restart", "/delete", "/unknown"
 	deleted := set(0, 11)
 	deleted.DeletionTimestamp = new(metav1.Now())
 	terminating := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}
@@ -107,30 +104,31 @@ func TestWhichCallIsMade(t *testing.T) {
 	tests := []struct {
 		name, pod string
 		cluster   cluster
-		// want is the call with all four hooks, and byDefault that with the first two.
-		want, byDefault, wantError string
+		// want is the call when every fate has a hook.
+		want, wantError string
 	}{
-		{name: "scale-in", cluster: cluster{set: set(0, 10)}, want: remove, byDefault: remove},
-		{name: "rollout", cluster: cluster{set: set(0, 11)}, want: restart, byDefault: restart},
-		{name: "rollout, with every right", cluster: cluster{set: set(0, 11), pod: own, namespace: &corev1.Namespace{}}, want: restart, byDefault: restart},
-		{name: "rollout with ordinals.start", cluster: cluster{set: set(9, 2)}, want: restart, byDefault: restart},
-		{name: "below ordinals.start", cluster: cluster{set: set(11, 20)}, want: remove, byDefault: remove},
-		{name: "set being deleted", cluster: cluster{set: deleted}, want: deletion, byDefault: remove},
-		{name: "set gone", want: deletion, byDefault: remove},
-		{name: "set created again", cluster: cluster{set: set(0, 11), pod: ownedBy("StatefulSet", "old")}, want: deletion, byDefault: restart},
-		{name: "set created again, smaller", cluster: cluster{set: set(0, 1), pod: ownedBy("StatefulSet", "old")}, want: deletion, byDefault: remove},
-		{name: "orphan that awaits adoption", cluster: cluster{set: set(0, 11), pod: &corev1.Pod{}}, want: restart, byDefault: restart},
-		{name: "namespace deleted", cluster: cluster{set: set(0, 11), namespace: terminating}, want: deletion, byDefault: restart},
-		{name: "namespace deleted during a scale-in", cluster: cluster{set: set(0, 1), namespace: terminating}, want: deletion, byDefault: remove},
-		{name: "no rights", cluster: cluster{setErr: errForbidden}, want: unknown, byDefault: remove, wantError: "needs to get the StatefulSet"},
-		{name: "API down", cluster: cluster{setErr: io.EOF}, want: unknown, byDefault: remove, wantError: "cannot tell a scale-in from a restart"},
-		{name: "Deployment", pod: "web-5d4f8c7b9-x2k4q", cluster: cluster{setErr: io.EOF, namespace: terminating}, want: unknown, byDefault: remove},
-		{name: "Deployment, all digits", pod: "web-5d4f8c7b9-24679", want: unknown, byDefault: remove},
-		{name: "Deployment, all digits, no rights", pod: "web-5d4f8c7b9-24679", cluster: cluster{setErr: errForbidden}, want: unknown, byDefault: remove},
-		{name: "Deployment, all digits, name cut short", pod: "web-1024679", want: unknown, byDefault: remove},
-		{name: "ReplicaSet named like a set", pod: "my-db-24679", cluster: cluster{set: set(24679, 1), pod: replica}, want: unknown, byDefault: remove},
-		{name: "ordinal like a random suffix", pod: "my-db-24679", cluster: cluster{set: set(24679, 1)}, want: restart, byDefault: restart},
-		{name: "ordinal like a random suffix, set gone", pod: "my-db-24679", cluster: cluster{pod: own}, want: deletion, byDefault: remove},
+		{name: "scale-in", cluster: cluster{set: set(0, 10)}, want: remove},
+		{name: "scale to zero", cluster: cluster{set: set(0, 0)}, want: pause},
+		{name: "rollout", cluster: cluster{set: set(0, 11)}, want: restart},
+		{name: "rollout, with every right", cluster: cluster{set: set(0, 11), pod: own, namespace: &corev1.Namespace{}}, want: restart},
+		{name: "rollout with ordinals.start", cluster: cluster{set: set(9, 2)}, want: restart},
+		{name: "below ordinals.start", cluster: cluster{set: set(11, 20)}, want: remove},
+		{name: "set being deleted", cluster: cluster{set: deleted}, want: deletion},
+		{name: "set gone", want: deletion},
+		{name: "set created again", cluster: cluster{set: set(0, 11), pod: ownedBy("StatefulSet", "old")}, want: deletion},
+		{name: "set created again, smaller", cluster: cluster{set: set(0, 1), pod: ownedBy("StatefulSet", "old")}, want: deletion},
+		{name: "orphan that awaits adoption", cluster: cluster{set: set(0, 11), pod: &corev1.Pod{}}, want: restart},
+		{name: "namespace deleted", cluster: cluster{set: set(0, 11), namespace: terminating}, want: deletion},
+		{name: "namespace deleted during a scale-in", cluster: cluster{set: set(0, 1), namespace: terminating}, want: deletion},
+		{name: "no rights", cluster: cluster{setErr: errForbidden}, want: unknown, wantError: "needs to get the StatefulSet"},
+		{name: "API down", cluster: cluster{setErr: io.EOF}, want: unknown, wantError: "cannot tell a scale-in from a restart"},
+		{name: "Deployment", pod: "web-5d4f8c7b9-x2k4q", cluster: cluster{setErr: io.EOF, namespace: terminating}, want: unknown},
+		{name: "Deployment, all digits", pod: "web-5d4f8c7b9-24679", want: unknown},
+		{name: "Deployment, all digits, no rights", pod: "web-5d4f8c7b9-24679", cluster: cluster{setErr: errForbidden}, want: unknown},
+		{name: "Deployment, all digits, name cut short", pod: "web-1024679", want: unknown},
+		{name: "ReplicaSet named like a set", pod: "my-db-24679", cluster: cluster{set: set(24679, 1), pod: replica}, want: unknown},
+		{name: "ordinal like a random suffix", pod: "my-db-24679", cluster: cluster{set: set(24679, 1)}, want: restart},
+		{name: "ordinal like a random suffix, set gone", pod: "my-db-24679", cluster: cluster{pod: own}, want: deletion},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -142,16 +140,16 @@ func TestWhichCallIsMade(t *testing.T) {
 					t.Errorf("with %q: called %q, error %v; want %q, error %q", hooks, got, err, want, tt.wantError)
 				}
 			}
-			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Restarted: restart, prestop.Deleted: deletion, prestop.Unknown: unknown}, tt.want)
-			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Restarted: restart}, tt.byDefault)
-			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Deleted: "", prestop.Unknown: ""}, map[string]string{remove: remove}[tt.want])
+			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Paused: pause, prestop.Restarted: restart, prestop.Deleted: deletion, prestop.Unknown: unknown}, tt.want)
+			// The call that cannot be undone is made for a scale-in alone.
+			check(map[prestop.Fate]string{prestop.Removed: remove}, map[string]string{remove: remove}[tt.want])
 		})
 	}
 }
 
 func TestFailedReadOfTheNamespaceIsNoScaleIn(t *testing.T) {
 	stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1), namespaceErr: io.EOF}}
-	got, err := run(t, stop, map[prestop.Fate]string{prestop.Removed: "/remove", prestop.Deleted: "", prestop.Unknown: ""})
+	got, err := run(t, stop, map[prestop.Fate]string{prestop.Removed: "/remove"})
 	if got != "" || !errors.Is(err, io.EOF) {
 		t.Errorf("called %q, error %v; want no call, and the read's error", got, err)
 	}

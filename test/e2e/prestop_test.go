@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
 	"testing"
 
@@ -85,8 +84,14 @@ func TestPrestopDrainsOnlyAnOrdinalThatIsRemoved(t *testing.T) {
 	mustStopUndrained(t, pods[0], "is being restarted")
 
 	pods = ns.WaitPods("app=db", 1)
+	ns.Patch(owner, `{"spec":{"replicas":0}}`)
+	mustStopUndrained(t, pods[0], "--on-scale-to-zero gives no hook")
+
+	ns.WaitDead(pods...)
+	ns.Patch(owner, `{"spec":{"replicas":1}}`)
+	pods = ns.WaitPods("app=db", 1)
 	ns.Delete(owner)
-	mustStopUndrained(t, pods[0], "is being deleted")
+	mustStopUndrained(t, pods[0], "--on-delete gives no hook")
 }
 
 func TestPrestopRunsStepsAndCommandsWithNoGrant(t *testing.T) {
@@ -105,21 +110,15 @@ func TestPrestopRunsStepsAndCommandsWithNoGrant(t *testing.T) {
 	ns.MustSurvive(pods[0])
 }
 
-func TestPrestopWithoutRightsFailsVisiblyAndDrainsOnlyByDefault(t *testing.T) {
+func TestPrestopWithoutRightsFailsVisiblyAndRemovesNoMember(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
 	ns := harness.NewNamespace(t, config.Off, nil)
-	plain := withPrestop(t, harness.Workload{Name: "plain"}.StatefulSet())
-	exec := plain.Spec.Template.Spec.Containers[0].Lifecycle.PreStop.Exec
-	exec.Command = slices.DeleteFunc(exec.Command, func(flag string) bool { return strings.HasSuffix(flag, "=none") })
-	ns.Create(plain)
 	ns.Create(withPrestop(t, harness.Workload{Name: "db"}.StatefulSet()))
-	db, byDefault := ns.WaitPods("app=db", 1), ns.WaitPods("app=plain", 1)
+	db := ns.WaitPods("app=db", 1)
 
-	ns.Kubectl("scale", "statefulset", "db", "plain", "--replicas=0")
-	mustNote(t, byDefault, "drain", "sigterm")
-	awaitFailedPrestop(t, ns, byDefault[0], "needs to get the StatefulSet plain")
-	mustStopUndrained(t, db[0], "unknown reason")
+	ns.Kubectl("delete", "pod", "db-0", "--wait=false")
+	mustStopUndrained(t, db[0], "--on-unknown gives no hook")
 	awaitFailedPrestop(t, ns, db[0], "needs to get the StatefulSet db")
 }
 
@@ -134,7 +133,7 @@ func TestPrestopTakesADeletedNamespaceForADeletion(t *testing.T) {
 	harness.Check(t, err)
 	why := "is being deleted"
 	if version.MustParse(server.GitVersion).LessThan(version.MajorMinor(1, 34)) {
-		why = "has no hook for that" // the pod's rights may go before it has asked
+		why = "no call is made" // the pod's rights may go before it has asked
 	}
 
 	ns.DeleteNamespace()
