@@ -90,8 +90,6 @@ func (f *InForce) add(policy state.KeptPolicy, limits config.Limits) error {
 	if len(f.Documents) >= config.MaxSources {
 		return fmt.Errorf("a namespace may have at most %d policy ConfigMaps; merge some", config.MaxSources)
 	}
-	// An earlier release stored the example too.
-	policy.Source = policy.Source.WithoutExample()
 	size := f.size + policy.Source.Size()
 	if size > config.MaxPolicyBytes {
 		return errTooLarge
