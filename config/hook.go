@@ -71,19 +71,19 @@ func (h Hook) RunsFor(reason Reason) bool {
 
 // UsesExec reports whether the call, Unless or Until is a command.
 func (h Hook) UsesExec() bool {
-	return slices.ContainsFunc(h.actions(), func(action Until) bool { return action.Exec != nil })
+	return slices.ContainsFunc(h.Actions(), func(action Until) bool { return action.Exec != nil })
 }
 
 // UsesHTTP reports whether the call, Unless or Until is an HTTP request.
 func (h Hook) UsesHTTP() bool {
-	return slices.ContainsFunc(h.actions(), func(action Until) bool { return action.Path != "" })
+	return slices.ContainsFunc(h.Actions(), func(action Until) bool { return action.Path != "" })
 }
 
 // NeedsPeer reports whether the step calls a peer or names one.
 func (h Hook) NeedsPeer() bool { return h.Peer || h.Uses(PeerName, PeerIP) }
 
-// actions returns the call and the questions around it.
-func (h Hook) actions() []Until {
+// Actions returns the call and the questions around it.
+func (h Hook) Actions() []Until {
 	actions := []Until{{Path: h.Path, Exec: h.Exec}}
 	for _, question := range []*Until{h.Unless, h.Until} {
 		if question != nil {
@@ -96,7 +96,7 @@ func (h Hook) actions() []Until {
 // Uses reports whether the step has one of these built-in variables.
 func (h Hook) Uses(variables ...Variable) bool {
 	templates := []Template{h.Body}
-	for _, action := range h.actions() {
+	for _, action := range h.Actions() {
 		templates = append(append(templates, action.Path, action.Matches), action.Exec...)
 		if action.Equals != nil {
 			templates = append(templates, *action.Equals)

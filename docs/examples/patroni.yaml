@@ -24,4 +24,4 @@ data:
             body: {leader: $(POD_NAME)}
             timeout: 1m
             until: {path: /replica}
-            deadline: 2m
+            deadline: 90s

@@ -90,6 +90,7 @@ func (c *checker) checkRule(rule *config.Rule, pods, services []Item) {
 		switch {
 		case len(members) > 0:
 			c.checkStage(place, stage, members, func(pod Item) []Item { return groups[pod.Labels[rule.GroupBy]] })
+			c.checkEviction(place, rule, stage)
 		case stage.Selector.IsZero() || slices.ContainsFunc(pods, func(pod Item) bool { return stage.Selector.Matches(pod.Labels) }):
 			c.warnf(c.namespace, "%s, gets no pod: other stages take them all.", place)
 		default:
