@@ -80,16 +80,21 @@ func TestDoctorNamesWhatIsWrongAndChangesNothing(t *testing.T) {
 func TestDoctorHoldsRulesAgainstLivePods(t *testing.T) {
 	t.Parallel()
 	const (
-		secret   = `{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: teardown-hooks}, data: {db.token: eA==, db.paths: L2E=}}`
+		secret   = `{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: teardown-hooks}, data: {db.token: eA==, db.ports: ODA=, db.paths: L2E=}}`
+		open     = `{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: teardown-hooks}, data: {db.token: eA==}}`
 		isolated = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: shop, name: deny}, spec: {}}`
 		unused   = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: other, name: deny}, spec: {}}`
 	)
 	for _, tt := range []struct{ step, object, want string }{
-		{`{port: http, path: /a, credentials: db}`, secret, `ok +rules: 1 rule`},
+		{`{port: 80, path: /a, credentials: db}`, secret, `warning rules: .*declares other ports, and not 80`},
+		{`{port: http, path: /a}`, open, `ok +rules: 1 rule`},
+		{`[{port: 80, path: /a/$(POD_NAME), credentials: db}, {port: 81, path: /b, credentials: db}]`, open,
+			`FAIL +rules: .*kubectl patch secret teardown-hooks -n shop --patch '{"stringData":{"db.paths":"/a/\*, /b","db.ports":"80, 81"}}'`},
+		{`{when: eviction, port: http, path: /a, until: {path: /b}}`, "", `warning rules: .*eviction may take 30m.*cluster autoscaler`},
 		{`{port: htpp, path: /a}`, "", `FAIL +rules: .* pod db-0: .*no TCP port named "htpp".*did you mean http`},
 		{`{port: 1, path: /a}`, "", `warning rules: .*declares other ports, and not 1`},
 		{`{port: http, path: /a, credentials: db}`, "", `FAIL +rules: .*the Secret teardown-hooks is missing`},
-		{`{port: http, path: /a, credentials: db, until: {path: /b}}`, secret, `FAIL +rules: .*does not list this path`},
+		{`{port: 80, path: /a, credentials: db, until: {path: /b}}`, secret, `FAIL +rules: .*"/b".*does not list this path`},
 		{`{port: http, path: /a}`, isolated, `warning rules: .*the NetworkPolicy deny isolates`},
 		{`{exec: [a], container: db}`, "", `FAIL +rules: .*no container named "db"`},
 		{`{exec: [a]}`, "", `FAIL +rules: .*kubectl create rolebinding teardown-exec --clusterrole=teardown-exec --serviceaccount=teardown-system:teardown -n shop`},

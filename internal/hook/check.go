@@ -2,9 +2,9 @@ package hook
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -58,24 +58,14 @@ func Undeclared(port uint16, spec *corev1.PodSpec) (undeclared bool) {
 
 // Check says why the Secret would fail a step's requests to a port. A path that has a variable is not checked.
 func (s Secret) Check(step config.Hook, port uint16) error {
-	paths := []config.Template{step.Path}
-	for _, question := range []*config.Until{step.Unless, step.Until} {
-		if question != nil {
-			paths = append(paths, question.Path)
-		}
-	}
-	for _, path := range paths {
-		target, err := url.ParseRequestURI(string(path))
-		if err != nil {
-			continue // it is a command
-		}
+	for _, target := range targetsOf(step) {
 		secret := s
 		if strings.Contains(target.Path, "$(") {
 			secret = maps.Clone(s)
 			delete(secret, credentials{name: step.Credentials}.key(keyPaths))
 		}
 		if _, err := secret.authorize(&http.Request{URL: target, Header: http.Header{}}, step, port); err != nil {
-			return err
+			return fmt.Errorf("for %.100q, %w", target.Path, err)
 		}
 	}
 	return nil

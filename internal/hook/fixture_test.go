@@ -34,10 +34,12 @@ type fixture struct {
 	server *httptest.Server
 	limits config.Limits
 
-	mu       sync.Mutex
-	pod      corev1.Pod
-	secret   map[string]string
-	requests []string
+	mu     sync.Mutex
+	pod    corev1.Pod
+	secret map[string]string
+	// unlimited leaves out the keys that let the credentials "db" go to any path of the server.
+	unlimited bool
+	requests  []string
 	// queued has the namespace of each read at low priority.
 	queued []string
 	// podErr and secretErr are the API server's answers, if set.
@@ -78,6 +80,8 @@ func (f *fixture) listenOn(listener net.Listener) {
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address.Addr().String()},
 	}
 }
+
+func (f *fixture) port() string { return fmt.Sprint(f.pod.Spec.Containers[1].Ports[0].ContainerPort) }
 
 func (f *fixture) change(change func()) {
 	f.mu.Lock()
@@ -127,6 +131,9 @@ func (f *fixture) HookSecret(context.Context, string) (*corev1.Secret, error) {
 		return nil, apierrors.NewNotFound(corev1.Resource("secrets"), config.HookSecret)
 	}
 	secret := &corev1.Secret{Data: map[string][]byte{}}
+	if !f.unlimited {
+		secret.Data["db.ports"], secret.Data["db.paths"] = []byte(f.port()), []byte("/*")
+	}
 	for key, value := range f.secret {
 		secret.Data[key] = []byte(value)
 	}

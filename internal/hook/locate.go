@@ -51,7 +51,10 @@ func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook, re
 	default:
 		endpoint.Restarts = restartsOf(pod)
 	}
-	return endpoint, err
+	if err != nil {
+		return Endpoint{}, err
+	}
+	return endpoint, endpoint.Secret.CheckLimits(r.namespace, hook.Credentials, Calls{}.With(hook, endpoint.Address.Port()))
 }
 
 // crowded namespaces leave room for a drain in order, each of whose reads is waited for.

@@ -3,13 +3,15 @@ package hook_test
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"net/http"
 	"slices"
-	"strconv"
+	"strings"
 	"testing"
 
 	"k8s.io/client-go/util/cert"
 
+	"teardown/config"
 	"teardown/internal/hook"
 )
 
@@ -47,7 +49,6 @@ func TestUnusableCredentialsAreNeverSent(t *testing.T) {
 		{"/drain", "remove one", secret{"db.token": private, "db.username": "a", "db.password": private}},
 		{"/drain", "scheme: https", secret{"db.tls.crt": "", "db.tls.key": private}},
 		{"/drain", "one line", secret{"db.token": private + "\nX: y"}},
-		{"/drain", `unknown key "db.path"`, secret{"db.token": private, "db.path": "/other"}},
 		{"/drain", "under db.ports", secret{"db.token": private, "db.ports": "1, 2"}},
 		{"/drain", "under db.ports", secret{"db.token": private, "db.ports": ""}},
 		{"/drain/all", "under db.paths", secret{"db.token": private, "db.paths": "/drain"}},
@@ -66,10 +67,55 @@ func TestUnusableCredentialsAreNeverSent(t *testing.T) {
 	}
 }
 
+func TestCredentialsGoNowhereUntilTheSecretSaysWhere(t *testing.T) {
+	t.Parallel()
+	const step = "credentials: db, path: '/drain/$(POD_NAME)?now', until: {path: /status}"
+	for name, tt := range map[string]struct {
+		secret secret
+		patch  string
+	}{
+		"neither key":    {secret{"db.token": private}, `{"db.paths":"/drain/*, /status","db.ports":"PORT"}`},
+		"no ports":       {secret{"db.username": "a", "db.password": private, "db.paths": "/*"}, `{"db.ports":"PORT"}`},
+		"a misspelt key": {secret{"db.token": private, "db.ports": "PORT", "db.path": "/*"}, `{"db.paths":"/drain/*, /status"}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, reply(200, ""))
+			f.secret, f.unlimited = tt.secret, true
+			if f.secret["db.ports"] != "" {
+				f.secret["db.ports"] = f.port()
+			}
+			f.server.Start()
+			patch := strings.ReplaceAll(tt.patch, "PORT", f.port())
+			runner := f.start(step)
+			mustFail(t, runner, `kubectl patch secret teardown-hooks -n shop --patch '{"stringData":`+patch+`}' `)
+			if got := f.received(); len(got) > 0 {
+				t.Errorf("the server got %q", got)
+			}
+
+			f.change(func() {
+				if err := json.Unmarshal([]byte(patch), &f.secret); err != nil {
+					t.Error(err)
+				}
+			})
+			eventually(t, "it has drained", func() bool { return runner.Results()[target.UID].Drained })
+		})
+	}
+}
+
+func TestWhichCredentialsNeedLimitsAndTheCommandStaysOneCommand(t *testing.T) {
+	calls := hook.Calls{}.With(config.Hook{Path: "/a'$(reboot)'", Unless: &config.Until{Path: "/b%27,/c"}, Until: &config.Until{Exec: config.Command{"d"}}}, 80)
+	for key, needs := range map[string]bool{"db.token": true, "db.password": true, "db.tls.key": true, "db.ca.crt": false, "other.token": false} {
+		err := hook.Secret{key: nil}.CheckLimits("shop", "db", calls)
+		if (err != nil) != needs || needs && !strings.Contains(err.Error(), `'{"stringData":{"db.paths":"/a*, /b*","db.ports":"80"}}'`) {
+			t.Errorf("with %s: %v", key, err)
+		}
+	}
+}
+
 func TestSecretsLimitsCoverThePollToo(t *testing.T) {
 	f := newFixture(t, reply(200, ""))
-	port := strconv.Itoa(int(f.pod.Spec.Containers[1].Ports[0].ContainerPort))
-	f.secret = secret{"db.token": private, "db.ports": "1," + port, "db.paths": "/drain/*\r\n/status\r\n"}
+	f.secret = secret{"db.token": private, "db.ports": "1," + f.port(), "db.paths": "/drain/*\r\n/status\r\n"}
 	f.server.Start()
 	mustDrain(t, f.start("credentials: db, path: /drain/$(POD_NAME), until: {path: '/status?full=1'}"))
 	mustFail(t, f.start("credentials: db, path: /drain/$(POD_NAME), until: {path: /admin}"), "under db.paths")

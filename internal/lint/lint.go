@@ -59,11 +59,13 @@ type checker struct {
 	Inventory
 	namespace ownership.Ref
 	problems  []Problem
+	// calls are those of all steps and probes, by the name of their credentials.
+	calls map[string]hook.Calls
 }
 
 // Check returns the problems, in the same order and words for the same inventory.
 func Check(in Inventory) []Problem {
-	c := &checker{Inventory: in, namespace: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: in.Namespace}}
+	c := &checker{Inventory: in, calls: map[string]hook.Calls{}, namespace: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: in.Namespace}}
 	for _, item := range in.Items {
 		if item.GroupKind() == ownership.Namespace {
 			c.namespace = item.Ref
@@ -71,6 +73,7 @@ func Check(in Inventory) []Problem {
 	}
 	if !in.PodsUnknown {
 		c.checkRules()
+		c.checkCredentials()
 	}
 	c.checkMarks()
 	if more := len(c.problems) - maxProblems; more > 0 {

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,6 +81,7 @@ func (c *checker) checkRequests(step config.Hook, callee Item) (doubt string, _ 
 		return "", err
 	}
 	if c.SecretKnown {
+		c.calls[step.Credentials] = c.calls[step.Credentials].With(step, port)
 		if err := c.Secret.Check(step, port); err != nil {
 			return "", err
 		}
@@ -91,6 +93,15 @@ func (c *checker) checkRequests(step config.Hook, callee Item) (doubt string, _ 
 		return fmt.Sprintf("the NetworkPolicy %s isolates the pod, and none admits the pods labelled %s in %s to port %d", policy, FunctionSelector, c.SystemNamespace, port), nil
 	}
 	return "", nil
+}
+
+// checkCredentials gives one command for all the calls that share credentials.
+func (c *checker) checkCredentials() {
+	for _, name := range slices.Sorted(maps.Keys(c.calls)) {
+		if err := c.Secret.CheckLimits(c.Namespace, name, c.calls[name]); err != nil {
+			c.failf(c.namespace, "No step with the credentials %s can work: %v.", name, err)
+		}
+	}
 }
 
 func portNames(spec *corev1.PodSpec) (names []string) {

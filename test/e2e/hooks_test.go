@@ -139,7 +139,7 @@ func TestFailedHookIsLoudAndNeverPassesAsDrained(t *testing.T) {
 		t.Errorf("a failed hook passed as drained: %s", drained[0].Message)
 	}
 
-	ns.Create(hookSecret(map[string]string{"db.token": "token"}))
+	ns.Create(drainSecret())
 	mustNote(t, held, "drain", "sigterm")
 	ns.WaitEvent("Drained", "hold-0")
 }

@@ -95,6 +95,12 @@ spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}`)
 	mustBeUntouched(t, ns, claim)
 }
 
+// celebornSecret has the limits that the manual gives.
+func celebornSecret(keys map[string]string) *corev1.Secret {
+	keys["celeborn.ports"], keys["celeborn.paths"] = "9096", "/api/v1/workers, /api/v1/workers/exit"
+	return hookSecret(keys)
+}
+
 func TestRecipeCelebornWithTLSAndAuthentication(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
@@ -102,7 +108,7 @@ func TestRecipeCelebornWithTLSAndAuthentication(t *testing.T) {
 	ns.Apply(documented(t, "recipes/celeborn.md", "scheme: https"))
 	env, ca := secureCeleborn(t, "Basic "+base64.StdEncoding.EncodeToString([]byte("admin:right")))
 	otherCA, _ := serverCertificate(t, "celeborn-worker-svc")
-	secret := ns.Create(hookSecret(map[string]string{"ca.crt": otherCA, "celeborn.token": "token"}))
+	secret := ns.Create(celebornSecret(map[string]string{"ca.crt": otherCA, "celeborn.token": "token"}))
 	release := createCeleborn(t, ns, env)
 	awaitFinalizer(t, ns, config.KeepFinalizer, release.objects[0])
 
@@ -118,7 +124,7 @@ func TestRecipeCelebornWithTLSAndAuthentication(t *testing.T) {
 		ns.WaitEvent("HookFailed", "celeborn-worker-0", mistake.cause)
 		ns.MustSurvive(slices.Concat(release.workers, release.masters)...)
 		ns.Delete(secret)
-		secret = ns.Create(hookSecret(mistake.mend))
+		secret = ns.Create(celebornSecret(mistake.mend))
 	}
 	release.mustDecommission(t, ns)
 }
@@ -147,7 +153,7 @@ func TestCelebornWithPrestop(t *testing.T) {
 				var ca string
 				policy = documented(t, "recipes/celeborn.md", "scheme: https")
 				env, ca = secureCeleborn(t, "Bearer token")
-				ns.Create(hookSecret(map[string]string{"ca.crt": ca, "celeborn.token": "token"}))
+				ns.Create(celebornSecret(map[string]string{"ca.crt": ca, "celeborn.token": "token"}))
 			}
 			ns.Apply(policy)
 			set := withPrestop(t, celebornWorkers(2, env))
@@ -164,6 +170,13 @@ func TestCelebornWithPrestop(t *testing.T) {
 			ns.Kubectl("rollout", "restart", "statefulset/celeborn-worker")
 			mustNote(t, workers[:1], "exit-call", "shuffles-saved")
 			mustNeverNote(t, "repeated-call", workers...)
+
+			workers = ns.WaitPods("app=celeborn-worker", 1)
+			awaitNote(t, "start", workers...)
+			ns.Patch(owner, `{"spec":{"replicas":0}}`)
+			mustNote(t, workers, "exit-call", "decommissioned")
+			ns.WaitDead(workers...)
+			ns.Patch(owner, `{"spec":{"replicas":1}}`)
 
 			// Now both the function and prestop call the worker.
 			workers = ns.WaitPods("app=celeborn-worker", 1)
