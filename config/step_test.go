@@ -125,7 +125,7 @@ func TestStepErrorGivesLineFieldAndFix(t *testing.T) {
 		{"scale-in,", "scale-inn,", "line 6, " + first + ".when", `did you mean "scale-in"?`},
 		{"rollout", "update", "line 6, " + first + ".when", `did you mean "rollout"?`},
 		{"rollout", "evict", "line 6, " + first + ".when", `did you mean "eviction"?`},
-		{"rollout", "always", "line 6, " + first + ".when", "one of delete, scale-in, rollout, eviction"},
+		{"rollout", "always", "line 6, " + first + ".when", "one of delete, scale-in, scale-to-zero, rollout, eviction"},
 		{"[scale-in]", "[]", "line 11, " + second + ".when", "empty"},
 		{command, "dbctl id", "line 7, " + first + ".exec", "no shell"},
 		{command, "[dbctl id]", "line 7, " + first + ".exec[0]", "comma between"},
