@@ -5,7 +5,9 @@ package handlers
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +29,7 @@ import (
 	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 	"teardown/internal/report"
+	"teardown/internal/state"
 )
 
 // maxReconciles bounds the reconciles in progress, and so their memory. A namespace has
@@ -42,6 +45,7 @@ type Dispatcher struct {
 	gate          *gate.Keeper
 	namespaces    informer
 	policies      []informer
+	records       informer
 	finalized     kindWatches
 	queue         workqueue.TypedDelayingInterface[string]
 	backoff       workqueue.TypedRateLimiter[string]
@@ -59,7 +63,7 @@ type Dispatcher struct {
 func NewDispatcher(settings config.Settings, client *kube.Client, registry prometheus.Registerer, results func(report.Milestone)) *Dispatcher {
 	clock := clock.RealClock{}
 	shared := reconciler.Shared{
-		Environment: reconciler.Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock), Clock: clock},
+		Environment: reconciler.Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock), Clock: clock, Replica: replicaName()},
 		LintRate:    reconciler.NewLintRate(),
 		Hooks:       hook.NewPool(client, settings),
 		Reporter:    report.New(client.Core, settings.SystemNamespace, registry, results),
@@ -82,11 +86,18 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 		return reconciler.NewController(ctx, d.shared, namespace, memo, changed)
 	}
 	d.gate = gate.New(gateHost{d}, settings.Kinds, clock)
-	d.namespaces = newInformer(client, namespaces, metav1.ListOptions{LabelSelector: config.ModeLabel}, d.namespaceChanged)
+	d.namespaces = newInformer(client, namespaces, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: config.ModeLabel}, d.namespaceChanged)
 	for _, selection := range policy.Selections {
-		d.policies = append(d.policies, newInformer(client, configMaps, selection, d.policyChanged))
+		d.policies = append(d.policies, newInformer(client, configMaps, metav1.NamespaceAll, selection, d.policyChanged))
 	}
+	d.records = newInformer(client, configMaps, settings.SystemNamespace, metav1.ListOptions{LabelSelector: state.Teardowns}, d.recordChanged)
 	return d
+}
+
+// replicaName is the same after a container's restart, which therefore need not wait for its own claims to run out.
+func replicaName() string {
+	host, _ := os.Hostname()
+	return fmt.Sprint(host, "/", os.Getpid())
 }
 
 // Resync asks for a resync of every namespace. It never blocks.

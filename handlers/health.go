@@ -32,13 +32,15 @@ type health struct {
 	mu           sync.Mutex
 	accessProved time.Time
 	failingSince time.Time
+	// wedged is what Alive last said. Ready is asked at each admission request, which must not go through every namespace.
+	wedged error
 }
 
 // Ready returns nil while the function can be trusted with what the gate holds.
 // Anything else opens the gate of the enforce namespaces.
 func (d *Dispatcher) Ready() error {
 	d.health.mu.Lock()
-	accessProved, failingSince := d.health.accessProved, d.health.failingSince
+	accessProved, failingSince, wedged := d.health.accessProved, d.health.failingSince, d.health.wedged
 	d.health.mu.Unlock()
 	switch {
 	case d.clock.Since(accessProved) > accessGoodFor:
@@ -48,7 +50,7 @@ func (d *Dispatcher) Ready() error {
 	case !failingSince.IsZero() && d.clock.Since(failingSince) > failingFor:
 		return errFailing
 	default:
-		return d.Alive()
+		return wedged
 	}
 }
 
@@ -79,8 +81,9 @@ func (d *Dispatcher) checkAccess(ctx context.Context) {
 	for next := time.Duration(0); d.sleep(ctx, next, nil); {
 		next = checkAccessEvery
 		if err := d.shared.Client.CheckAccess(ctx, d.shared.Settings.Kinds); err == nil {
+			wedged := d.Alive()
 			d.health.mu.Lock()
-			d.health.accessProved = d.clock.Now()
+			d.health.accessProved, d.health.wedged = d.clock.Now(), wedged
 			d.health.mu.Unlock()
 		} else if ctx.Err() == nil {
 			logging.FromContext(ctx).Errorw("Cannot use the API server; the function is not ready until it can", "error", err)

@@ -13,7 +13,6 @@ import (
 
 	"teardown/config"
 	"teardown/internal/kube"
-	"teardown/internal/planner"
 	"teardown/internal/policy"
 	"teardown/internal/reconciler"
 )
@@ -115,7 +114,7 @@ func (d *Dispatcher) process(run context.Context, name string) {
 	s.requests.Store(requests)
 	defer s.requests.Store(nil)
 	round := d.gate.Begin(name)
-	result, optedIn, err := d.reconcile(ctx, s, why, round.Requests)
+	result, optedIn, err := d.reconcile(ctx, s, why, round)
 	if err == nil {
 		round.End(&result.Plan)
 	} else {
@@ -189,7 +188,7 @@ func (d *Dispatcher) requeue(s *namespaceState, now time.Time, result reconciler
 }
 
 // reconcile also serves a namespace that has opted out or gone, by clearing up after it.
-func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause, requests map[types.UID]planner.Request) (result reconciler.Result, optedIn bool, err error) {
+func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause, callers reconciler.Callers) (result reconciler.Result, optedIn bool, err error) {
 	namespace := d.cached(s.name)
 	if namespace == nil {
 		// Only an uncached read may cost a namespace its records.
@@ -221,7 +220,7 @@ func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause
 	}
 	result, err = s.controller.Reconcile(ctx, reconciler.Trigger{
 		Namespace:   namespace,
-		Requests:    requests,
+		Callers:     callers,
 		Linted:      &s.linted,
 		Reload:      why&reload != 0 || !optedIn,
 		Interrupted: func() bool { return cause(s.pending.Load())&deletion != 0 },

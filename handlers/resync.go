@@ -33,9 +33,6 @@ func (d *Dispatcher) resync(ctx context.Context) {
 	log := logging.FromContext(ctx)
 	for restored := false; ; {
 		next := d.clock.Now().Add(resyncEvery)
-		if err := d.resumeTeardowns(ctx); err != nil && ctx.Err() == nil {
-			log.Warnw("Could not look for open teardowns", "error", err)
-		}
 		if !restored {
 			err := d.restore(ctx)
 			if restored = err == nil; !restored && ctx.Err() == nil {
@@ -50,16 +47,6 @@ func (d *Dispatcher) resync(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// resumeTeardowns has those records read that are new to us or may have changed: an
-// earlier process's, another replica's, or one that `teardown release` has ended.
-func (d *Dispatcher) resumeTeardowns(ctx context.Context) error {
-	open, err := state.WithTeardowns(ctx, d.shared.Client.Metadata.Resource(configMaps).Namespace(d.shared.Settings.SystemNamespace))
-	for _, name := range open {
-		d.track(name, func(s *namespaceState) { d.request(s, reload) })
-	}
-	return err
 }
 
 // restore learns the policies of all namespaces from their stored copies, in a few

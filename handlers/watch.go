@@ -1,7 +1,9 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +16,7 @@ import (
 	"teardown/config"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
+	"teardown/internal/state"
 )
 
 var (
@@ -62,6 +65,14 @@ func (d *Dispatcher) policyChanged(c change) {
 	}
 }
 
+// recordChanged has a record read that we have not written: an earlier process's, another
+// replica's, or one that `teardown release` has changed.
+func (d *Dispatcher) recordChanged(c change) {
+	if record := cmp.Or(c.new, c.old); record != nil && (c.initial || record.Annotations[state.WriterAnnotation] != d.shared.Replica) {
+		d.track(record.Labels[state.NamespaceLabel], func(s *namespaceState) { d.request(s, reload) })
+	}
+}
+
 // cached returns a labelled namespace, or nil.
 func (d *Dispatcher) cached(name string) *ownership.Object {
 	item, _, _ := d.namespaces.objects.GetByKey(name)
@@ -85,21 +96,23 @@ func (d *Dispatcher) policyVersions(namespace string) map[string]string {
 	return versions
 }
 
-func (d *Dispatcher) informers() []informer { return append([]informer{d.namespaces}, d.policies...) }
+func (d *Dispatcher) informers() []informer {
+	return append([]informer{d.namespaces, d.records}, d.policies...)
+}
 
 func (d *Dispatcher) synced() bool {
 	return !slices.ContainsFunc(d.informers(), func(i informer) bool { return !i.HasSynced() })
 }
 
-// informer caches the least metadata of a selection, across the cluster. The metadatainformer
+// informer caches the least metadata of a selection. The metadatainformer
 // package would link the informers and clients of every built-in kind into the binary.
 type informer struct {
 	cache.Controller
 	objects cache.Indexer
 }
 
-func newInformer(client *kube.Client, resource schema.GroupVersionResource, selection metav1.ListOptions, changed func(change)) informer {
-	source := client.Watches.Metadata.Resource(resource)
+func newInformer(client *kube.Client, resource schema.GroupVersionResource, namespace string, selection metav1.ListOptions, changed func(change)) informer {
+	source := client.Watches.Metadata.Resource(resource).Namespace(namespace)
 	selected := func(options metav1.ListOptions) metav1.ListOptions {
 		options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
 		return options
@@ -132,14 +145,21 @@ func newInformer(client *kube.Client, resource schema.GroupVersionResource, sele
 	return informer{Controller: controller, objects: objects.(cache.Indexer)}
 }
 
+// maxWriter is more than a host name and a process ID take.
+const maxWriter = 300
+
 // leastMetadata drops all that a tenant could fill: anyone may create a policy ConfigMap, opted in or not.
 func leastMetadata(item any) (any, error) {
 	if o, ok := item.(*metav1.PartialObjectMetadata); ok {
-		mode, labelled := o.Labels[config.ModeLabel]
-		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, DeletionTimestamp: o.DeletionTimestamp}
-		if labelled {
-			o.Labels = map[string]string{config.ModeLabel: mode}
+		maps.DeleteFunc(o.Labels, func(key, _ string) bool { return key != config.ModeLabel && key != state.NamespaceLabel })
+		kept := metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, DeletionTimestamp: o.DeletionTimestamp}
+		if len(o.Labels) > 0 {
+			kept.Labels = maps.Collect(maps.All(o.Labels))
 		}
+		if writer := o.Annotations[state.WriterAnnotation]; writer != "" && len(writer) <= maxWriter {
+			kept.Annotations = map[string]string{state.WriterAnnotation: writer}
+		}
+		o.ObjectMeta = kept
 	}
 	return item, nil
 }

@@ -2,47 +2,60 @@ package gate
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
 
-// longestBackoff is a little more than the garbage collector or a controller ever waits between two tries.
-const longestBackoff = 20 * time.Minute
+const (
+	// longestBackoff is a little more than the garbage collector or a controller ever waits between two tries.
+	longestBackoff = 20 * time.Minute
+	// minTries keeps one old refusal from counting against a new request.
+	minTries = 3
+)
 
-// namespace is what the gate remembers of one. Its methods that only read accept nil.
+// namespace is what the gate has of one. Its methods that only read accept nil.
 type namespace struct {
-	held map[types.UID]*held
-	// doubts are by the UID of a pod, or of its ReplicaSet.
-	doubts map[types.UID]doubt
-	// verdicts are the last plan's that stand until the next.
+	// verdicts are the last plan's.
 	verdicts map[types.UID]planner.Verdict
-	// holdsEvictions is set if one of them makes an eviction wait.
-	holdsEvictions bool
-	evictors       map[string]*evictor
+	// collected are the collector's requests. It does not wait for an answer, so they stay until a plan is done with them.
+	collected map[types.UID]collectorRequest
+	// runs are the callers that have been refused without a verdict.
+	runs map[subject]run
 	// unansweredSince is when the first hold or failure came after the last reconcile that succeeded.
 	unansweredSince time.Time
-	// next is the reconcile that has not begun yet, if an attempt waits for it.
+	// next is the reconcile that has not begun yet, if there is a request for it.
 	next *Round
 }
 
-// held is the latest request for an object.
-type held struct {
+type collectorRequest struct {
 	planner.Request
 	last time.Time
-	// active puts it in the planner's input, and fresh means that no reconcile has begun since it was made.
-	active, fresh bool
-	// passed is set if its last verdict was Pass.
-	passed bool
+}
+
+// subject is what a caller keeps asking for: an object, a ReplicaSet's pods, or the pod of some name.
+type subject struct {
+	by   planner.Caller
+	uid  types.UID
+	name string
+}
+
+type run struct {
+	first, last time.Time
+	tries       int
+	// allowed is an object for which the answer was yes, but came after its caller had been refused.
+	allowed types.UID
 }
 
 func (g *Keeper) namespace(name string) *namespace {
 	if g.namespaces[name] == nil {
-		g.namespaces[name] = &namespace{held: map[types.UID]*held{}, doubts: map[types.UID]doubt{}, evictors: map[string]*evictor{}}
+		g.namespaces[name] = &namespace{collected: map[types.UID]collectorRequest{}, runs: map[subject]run{}}
 	}
 	return g.namespaces[name]
 }
@@ -54,46 +67,41 @@ func (n *namespace) verdict(uid types.UID) planner.Verdict {
 	return n.verdicts[uid]
 }
 
-// claims reports whether an open teardown wants the attempt held, whatever the policy says by now.
-func (n *namespace) claims(a attempt) bool {
-	verdict := n.verdict(a.Object.UID)
-	if a.by == planner.ByEviction {
-		return verdict.Evictions
+func (n *namespace) holdsAny() bool { return n != nil && len(n.verdicts) > 0 }
+
+// concerns reports whether an open teardown may want the attempt held, whatever the policy says
+// by now. Any eviction may need a budget of which a pod that is being drained has taken the room.
+func (n *namespace) concerns(a attempt) bool {
+	if a.Eviction {
+		return n.holdsAny() && planner.Holdable(a.Object)
 	}
 	owner, _ := ownership.ScaledOwner(a.Object)
-	return verdict.Action == planner.Wait || (a.by == planner.ByController && n.verdict(owner.UID).Action == planner.Wait)
+	return n.verdict(a.Object.UID).Action == planner.Hold || (a.by == planner.ByController && n.verdict(owner.UID).Action == planner.Hold)
 }
 
 func (n *namespace) stalled(now time.Time) bool {
 	return n != nil && !n.unansweredSince.IsZero() && now.Sub(n.unansweredSince) >= OpenAfter
 }
 
-// note keeps an attempt for the next reconcile. The repeat of one that a teardown has taken on is no news.
-func (n *namespace) note(a attempt, now time.Time, taken bool) {
-	n.unansweredSince = cmp.Or(n.unansweredSince, now)
-	h, request := n.held[a.Object.UID], a.request(now)
-	if h == nil || h.By != a.by || h.expired(now) {
-		h, taken = &held{}, false
-		n.held[a.Object.UID] = h
-	} else {
-		request.At = h.At
-	}
-	h.Request, h.last, h.active, h.fresh = request, now, true, h.fresh || !taken
+func (n *namespace) noteCollector(request planner.Request) {
+	last := request.At
+	request.At = cmp.Or(n.collected[request.UID].At, last)
+	n.collected[request.UID] = collectorRequest{Request: request, last: last}
 }
 
-// expired reports whether a request's caller has stopped asking.
-func (h *held) expired(now time.Time) bool {
-	if h.By == planner.ByCollector {
-		return !h.active && now.Sub(h.last) > longestBackoff
+// undecided refuses a request that has no verdict, but not for ever.
+func (n *namespace) undecided(a attempt, now time.Time) step {
+	r := n.runs[a.subject()]
+	if r.allowed != "" && r.allowed == a.Object.UID {
+		delete(n.runs, a.subject())
+		return step{}
 	}
-	return !h.active && lapsed(h.At, h.last, now)
-}
-
-func (n *namespace) nextRound() *Round {
-	if n.next == nil {
-		n.next = &Round{done: make(chan struct{})}
+	r.first, r.last, r.tries = cmp.Or(r.first, now), now, r.tries+1
+	if n.runs[a.subject()] = r; r.tries < minTries || now.Sub(r.first) < OpenAfter {
+		return step{answer: refuse(notReached)}
 	}
-	return n.next
+	return step{opened: &planner.Event{Reason: planner.GateOpened, Object: a.Object.Ref, Message: fmt.Sprintf(
+		"%s is left to Kubernetes, undrained: for %v teardown could not tell what to do about the request to stop it.", a.Object, OpenAfter)}}
 }
 
 // prune forgets the callers that have gone, and the namespaces with nothing left to remember.
@@ -103,13 +111,9 @@ func (g *Keeper) prune(now time.Time) {
 	}
 	g.pruned = now
 	maps.DeleteFunc(g.namespaces, func(name string, n *namespace) bool {
-		maps.DeleteFunc(n.evictors, func(_ string, e *evictor) bool { return e.forgotten(now) })
-		maps.DeleteFunc(n.held, func(uid types.UID, h *held) bool {
-			h.active = h.active && (n.verdicts[uid].Action != "" || now.Sub(h.last) < longestBackoff)
-			return h.expired(now)
-		})
-		maps.DeleteFunc(n.doubts, func(_ types.UID, d doubt) bool { return d.forgotten(now) })
-		idle := len(n.held)+len(n.doubts)+len(n.verdicts)+len(n.evictors) == 0 && n.unansweredSince.IsZero()
-		return (idle && n.next == nil) || !g.optedIn(name)
+		maps.DeleteFunc(n.runs, func(_ subject, r run) bool { return now.Sub(r.last) > longestBackoff })
+		idle := len(n.collected)+len(n.runs)+len(n.verdicts) == 0 && n.unansweredSince.IsZero()
+		mode, _ := g.host.Policy(name)
+		return n.next == nil && (idle || mode == config.Off)
 	})
 }

@@ -75,6 +75,13 @@ func (c *Cache) Reset() {
 	c.ungettable = flowcontrol.NewBackOff(retryUnreadableAfter, retryUnreadableAfter)
 }
 
+// Expire has the next snapshot list everything again, so that it is no older than this moment.
+func (c *Cache) Expire() {
+	for _, k := range c.byKind {
+		k.stale.Store(true)
+	}
+}
+
 // Missed reports whether the last snapshot lacks a kind that the cluster may have.
 func (c *Cache) Missed(kind schema.GroupKind) bool {
 	return c.unlistable.Get(kind.String()) > 0

@@ -70,6 +70,12 @@ func (c *Client) delete(ctx context.Context, facts *liveReader, d planner.Delete
 		return false, fmt.Errorf("%s is no longer known to be eligible for deletion: %w", d.Object, ErrStale)
 	}
 	answer, err := c.send(ctx, facts.namespace, d, nil)
+	// The budget had room when its evictor was told yes. It has none now because the drain made the
+	// pod unready, its owner has gone, or it has come under a second budget, which is a 500.
+	if d.RequestedBy == planner.ByEviction && (apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) || apierrors.IsInternalError(err)) {
+		d.RequestedBy = planner.ByController
+		answer, err = c.send(ctx, facts.namespace, d, nil)
+	}
 	return err == nil && saysRemoved(answer, d.Object.UID), err
 }
 
@@ -108,7 +114,7 @@ func (c *Client) send(ctx context.Context, namespace string, d planner.Delete, d
 	return answer, writeError(result.Error())
 }
 
-// eviction is marked, so that the gate does not hold that of `teardown release`, which its user sends.
+// eviction is marked, so that the gate lets it through, whether the function sends it or the user of `teardown release`.
 func eviction(namespace, name string, options metav1.DeleteOptions) policyv1.Eviction {
 	return policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
@@ -151,7 +157,9 @@ func (c *Cache) noteDeleted(d planner.Delete, removed bool) {
 		c.gone[d.Object.Ref] = true
 		c.mu.Unlock()
 	}
-	c.noteWrite(d.Object, d.Object.AfterDelete(time.Now(), d.Grace, d.Propagation))
+	if k := c.byKind[d.Object.GroupKind()]; k != nil {
+		k.noteDeleted(d.Object, func(o *ownership.Object) *ownership.Object { return o.AfterDelete(time.Now(), d.Grace, d.Propagation) })
+	}
 }
 
 func (c *Cache) noteWrite(before, after *ownership.Object) {

@@ -74,9 +74,13 @@ func (k *kindCache) apply(change watch.EventType, o *ownership.Object) bool {
 		delete(k.objects, o.UID)
 		return true
 	}
+	if old != nil && old.Terminating() && !o.Terminating() {
+		// It is from before our own delete, as the condition that an eviction sets first is.
+		return false
+	}
 	k.objects[o.UID] = o
-	return old == nil || !old.Deletion.Equal(o.Deletion) || old.MayRun != o.MayRun || old.Ready != o.Ready || old.Released != o.Released || old.BlocksOwner != o.BlocksOwner ||
-		!slices.Equal(old.Owners, o.Owners) || !slices.Equal(old.Bystanders, o.Bystanders) || !slices.Equal(old.Finalizers, o.Finalizers) || !maps.Equal(old.Labels, o.Labels) ||
+	return old == nil || old.NeverStarted != o.NeverStarted || !old.Deletion.Equal(o.Deletion) || old.MayRun != o.MayRun || old.Ready != o.Ready || old.Released != o.Released || old.BlocksOwner != o.BlocksOwner ||
+		!slices.Equal(old.Owners, o.Owners) || !slices.Equal(old.NonControllers, o.NonControllers) || !slices.Equal(old.Finalizers, o.Finalizers) || !maps.Equal(old.Labels, o.Labels) ||
 		old.GraceOverride != nil || o.GraceOverride != nil
 }
 
@@ -85,12 +89,23 @@ func (k *kindCache) apply(change watch.EventType, o *ownership.Object) bool {
 func (k *kindCache) replace(old, replacement *ownership.Object) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	switch current := k.objects[old.UID]; {
-	case current == nil || current.ResourceVersion != old.ResourceVersion:
-	case replacement == nil:
-		delete(k.objects, old.UID)
-	default:
-		k.objects[old.UID] = replacement
+	if current := k.objects[old.UID]; current != nil && current.ResourceVersion == old.ResourceVersion {
+		k.set(old.UID, replacement)
+	}
+}
+
+// noteDeleted takes note of our own delete, unless the watch has brought that already.
+func (k *kindCache) noteDeleted(deleted *ownership.Object, predict func(*ownership.Object) *ownership.Object) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if current := k.objects[deleted.UID]; current != nil && (current.ResourceVersion == deleted.ResourceVersion || !current.Terminating()) {
+		k.set(deleted.UID, predict(current))
+	}
+}
+
+func (k *kindCache) set(uid types.UID, o *ownership.Object) {
+	if k.objects[uid] = o; o == nil {
+		delete(k.objects, uid)
 	}
 }
 

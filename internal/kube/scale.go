@@ -4,18 +4,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/internal/ownership"
 )
 
 // ErrOwnerGone means that a StatefulSet or a ReplicaSet is no more.
 var ErrOwnerGone = errors.New("the owner is gone")
+
+// Scales reads several owners side by side. It leaves out those that are gone, or that could not be read.
+func (c *Client) Scales(ctx context.Context, namespace string, owners []ownership.Ref) (map[types.UID]ownership.Scale, error) {
+	var mu sync.Mutex
+	scales := map[types.UID]ownership.Scale{}
+	return scales, each(owners, func(owner ownership.Ref) error {
+		scale, err := c.Scale(ctx, namespace, owner)
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			scales[owner.UID] = scale
+		} else if errors.Is(err, ErrOwnerGone) {
+			return nil
+		}
+		return err
+	})
+}
 
 // Scale reads which pods a StatefulSet or a ReplicaSet wants. It is never cached: it tells whether a held request still stands.
 func (c *Client) Scale(ctx context.Context, namespace string, owner ownership.Ref) (ownership.Scale, error) {

@@ -219,9 +219,7 @@ func (s *snapshot) checkNotOrphaned(ctx context.Context, owner ownership.Ref, de
 		return err
 	}
 	if now != nil && !slices.Contains(now.Owners, owner) {
-		for _, k := range s.byKind {
-			k.stale.Store(true)
-		}
+		s.Expire()
 		s.unsettled.Store(true)
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -48,8 +47,8 @@ type Object struct {
 	ResourceVersion string
 	Labels          map[string]string
 	Owners          []Ref
-	// Bystanders are those of a pod's owners that are not its controller.
-	Bystanders []types.UID
+	// NonControllers are those of a pod's owners that are not its controller.
+	NonControllers []types.UID
 	// BlocksOwner is set when any owner reference has blockOwnerDeletion.
 	BlocksOwner bool
 	Finalizers  []string
@@ -63,6 +62,16 @@ type Object struct {
 	MayRun bool
 	// Ready, Finished and Evicted are a pod's: its condition, its phase, and whether the Eviction API stopped it.
 	Ready, Finished, Evicted bool
+	// NeverStarted is set for a Pending pod in which no container has run, so that there is nothing in it to drain.
+	NeverStarted bool
+	// Killed is set for a terminating pod with a container that SIGKILL ended.
+	Killed bool
+	// WaitsForQuorum is set for a pod whose preStop hook waits for its peers.
+	WaitsForQuorum bool
+	// OwnsClaims is set for a pod with an ephemeral volume or a resource claim, which have to go with it.
+	OwnsClaims bool
+	// LowestCost is set for a pod that has LowestDeletionCost.
+	LowestCost bool
 	// Released is set for a pod that `teardown release` has marked.
 	Released bool
 	// Selector is spec.selector. It is read only for owners that wait for descendants.
@@ -86,35 +95,6 @@ func NewObject(kind schema.GroupVersionKind, meta metav1.Object) *Object {
 	}
 	if deletion := meta.GetDeletionTimestamp(); deletion != nil {
 		o.Deletion = deletion.Time
-	}
-	return o
-}
-
-// NewPod keeps what matters of a pod.
-func NewPod(pod *corev1.Pod) *Object {
-	o := NewObject(Pod.WithVersion("v1"), pod)
-	for _, owner := range pod.OwnerReferences {
-		if owner.Controller == nil || !*owner.Controller {
-			o.Bystanders = append(o.Bystanders, owner.UID)
-		}
-	}
-	o.Finished = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	// No template can hold the UID.
-	o.Released = pod.UID != "" && pod.Annotations[config.ReleasedAnnotation] == string(pod.UID)
-	o.MayRun = pod.Spec.NodeName != "" && !o.Finished
-	for _, condition := range pod.Status.Conditions {
-		if condition.Status == corev1.ConditionTrue {
-			o.Ready = o.Ready || condition.Type == corev1.PodReady
-			o.Evicted = o.Evicted || (condition.Type == corev1.DisruptionTarget && condition.Reason == "EvictionByEvictionAPI")
-		}
-	}
-	switch {
-	case pod.DeletionGracePeriodSeconds != nil:
-		o.Grace = *pod.DeletionGracePeriodSeconds
-	case pod.Spec.TerminationGracePeriodSeconds != nil:
-		o.Grace = *pod.Spec.TerminationGracePeriodSeconds
-	default:
-		o.Grace = corev1.DefaultTerminationGracePeriodSeconds
 	}
 	return o
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
@@ -18,18 +19,49 @@ type Scale struct {
 	Replicas int
 	// Superseded is set for a ReplicaSet whose Deployment has another template by now.
 	Superseded bool
+	// Deployment is nil but for a ReplicaSet that has one.
+	Deployment *DeploymentScale
+	// ForeignOwner is set for a ReplicaSet that another kind controls, such as an Argo Rollout.
+	ForeignOwner bool
 
 	// The rest is for StatefulSets. UpdateRevision is empty if the controller replaces no pods.
 	FirstOrdinal, Partition int
 	UpdateRevision          string
 	// Unobserved is set while UpdateRevision may be that of an earlier spec.
 	Unobserved bool
+	// MaxUnavailable is that of its rolling update, or zero for the default.
+	MaxUnavailable int
+	// Parallel is its podManagementPolicy, and DeletesClaims says that whenScaled is Delete.
+	Parallel, DeletesClaims bool
+}
+
+// DeploymentScale is what a Deployment wants of all its ReplicaSets together.
+type DeploymentScale struct{ Replicas, MaxUnavailable int }
+
+// Desired is how many pods the whole workload wants.
+func (s Scale) Desired() int {
+	if s.Deployment != nil {
+		return s.Deployment.Replicas
+	}
+	return s.Replicas
+}
+
+// MinAvailable is how many pods the workload's rollout leaves in service.
+func (s Scale) MinAvailable() int {
+	switch {
+	case s.Deployment != nil:
+		return s.Deployment.Replicas - s.Deployment.MaxUnavailable
+	case s.UpdateRevision != "":
+		return s.Replicas - max(s.MaxUnavailable, 1)
+	default:
+		return 0
+	}
 }
 
 // ScaledOwner returns the StatefulSet or ReplicaSet that controls a pod.
 func ScaledOwner(pod *Object) (Ref, bool) {
 	i := slices.IndexFunc(pod.Owners, func(ref Ref) bool {
-		return (ref.GroupKind() == StatefulSet || ref.GroupKind() == ReplicaSet) && !slices.Contains(pod.Bystanders, ref.UID)
+		return (ref.GroupKind() == StatefulSet || ref.GroupKind() == ReplicaSet) && !slices.Contains(pod.NonControllers, ref.UID)
 	})
 	if i < 0 {
 		return Ref{}, false
@@ -39,12 +71,15 @@ func ScaledOwner(pod *Object) (Ref, bool) {
 
 // StatefulSetScale reads a StatefulSet.
 func StatefulSetScale(set *appsv1.StatefulSet) Scale {
-	s := Scale{Replicas: int(ptr.Deref(set.Spec.Replicas, 1))}
+	s := Scale{Replicas: int(ptr.Deref(set.Spec.Replicas, 1)), Parallel: set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement}
+	if retention := set.Spec.PersistentVolumeClaimRetentionPolicy; retention != nil {
+		s.DeletesClaims = retention.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+	}
 	if set.Spec.Ordinals != nil {
 		s.FirstOrdinal = int(set.Spec.Ordinals.Start)
 	}
 	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
-		s.Partition = int(ptr.Deref(rolling.Partition, 0))
+		s.Partition, s.MaxUnavailable = int(ptr.Deref(rolling.Partition, 0)), scaled(rolling.MaxUnavailable, intstr.FromInt32(0), s.Replicas, false)
 	}
 	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
 		s.UpdateRevision, s.Unobserved = set.Status.UpdateRevision, set.Status.ObservedGeneration < set.Generation
@@ -54,12 +89,34 @@ func StatefulSetScale(set *appsv1.StatefulSet) Scale {
 
 // ReplicaSetScale reads a ReplicaSet, and its Deployment unless that is nil.
 func ReplicaSetScale(set *appsv1.ReplicaSet, deployment *appsv1.Deployment) Scale {
-	// A paused Deployment scales its ReplicaSets, and rolls nothing out.
-	rolling := deployment != nil && !deployment.Spec.Paused
-	return Scale{
-		Replicas:   int(ptr.Deref(set.Spec.Replicas, 1)),
-		Superseded: rolling && !equality.Semantic.DeepEqual(withoutHash(set.Spec.Template), withoutHash(deployment.Spec.Template)),
+	s := Scale{Replicas: int(ptr.Deref(set.Spec.Replicas, 1))}
+	if deployment == nil {
+		s.ForeignOwner = metav1.GetControllerOf(set) != nil
+		return s
 	}
+	// A paused Deployment scales its ReplicaSets, and rolls nothing out.
+	s.Superseded = !deployment.Spec.Paused && !equality.Semantic.DeepEqual(withoutHash(set.Spec.Template), withoutHash(deployment.Spec.Template))
+	s.Deployment = deploymentScale(&deployment.Spec)
+	return s
+}
+
+func deploymentScale(spec *appsv1.DeploymentSpec) *DeploymentScale {
+	replicas := int(ptr.Deref(spec.Replicas, 1))
+	if spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		return &DeploymentScale{Replicas: replicas, MaxUnavailable: replicas}
+	}
+	rolling, quarter := ptr.Deref(spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}), intstr.FromString("25%")
+	unavailable := scaled(rolling.MaxUnavailable, quarter, replicas, false)
+	if scaled(rolling.MaxSurge, quarter, replicas, true) == 0 {
+		unavailable = max(unavailable, 1)
+	}
+	return &DeploymentScale{Replicas: replicas, MaxUnavailable: unavailable}
+}
+
+func scaled(value *intstr.IntOrString, byDefault intstr.IntOrString, replicas int, roundUp bool) int {
+	// The API server has validated it.
+	n, _ := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(value, byDefault), replicas, roundUp)
+	return n
 }
 
 func withoutHash(template corev1.PodTemplateSpec) corev1.PodTemplateSpec {
@@ -85,6 +142,7 @@ type Budget struct {
 	Name               string
 	Selector           labels.Selector
 	DisruptionsAllowed int
+	DesiredHealthy     int
 }
 
 // NewBudget reads a PodDisruptionBudget. As in the Eviction API, a selector that is not valid selects nothing.
@@ -93,5 +151,5 @@ func NewBudget(budget *policyv1.PodDisruptionBudget) Budget {
 	if err != nil {
 		selector = labels.Nothing()
 	}
-	return Budget{Name: budget.Name, Selector: selector, DisruptionsAllowed: int(budget.Status.DisruptionsAllowed)}
+	return Budget{Name: budget.Name, Selector: selector, DisruptionsAllowed: int(budget.Status.DisruptionsAllowed), DesiredHealthy: int(budget.Status.DesiredHealthy)}
 }

@@ -8,166 +8,233 @@ import (
 	"time"
 
 	"teardown/config"
+	"teardown/internal/ownership"
 )
 
 // maxFailing is the longest that a pod whose hook keeps failing makes others wait.
 const maxFailing = time.Minute
 
-// drain takes a pod through its steps, and reports whether it is ready for its delete.
-func (p *planning) drain(t *teardown, pod *pod, behind queue) bool {
-	if !t.needsDrain(pod) || pod.Pod.Terminating() {
-		return true
-	}
-	for t.member(pod).Step < len(pod.Steps) {
-		if !p.runStep(t, pod, behind) {
-			pod.State, pod.Step = PodDraining, t.member(pod).Step
-			return false
-		}
-	}
-	t.update(pod, func(m *Member) { m.Drained, m.Undrained, m.Values = !m.Skipped, m.Skipped, nil })
-	t.changed()
-	if t.member(pod).Drained {
-		p.emit(&t.Record, Drained, pod.Pod.Ref, fmt.Sprintf("Pod %s has drained.", pod.Pod.Name))
-		p.Events[len(p.Events)-1].Pod = &PodStatus{Pod: pod.Pod, Stage: pod.Stage, State: PodDue}
-	}
-	return true
+// step is one of a stage's steps, with its index among them all.
+type step struct {
+	config.Hook
+	index int
 }
 
-func (t *teardown) needsDrain(pod *pod) bool {
-	if len(pod.Steps) == 0 || !pod.Pod.MayRun {
+func (s step) holds() bool { return s.OnFailure == config.FailureHold }
+
+func stepsOf(stage config.Stage, reason config.Reason) (steps []step) {
+	for i, hook := range stage.Steps {
+		if hook.RunsFor(reason) {
+			steps = append(steps, step{Hook: hook, index: i})
+		}
+	}
+	return steps
+}
+
+type stepsKey struct {
+	stage  int
+	reason config.Reason
+}
+
+func (g *group) stepsFor(stage int, reason config.Reason) []step {
+	steps, known := g.steps[stepsKey{stage, reason}]
+	if !known {
+		steps = stepsOf(g.stage(stage), reason)
+		g.steps[stepsKey{stage, reason}] = steps
+	}
+	return steps
+}
+
+// stepsReason picks the pod's steps: its strongest reason, unless only the one for which it was asked has any.
+func (pod *pod) stepsReason() config.Reason {
+	if pod.Request != nil && pod.Request.Reason != "" && len(pod.g.stepsFor(pod.Stage, pod.Reason)) == 0 {
+		return pod.Request.Reason
+	}
+	return pod.Reason
+}
+
+// steps are those that drain the pod. One that has never started has only those that go to a peer.
+func (pod *pod) steps() []step {
+	steps := pod.g.stepsFor(pod.Stage, pod.stepsReason())
+	if pod.object.NeverStarted {
+		return slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return !s.Peer })
+	}
+	return steps
+}
+
+// stepsLeft begins with the step that is running, which a stronger reason does not cut short.
+func (pod *pod) stepsLeft() (left []step) {
+	if !pod.started() {
+		return pod.steps()
+	}
+	running := !pod.StepBegan.IsZero()
+	if running {
+		left = append(left, step{Hook: pod.stage().Steps[pod.Step], index: pod.Step})
+	}
+	for _, s := range pod.steps() {
+		if !slices.Contains(pod.Done, s.index) && (!running || s.index != pod.Step) {
+			left = append(left, s)
+		}
+	}
+	return left
+}
+
+func (pod *pod) needsDrain() bool {
+	return (pod.Phase == Waiting || pod.Phase == Draining) && pod.object.MayRun && len(pod.stepsLeft()) > 0
+}
+
+// drain takes a pod that has begun through its steps.
+func (pod *pod) drain(behind queue) {
+	g, o := pod.g, pod.object
+	if owner, _ := ownership.ScaledOwner(o); owner.GroupKind() == ownership.ReplicaSet && !pod.deleted() && !o.LowestCost && pod.needsDrain() {
+		// If the gate opens, the controller then picks this pod itself, and no other besides.
+		g.p.LowerCosts = append(g.p.LowerCosts, o)
+	}
+	switch {
+	case !o.MayRun:
+	case !pod.probe():
+		pod.waitsFor = "its probes"
+		return
+	case !pod.started() && !pod.deleted() && pod.needsDrain() && pod.probedStageFull():
+		pod.waitsFor = "room in the batch of stage " + pod.stage().Name
+		return
+	}
+	for pod.needsDrain() {
+		if !pod.runStep(pod.stepsLeft()[0], behind) {
+			return
+		}
+	}
+	if pod.Ending == UndrainedEnding {
+		g.fallShort(IncompleteOutcome)
+	} else if pod.started() && o.MayRun {
+		pod.Ending = DrainedEnding
+	}
+	pod.missOnce()
+	pod.stop(pod.Ending, g.p.Now)
+}
+
+// probedStageFull applies the batch of the stage that a probe has picked, which was not known when the pod began.
+func (pod *pod) probedStageFull() bool {
+	stage := pod.stage()
+	if stage.Probe == nil || stage.Batch == 0 {
 		return false
 	}
-	member := t.member(pod)
-	return !member.Drained && !member.Undrained && !member.TimedOut
+	room := stage.Batch
+	for _, other := range pod.g.pods {
+		if other.Stage == pod.Stage && other.started() {
+			room--
+		}
+	}
+	return room <= 0
 }
 
-// runStep keeps the pod's current step going, and reports whether the pod has moved on from it.
-func (p *planning) runStep(t *teardown, pod *pod, behind queue) (over bool) {
-	index := t.member(pod).Step
-	step, runner := pod.Steps[index], pod
-	if step.Once {
-		if once := t.Once[onceKey(pod.Stage, index)]; once.Done {
-			t.moveToStep(pod, index+1, once.Values)
+// runStep keeps a step going, and reports whether the pod has moved on from it.
+func (pod *pod) runStep(s step, behind queue) (over bool) {
+	g, runner := pod.g, pod
+	if s.Once {
+		if once := g.Once[pod.onceKey(s)]; once.Done {
+			pod.endStep(s, once.Values)
 			return true
 		}
-		runner = p.onceRunner(t, pod, index)
+		runner = pod.onceRunner(s)
 	}
-	result := p.hookResult(t, runner, index)
+	result, known := runner.result(s)
 	if result.Drained {
-		if step.Once {
-			t.setOnce(onceKey(pod.Stage, index), Once{Done: true, Values: result.Captured})
+		if s.Once {
+			g.setOnce(pod.onceKey(s), Once{Done: true, Values: result.Captured})
 		}
-		t.moveToStep(pod, index+1, result.Captured)
+		pod.endStep(s, result.Captured)
 		return true
 	}
-	if t.member(pod).StepBegan.IsZero() {
-		t.update(pod, func(m *Member) { m.StepBegan = p.Now })
-		t.changed()
+	if pod.Step, pod.StepBegan = s.index, cmp.Or(pod.StepBegan, g.p.Now); known {
+		pod.Failure = result.Failure
 	}
-	until := t.retryUntil(pod, result.FailingSince, behind)
-	if !p.Now.Before(until) {
-		p.giveUpStep(t, pod, result)
+	until := pod.retryUntil(s, result.FailingSince, behind)
+	if g.p.reached(until) {
+		pod.giveUp(s, result)
 		return true
 	}
-	p.recheckAt(until)
-	p.startStep(t, runner, index)
+	runner.start(s)
 	if result.Failure != "" {
-		p.emit(&t.Record, HookFailed, runner.Pod.Ref, fmt.Sprintf("The drain hook of pod %s failed%s: %s. It is retried until %s.",
-			runner.Pod.Name, pod.atStep(index), result.Failure, clock(until)))
+		g.p.emit(g.summary(), HookFailed, runner.object.Ref, fmt.Sprintf("The drain hook of pod %s failed%s: %s. It is retried until %s.",
+			runner.object.Name, pod.atStep(), result.Failure, clock(until)))
 	}
 	return false
 }
 
-// hookResult leaves out a result that is of another step, or of the rule before its correction.
-func (p *planning) hookResult(t *teardown, pod *pod, step int) HookResult {
-	if result := p.Hooks[pod.Pod.UID]; result.Step == step && !t.revised {
-		return result
+// result leaves out one that is of another step, of another stage, or of the rule before its correction.
+func (pod *pod) result(s step) (_ HookResult, known bool) {
+	if result, known := pod.g.p.Hooks[pod.uid()]; known && result.Step == s.index && !pod.g.revised && !pod.moved {
+		return result, true
 	}
-	return HookResult{}
+	return HookResult{}, false
 }
 
-// startStep needs the same proof as a delete: a drain cannot be taken back either.
-func (p *planning) startStep(t *teardown, pod *pod, index int) {
-	if p.draining[pod.Pod.UID] || !p.mayDrain(t, pod) {
+// start asks for the step to be running. A pod that runs a once step ahead of its turn needs its own proof.
+func (pod *pod) start(s step) {
+	if pod.running || (!pod.Requested() && !ownership.Eligible(pod.g.p.presumed, pod.object)) || (!pod.begun() && !pod.proved()) {
 		return
 	}
-	p.draining[pod.Pod.UID] = true
-	member := t.member(pod)
-	if !member.Begun {
-		t.update(pod, func(m *Member) { m.Begun = true })
-		p.disrupted[pod.Pod.UID] = pod.Pod
-		t.changed()
+	pod.running = true
+	drain := Drain{Pod: pod.object, Hook: s.Hook, Step: s.index, Values: pod.Values, Requested: pod.Request != nil, Teardown: pod.g.Key}
+	drain.Position, drain.Steps = pod.position(), len(pod.steps())
+	if s.NeedsPeer() {
+		drain.Peers = pod.peers()
 	}
-	drain := Drain{Pod: pod.Pod, Hook: pod.Steps[index], Step: index, Values: member.Values, Requested: member.Request != nil, Teardown: t.Key}
-	if drain.Hook.NeedsPeer() {
-		drain.Peers = p.peers(t, pod)
-	}
-	p.Drains = append(p.Drains, drain)
+	pod.g.p.Drains = append(pod.g.p.Drains, drain)
 }
 
-func (t *teardown) moveToStep(pod *pod, index int, captured config.Values) {
-	t.update(pod, func(m *Member) {
-		m.Step, m.StepBegan = index, time.Time{}
-		if len(captured) > 0 {
-			values := maps.Clone(captured)
-			for name, value := range m.Values {
-				values[name] = cmp.Or(values[name], value)
-			}
-			m.Values = values
+func (pod *pod) endStep(s step, captured config.Values) {
+	pod.Done, pod.Step, pod.StepBegan, pod.Failure = append(slices.Clip(pod.Done), s.index), 0, time.Time{}, ""
+	if len(captured) > 0 {
+		values := maps.Clone(captured)
+		for name, value := range pod.Values {
+			values[name] = cmp.Or(values[name], value)
 		}
-	})
-	t.changed()
+		pod.Values = values
+	}
 }
 
-// giveUpStep skips the later steps too, which may rely on this one, up to one that must not be
+// giveUp skips the later steps too, which may rely on this one, up to one that must not be
 // skipped. A once step is given up alone, or it would cost every pod of the stage its drain.
-func (p *planning) giveUpStep(t *teardown, pod *pod, result HookResult) {
-	member := t.member(pod)
-	why := fmt.Sprintf("its hook did not end within %v%s", rounded(p.Now.Sub(member.StepBegan)), pod.atStep(member.Step))
+func (pod *pod) giveUp(s step, result HookResult) {
+	g, p := pod.g, pod.g.p
+	why := fmt.Sprintf("its hook did not end within %v%s", rounded(p.Now.Sub(pod.StepBegan)), pod.atStep())
 	if !result.FailingSince.IsZero() {
-		why = fmt.Sprintf("its hook has failed for %v%s, and other pods wait behind it (%s)", rounded(p.Now.Sub(result.FailingSince)), pod.atStep(member.Step), result.Failure)
+		why = fmt.Sprintf("its hook has failed for %v%s, and other pods wait behind it (%s)", rounded(p.Now.Sub(result.FailingSince)), pod.atStep(), result.Failure)
 	}
-	if pod.Steps[member.Step].Once {
-		t.setOnce(onceKey(pod.Stage, member.Step), Once{Done: true, GivenUp: true})
-		p.emit(&t.Record, HookFailed, t.Subject, fmt.Sprintf("Stage %s of the %s goes on without the step that runs once for it: %s.", pod.Stage.Name, t.noun(), why))
+	if s.Once {
+		g.setOnce(pod.onceKey(s), Once{Done: true, GivenUp: true})
+		p.emit(g.summary(), HookFailed, g.Subject, fmt.Sprintf("Stage %s of the %s goes on without the step that runs once for it: %s.", pod.stage().Name, g.noun(), why))
 		return
 	}
-	next := nextHold(pod.Steps, member.Step+1)
-	t.update(pod, func(m *Member) { m.Skipped = true })
-	t.moveToStep(pod, next, nil)
-	if next == len(pod.Steps) {
-		p.reportUndrained(t, pod, why)
-	} else {
-		p.emit(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("Pod %s goes on with step %d, which says onFailure: hold: %s.", pod.Pod.Name, next+1, why))
+	pod.Ending, pod.cause = UndrainedEnding, why
+	for i, next := range pod.stepsLeft() {
+		if i > 0 && next.holds() {
+			p.emit(g.summary(), HookFailed, pod.object.Ref, fmt.Sprintf("Pod %s goes on with step %d, which says onFailure: hold: %s.", pod.object.Name, pod.position()+1, why))
+			return
+		}
+		pod.endStep(next, nil)
 	}
-}
-
-// nextHold finds the first step from an index on that says "onFailure: hold", or else the end.
-func nextHold(steps []config.Hook, from int) int {
-	for from < len(steps) && steps[from].OnFailure != config.FailureHold {
-		from++
-	}
-	return min(from, len(steps))
 }
 
 // retryUntil is when the pod's current step is given up. Where other batches wait behind a
 // failing one, it gets an even share of the time left, so that it costs only its own drain.
-func (t *teardown) retryUntil(pod *pod, failingSince time.Time, behind queue) time.Time {
-	member := t.member(pod)
-	step, ends := pod.Steps[member.Step], []time.Time{pod.limit}
-	if step.OnFailure == config.FailureHold {
+func (pod *pod) retryUntil(s step, failingSince time.Time, behind queue) time.Time {
+	if s.holds() {
 		return pod.limit
 	}
-	if step.Deadline.Duration > 0 {
-		ends = append(ends, member.StepBegan.Add(step.Deadline.Duration))
+	ends := []time.Time{pod.limit}
+	if s.Deadline.Duration > 0 {
+		ends = append(ends, pod.StepBegan.Add(s.Deadline.Duration))
 	}
-	if nextHold(pod.Steps, member.Step) < len(pod.Steps) {
+	if pod.holds() {
 		// A later step has put the limit off. This one ends with the timeout, but gets a try even after it.
-		ends = append(ends, later(t.deadline(pod), member.StepBegan.Add(min(maxFailing, t.Rule.Timeout.Duration))))
+		ends = append(ends, later(pod.deadline(), pod.StepBegan.Add(min(maxFailing, pod.g.Rule.Timeout.Duration))))
 	}
 	switch {
 	case failingSince.IsZero():
-	case t.Reason != "":
+	case pod.Requested():
 		// Whoever asked for the pod to go waits behind it.
 		ends = append(ends, failingSince.Add(maxFailing))
 	case behind.batches > 0:
@@ -176,13 +243,12 @@ func (t *teardown) retryUntil(pod *pod, failingSince time.Time, behind queue) ti
 	return slices.MinFunc(ends, time.Time.Compare)
 }
 
-func (pod *pod) atStep(index int) string {
-	if len(pod.Steps) == 1 {
+// position counts the pod's steps that are over.
+func (pod *pod) position() int { return max(len(pod.steps())-len(pod.stepsLeft()), 0) }
+
+func (pod *pod) atStep() string {
+	if len(pod.steps()) <= 1 {
 		return ""
 	}
-	return fmt.Sprintf(" at step %d of %d", index+1, len(pod.Steps))
-}
-
-func (p *planning) reportUndrained(t *teardown, pod *pod, why string) {
-	p.emit(&t.Record, HookFailed, pod.Pod.Ref, fmt.Sprintf("Pod %s is deleted without having drained: %s.", pod.Pod.Name, why))
+	return fmt.Sprintf(" at step %d of %d", pod.position()+1, len(pod.steps()))
 }

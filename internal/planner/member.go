@@ -1,58 +1,119 @@
 package planner
 
 import (
+	"cmp"
+	"reflect"
 	"time"
 
 	"teardown/config"
+	"teardown/internal/ownership"
 )
 
-// Member is a pod's place in a teardown. Its JSON is a stored format.
+// Phase is how far a member has got. It only moves forward.
+type Phase string
+
+// The phases.
+const (
+	// Waiting means that nothing has been done to the pod, so that it can still be spared.
+	Waiting Phase = "waiting"
+	// Draining means that the pod has begun, and is going to be stopped whatever happens.
+	Draining Phase = "draining"
+	// Stopping means that its steps are over. Only an earlier stage of a deletion can still delay its delete.
+	Stopping Phase = "stopping"
+	// Gone members stay in the record while their replacements are awaited.
+	Gone Phase = "gone"
+)
+
+// Ending is how a member's wait and steps ended. It is empty for one that had no step.
+type Ending string
+
+// The endings.
+const (
+	DrainedEnding Ending = "drained"
+	// UndrainedEnding is set as soon as a step is given up.
+	UndrainedEnding Ending = "undrained"
+	TimedOutEnding  Ending = "timed-out"
+	ReleasedEnding  Ending = "released"
+	// EvictedEnding is for a pod without steps, which an eviction took out of its place in a deletion.
+	EvictedEnding Ending = "evicted"
+	// MissedEnding is for a pod that someone else deleted first.
+	MissedEnding Ending = "missed"
+	// LeftBehindEnding is for a pod that could not be stopped.
+	LeftBehindEnding Ending = "left-behind"
+)
+
+// cutShort reports whether the member goes at once, whatever the order says.
+func (e Ending) cutShort() bool {
+	return e == TimedOutEnding || e == ReleasedEnding || e == EvictedEnding
+}
+
+// Member is a pod's place in its group's queue. Its JSON is a stored format.
 type Member struct {
+	// Reason is the strongest that has been true of the pod.
+	Reason config.Reason `json:"reason"`
+	Phase  Phase         `json:"phase"`
+	Ending Ending        `json:"ending,omitempty"`
+	// Joined is when its timeout began, if that is not when the teardown did.
+	Joined time.Time `json:"joined,omitzero"`
+	// Began is when it began to drain, and Stopped when it had nothing left to wait for.
+	Began   time.Time `json:"began,omitzero"`
+	Stopped time.Time `json:"stopped,omitzero"`
+
 	Stage int `json:"stage,omitempty"`
-	// Batch numbers the batches of a stage.
-	Batch int `json:"turn,omitempty"`
+	// Batch numbers the batches of a stage in a deletion.
+	Batch int `json:"batch,omitempty"`
 	// Grace pins an override that came from the pod's Knative Service, which goes first.
 	Grace *config.Grace `json:"grace,omitempty"`
-	// Joined is when the timeout of a pod that came later than the first began.
-	Joined time.Time `json:"joined,omitzero"`
 	// Request is set if a held request is the proof that the pod is going.
 	Request *Request `json:"request,omitempty"`
+	// Place is set if a controller or an evictor made the pod a member.
+	Place *Place `json:"place,omitempty"`
 
-	// Begun is set once a step may have run in the pod. What was asked for it is then finished.
-	Begun bool `json:"begun,omitempty"`
-	// Step is the index of the first step that is not over, and Values what the earlier ones captured.
-	Step      int           `json:"step,omitempty"`
-	StepBegan time.Time     `json:"stepBegan,omitzero"`
-	Values    config.Values `json:"values,omitempty"`
-	// Skipped is set once a step has been given up.
-	Skipped bool `json:"skipped,omitempty"`
+	// Done lists the steps that are over, and Step is the one that began at StepBegan. Both count all the steps of the stage.
+	Done      []int     `json:"done,omitempty"`
+	Step      int       `json:"step,omitempty"`
+	StepBegan time.Time `json:"stepBegan,omitzero"`
+	// Failure is the cause of that step's last failed attempt, and Values what the earlier steps captured.
+	Failure string        `json:"failure,omitempty"`
+	Values  config.Values `json:"values,omitempty"`
 
-	// Drained or Undrained is set when its steps are over. The pod still waits its turn.
-	Drained   bool `json:"drained,omitempty"`
-	Undrained bool `json:"undrained,omitempty"`
-	// TimedOut is set when its timeout has ended before those of other members.
-	TimedOut bool `json:"timedOut,omitempty"`
-	// Missed is set once the pod has been reported as deleted by someone else.
-	Missed bool `json:"missed,omitempty"`
-	// DueAt is when its request had nothing left to wait for. Abandoned is set if that could not be carried out.
-	DueAt     time.Time `json:"dueAt,omitzero"`
-	Abandoned bool      `json:"abandoned,omitempty"`
-
-	// Probed is set while its stage rests on answers that were given for its own batch. A restart asks again.
-	Probed bool `json:"-"`
+	// probed is set while its stage rests on answers that were given for its own turn. A restart asks again.
+	probed bool
 }
 
-func (m Member) asked() time.Time {
-	if m.Request == nil {
-		return m.Joined
+// Place is what has to be known of a pod after it is gone, to tell when it has been replaced.
+type Place struct {
+	Pod string `json:"pod"`
+	// Owner is the StatefulSet or ReplicaSet that controls it, if one does.
+	Owner ownership.Ref `json:"owner,omitzero"`
+	// Workload is what people know it by: its Deployment rather than its ReplicaSet.
+	Workload ownership.Ref `json:"workload"`
+	// Stage is its stage by its labels alone.
+	Stage int `json:"stage,omitempty"`
+	// Serving is how many pods of the workload were in service when it began, itself included.
+	Serving int `json:"serving,omitempty"`
+}
+
+// Requested reports whether a controller or an evictor has asked for the pod.
+func (m *Member) Requested() bool { return m.Request != nil && m.Request.By != ByCollector }
+
+func (m *Member) begun() bool { return !m.Began.IsZero() }
+
+// started reports whether a step may have run in the pod.
+func (m *Member) started() bool { return len(m.Done) > 0 || !m.StepBegan.IsZero() }
+
+func (m *Member) stop(ending Ending, now time.Time) {
+	m.Phase, m.Ending, m.Stopped = Stopping, ending, cmp.Or(m.Stopped, now)
+	m.StepBegan, m.Failure, m.Values = time.Time{}, "", nil
+}
+
+func (m Member) addsTo(stored Member) bool {
+	if m.Request == nil && stored.Request == nil && !m.begun() {
+		return m.Stage != stored.Stage || m.Batch != stored.Batch || m.Ending != stored.Ending || m.Reason != stored.Reason
 	}
-	return m.Request.At
-}
-
-func (t *teardown) member(pod *pod) Member { return t.Pods[pod.Pod.UID] }
-
-func (t *teardown) update(pod *pod, change func(*Member)) {
-	member := t.Pods[pod.Pod.UID]
-	change(&member)
-	t.Pods[pod.Pod.UID] = member
+	m.probed = stored.probed
+	if !m.Requested() && stored.Phase == Stopping {
+		m.Phase = Stopping
+	}
+	return !reflect.DeepEqual(m, stored)
 }

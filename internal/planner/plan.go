@@ -1,9 +1,18 @@
 // Package planner decides what to do next in one namespace. Next is a pure function,
-// and the same one serves real teardowns, previews and replays. The package
+// and the same one serves real teardowns, the gate, previews and replays. The package
 // imports no client and reads no clock.
+//
+// Its files are named for five jobs:
+//
+//	claim      which pods are going, and why; which group each belongs to
+//	sequence   stages, order, batches and timeouts; "may this pod begin?"
+//	drain      one pod's steps: the next one, its result, giving up
+//	finalizer  owners that wait, and kept Services
+//	report     Events and status, from the difference between two records
 package planner
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -26,10 +35,12 @@ type Input struct {
 	Kinds      config.Kinds
 	// Reaper says that a second delete of a terminating pod will be enforced.
 	Reaper bool
-	// Webhook says that the gate is the webhook, which holds only what the policy needs held.
+	// Webhook says that there is one. Without it only an admission policy holds pods, by their owners' kinds.
 	Webhook bool
-	// Requests are those that the gate holds, by the UID of the object that each is for.
-	Requests map[types.UID]Request
+	// Replica names this process in claims. It is empty for a command, which plans as if no record had one.
+	Replica string
+	// Requests are those that the gate wants an answer to, the oldest first.
+	Requests []Request
 	// Scales has the owners of ScalesToRead that could be read.
 	Scales map[types.UID]ownership.Scale
 	// Budgets is nil unless they have been read, as NeedsBudgets asks.
@@ -76,8 +87,12 @@ type Plan struct {
 	Probes []ProbeCall
 	// DryRuns stand between a held request and its first hook. Make them, and plan again with the results.
 	DryRuns []Delete
-	// Verdicts are for the gate.
-	Verdicts   map[types.UID]Verdict
+	// LowerCosts are the pods that need ownership.LowestDeletionCost before their steps run.
+	LowerCosts []*ownership.Object
+	// Verdicts stand until the next plan. Hold on a ReplicaSet means that each request for a pod of it needs an answer.
+	Verdicts map[types.UID]Verdict
+	// Answers are to Input.Requests. A request without one is undecided.
+	Answers    map[RequestID]Verdict
 	Finalizers []FinalizerChange
 	Events     []Event
 	Records    []Record
@@ -90,6 +105,11 @@ type Plan struct {
 	Spared []Spared
 	// Recheck is when time alone will change the plan, or zero for never.
 	Recheck time.Time
+}
+
+// Accepts reports whether the plan tells an evictor yes.
+func (p *Plan) Accepts() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(p.Answers)), func(v Verdict) bool { return v.Action == Accept })
 }
 
 // Delete is one delete call, on the object exactly as the plan saw it.
@@ -106,9 +126,11 @@ type Delete struct {
 type Drain struct {
 	Pod  *ownership.Object
 	Hook config.Hook
-	// Step is the index of Hook among the steps that drain the pod, and Values what the earlier ones captured.
+	// Step is the index of Hook among all the steps of its stage, and Values what the earlier ones captured.
 	Step   int
 	Values config.Values
+	// Position is its index among the Steps that drain this pod.
+	Position, Steps int
 	// Peers are the pods that the step may call or name, the best first.
 	Peers []*ownership.Object
 	// Requested is set if a held request is the proof.
@@ -126,64 +148,53 @@ type FinalizerChange struct {
 	BeforeDeletes bool
 }
 
-// planning is the working state of one call of Next.
+// planning is what the jobs of one call of Next share: the input, what follows from it, and the plan so far.
 type planning struct {
 	Input
 	Plan
-	// presumed is Graph with what the collector's requests show, and cascade is built on it.
+	// collected holds the collector's requests, by the UID of their objects.
+	collected map[types.UID]Request
+	// presumed is Graph with what those requests show, and cascade is built on it.
 	presumed *ownership.Graph
 	cascade  *ownership.Cascade
-	services map[types.UID]*service
-	// deployments is by name, and nil until deletedAbove needs it.
-	deployments map[string]*ownership.Object
-	// descended holds the owners that have been considered for a delete.
-	descended map[types.UID]bool
-	// givingWay holds the owners that cannot wait for their descendants.
-	givingWay map[types.UID]bool
-	// deleting and draining hold the objects among Deletes and Drains.
-	deleting, draining map[types.UID]bool
-	// disrupted holds the pods whose drain has begun, and promised those whose eviction was taken on.
-	disrupted, promised map[types.UID]*ownership.Object
-	// surplus is how many pods each ReplicaSet has too many.
-	surplus     map[types.UID]int
-	overduePods int
+	capacity *capacity
+	// descended holds the owners that have been considered for a delete, and deleting the objects among Deletes.
+	descended, deleting map[types.UID]bool
 }
 
 // Next decides what to do in a namespace, and when to reconcile again.
 func Next(in Input) Plan {
 	p := &planning{
-		Input: in, Plan: Plan{Verdicts: map[types.UID]Verdict{}}, presumed: presume(in),
-		descended: map[types.UID]bool{}, givingWay: map[types.UID]bool{}, deleting: map[types.UID]bool{}, draining: map[types.UID]bool{},
-		disrupted: map[types.UID]*ownership.Object{}, promised: map[types.UID]*ownership.Object{}, surplus: map[types.UID]int{},
+		Input: in, Plan: Plan{Verdicts: map[types.UID]Verdict{}, Answers: map[RequestID]Verdict{}},
+		collected: map[types.UID]Request{}, descended: map[types.UID]bool{}, deleting: map[types.UID]bool{},
 	}
-	p.cascade = ownership.NewCascade(p.presumed, in.Refused)
-	var teardowns []*teardown
+	for _, request := range in.Requests {
+		if request.By == ByCollector {
+			p.collected[request.UID] = request
+		}
+	}
+	p.presumed = presume(in)
+	p.cascade, p.capacity = ownership.NewCascade(p.presumed, in.Refused), newCapacity(p)
+	var groups []*group
 	if in.Mode != config.Off {
-		p.findServices()
-		requests := p.resumeRequests()
-		teardowns = p.assign(requests.byPod)
-		p.sumUpOverduePods()
-		p.warnOfUnheldPods()
-		p.warnOfDeclinedPods()
-		p.findStrandedPods()
-		for _, t := range teardowns {
-			if in.Mode.Acts() {
-				p.advance(t)
-			} else {
-				p.observe(t)
-			}
+		c := newClaims(p)
+		c.resume()
+		c.claimDeletions()
+		c.claimRequests()
+		for _, g := range c.groups() {
+			g.sequence()
 		}
-		for _, t := range p.admitRequests(requests) {
-			p.serve(requests, t)
+		// An evictor does not queue, so it gets the room that the members have left.
+		c.claimEvictions()
+		groups = c.groups()
+		for _, g := range groups {
+			g.act()
+			g.conclude()
 		}
+		warnings{p}.ofPods()
 	}
-	for _, o := range in.Graph.Objects() {
-		if !o.IsPod() {
-			p.keep(o, teardowns)
-			p.foreground(o)
-		}
-	}
-	p.letGoOfUnexplained()
+	newFinalizers(p, groups).plan()
+	p.answerCollector()
 	return p.Plan
 }
 
@@ -206,15 +217,13 @@ func (p *planning) add(d Delete) {
 	}
 }
 
-// setFinalizer plans whatever change makes the object carry the finalizer, or not.
-func (p *planning) setFinalizer(o *ownership.Object, finalizer string, want bool) {
-	has := o.HasFinalizer(finalizer)
-	// The API refuses a new finalizer on a terminating object.
-	want = want && p.Mode.Acts() && !p.Release.All && (has || !o.Terminating())
-	if has != want {
-		p.Finalizers = append(p.Finalizers, FinalizerChange{Object: o, Finalizer: finalizer, Add: want, BeforeDeletes: p.givingWay[o.UID]})
-	}
-	if (has || want) && !slices.Contains(p.Finalized, o.GroupKind()) {
-		p.Finalized = append(p.Finalized, o.GroupKind())
-	}
+// livePod reports whether an object is a pod that nothing has deleted, or is about to.
+func (p *planning) livePod(o *ownership.Object) bool {
+	return o.IsPod() && !o.Terminating() && !p.cascade.WillBeDeleted(o) && !config.Skipped(o.Labels)
+}
+
+// reached reports whether a time has come, and asks for a reconcile at it if not.
+func (p *planning) reached(when time.Time) bool {
+	p.recheckAt(when)
+	return !p.Now.Before(when)
 }

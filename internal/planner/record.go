@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +14,7 @@ import (
 	"teardown/internal/ownership"
 )
 
-// TeardownKey identifies a teardown within its namespace.
+// TeardownKey identifies a group's record within its namespace.
 type TeardownKey string
 
 const (
@@ -23,33 +24,35 @@ const (
 	foregroundPrefix = "foreground/"
 )
 
-// ruleKey includes the rule's source, since two Helm releases may ship the same name.
-func ruleKey(rule *config.Rule, group string) TeardownKey {
+// RuleKey includes the rule's source, since two Helm releases may ship the same name.
+func RuleKey(rule *config.Rule, group string) TeardownKey {
 	return TeardownKey(rulePrefix + rule.Origin.Source + "/" + rule.Name + "/" + group)
 }
 
+// OwnerKey is for the pods of a workload that no rule selects.
+func OwnerKey(uid types.UID) TeardownKey { return TeardownKey(ownerPrefix + uid) }
+
 func serviceKey(uid types.UID) TeardownKey    { return TeardownKey(servicePrefix + uid) }
-func ownerKey(uid types.UID) TeardownKey      { return TeardownKey(ownerPrefix + uid) }
 func foregroundKey(uid types.UID) TeardownKey { return TeardownKey(foregroundPrefix + uid) }
 
 func (k TeardownKey) isRule() bool       { return strings.HasPrefix(string(k), rulePrefix) }
 func (k TeardownKey) isForeground() bool { return strings.HasPrefix(string(k), foregroundPrefix) }
 
-// Record is what a teardown carries from one reconcile to the next. Its JSON is a stored format.
+// Record is what a group carries from one reconcile to the next: every pod of it that is
+// going, for whatever reason. Its JSON is a stored format.
 type Record struct {
 	Key TeardownKey `json:"key"`
-	// Reason is empty for a deletion.
-	Reason config.Reason `json:"reason,omitempty"`
-	// Subject is the deleted object, or the workload, that Events are about.
+	// Stored is set once a restart would lose something.
+	Stored bool `json:"stored,omitempty"`
+	// Reason is the strongest that a member has had. Subject is the deleted object, or the workload, that Events are about.
+	Reason  config.Reason `json:"reason"`
 	Subject ownership.Ref `json:"subject"`
 	Started time.Time     `json:"started"`
 	// LastJoined is the latest Member.Joined.
 	LastJoined time.Time `json:"lastJoined,omitzero"`
 	// Extended is when the timeout that came with a corrected rule ends.
 	Extended time.Time `json:"extended,omitzero"`
-	// Revision is zero while a restart would lose nothing, and then grows with each
-	// change that has to be stored.
-	Revision int `json:"revision"`
+	Claim    Claim     `json:"claim,omitzero"`
 
 	// Rule pins the policy. A StatefulSet, a Knative Service and any other owner get
 	// a nameless rule of one stage, so that there is one way to run a teardown.
@@ -58,30 +61,58 @@ type Record struct {
 	OnTimeout    config.OnTimeout  `json:"onTimeout,omitempty"`
 	OnRecreate   config.OnRecreate `json:"onRecreate,omitempty"`
 	NeverShorten bool              `json:"neverShorten,omitempty"`
+	// DefaultOrder is set while the pods follow an order that no policy has asked for.
+	DefaultOrder bool `json:"defaultOrder,omitempty"`
 
 	// OwnersGone cannot be read, but the garbage collector has asked for their pods.
 	OwnersGone []ownership.Ref `json:"ownersGone,omitempty"`
-	// Owners are the deleted objects that the pods descend from, or the one that scales in or rolls out.
-	Owners []ownership.Ref      `json:"owners,omitempty"`
-	Pods   map[types.UID]Member `json:"pods,omitempty"`
-	// Stage is the stage in progress and Reached the furthest begun, both from 1.
+	// Owners are the deleted objects that the pods descend from, and those that scale in or roll out.
+	Owners []ownership.Ref `json:"owners,omitempty"`
+	// Recreated are the successors of Owners that have released the members of their time.
+	Recreated []types.UID          `json:"recreated,omitempty"`
+	Pods      map[types.UID]Member `json:"pods,omitempty"`
+	Tally     Tally                `json:"tally,omitzero"`
+	// Stage is the stage that a deletion is in, and Reached the furthest begun, both from 1.
 	Stage   int `json:"stage,omitempty"`
 	Reached int `json:"reached,omitempty"`
-	// Aborted is TimedOutOutcome or ReleasedOutcome once order and hooks have been given up.
-	Aborted Outcome `json:"cut,omitempty"`
-	Lost    bool    `json:"lost,omitempty"`
-	// Disordered is set once it is clear that the pods cannot go in the order asked for.
+	// Outcome is how the teardown would end if nothing else fell short. Empty is CompletedOutcome.
+	Outcome Outcome `json:"outcome,omitempty"`
+	// Lost is set once someone else has deleted a member first, and Disordered once the order cannot be kept.
+	Lost       bool `json:"lost,omitempty"`
 	Disordered bool `json:"disordered,omitempty"`
 	// Followers are pods that should go before a member, but descend from it.
 	Followers []types.UID `json:"followers,omitempty"`
 
-	// Round counts the times that the pods have been probed.
+	// Round counts the times that the pods of a deletion have been probed.
 	Round int              `json:"round,omitempty"`
 	Once  map[OnceKey]Once `json:"once,omitempty"`
 
 	// Via is for a foreground owner: the descendants that have had dependents, which
 	// still lead to those after they are gone themselves.
 	Via []types.UID `json:"via,omitempty"`
+}
+
+// Claim keeps other replicas from running a group's steps. It runs out unless its replica renews it.
+type Claim struct {
+	Replica string    `json:"replica"`
+	Until   time.Time `json:"until"`
+}
+
+// Tally counts the members that are gone and have left the record, so that a busy group's does not grow.
+type Tally struct {
+	Gone      int `json:"gone,omitempty"`
+	Missed    int `json:"missed,omitempty"`
+	Undrained int `json:"undrained,omitempty"`
+}
+
+func (t *Tally) add(m Member) {
+	t.Gone++
+	if m.Ending == MissedEnding {
+		t.Missed++
+	}
+	if m.Ending == UndrainedEnding {
+		t.Undrained++
+	}
 }
 
 // Outcome is how a teardown ended.
@@ -96,8 +127,14 @@ const (
 	IncompleteOutcome Outcome = "incomplete"
 )
 
-// Stored reports whether the record has to survive a restart.
-func (r *Record) Stored() bool { return r.Revision > 0 }
+func (o Outcome) cutShort() bool { return o == TimedOutOutcome || o == ReleasedOutcome }
+
+// fallShort keeps the first timeout or release, which says more than IncompleteOutcome does.
+func (r *Record) fallShort(outcome Outcome) {
+	if !r.Outcome.cutShort() {
+		r.Outcome = outcome
+	}
+}
 
 // Deadline is when the last of the members' timeouts ends.
 func (r *Record) Deadline() time.Time {
@@ -105,29 +142,33 @@ func (r *Record) Deadline() time.Time {
 }
 
 // HasHooks reports whether any stage drains or probes its pods.
-func (r *Record) HasHooks() bool { return r.Rule.DrainsFor(r.Reason) || r.hasProbes() }
+func (r *Record) HasHooks() bool {
+	return slices.ContainsFunc(config.Reasons(), r.Rule.DrainsFor) || r.hasProbes()
+}
 
 // Title names the teardown in a sentence.
-func (r *Record) Title() string {
+func (r *Record) Title() string { return r.titleFor(r.Reason, r.Subject) }
+
+func (r *Record) titleFor(reason config.Reason, subject ownership.Ref) string {
 	rule := "rule " + r.Rule.Name
 	if r.Group != "" {
 		rule += " (" + r.Rule.GroupBy + "=" + r.Group + ")"
 	}
 	switch {
-	case r.Reason == config.ReasonEviction:
+	case reason == config.ReasonEviction:
 		return "eviction under " + rule
-	case r.Reason != "":
-		return string(r.Reason) + " of " + r.Subject.String()
+	case reason != config.ReasonDelete:
+		return string(reason) + " of " + subject.String()
 	case r.Key.isRule():
 		return rule
 	default:
-		return r.Subject.String()
+		return subject.String()
 	}
 }
 
 // noun is the title as it follows "the".
 func (r *Record) noun() string {
-	if r.Reason != "" {
+	if r.Reason != config.ReasonDelete {
 		return r.Title()
 	}
 	return "teardown of " + r.Title()
@@ -146,18 +187,38 @@ func (r *Record) stage(index int) config.Stage {
 	return config.Stage{Name: "unmatched", Order: config.Parallel}
 }
 
-// changed marks a change that a stored record must not lose.
-func (r *Record) changed() {
-	if r.Stored() {
-		r.Revision++
+// AddsTo reports whether the record has to be written over the stored one. What the
+// cluster itself shows is no cause, so a batch of pods without steps costs no write.
+func (r *Record) AddsTo(stored *Record) bool {
+	for uid, member := range r.Pods {
+		if was, known := stored.Pods[uid]; !known || member.addsTo(was) {
+			return true
+		}
 	}
+	for uid, was := range stored.Pods {
+		if _, kept := r.Pods[uid]; !kept && was.Requested() {
+			return true
+		}
+	}
+	ours, theirs := *r, *stored
+	ours.Pods, ours.Tally, theirs.Pods, theirs.Tally = nil, Tally{}, nil, Tally{}
+	return !reflect.DeepEqual(ours, theirs)
 }
 
 func (r *Record) clone() Record {
 	c := *r
 	c.Owners, c.Via, c.Followers = slices.Clone(r.Owners), slices.Clone(r.Via), slices.Clone(r.Followers)
-	c.OwnersGone, c.Once = slices.Clone(r.OwnersGone), maps.Clone(r.Once)
+	c.OwnersGone, c.Recreated, c.Once = slices.Clone(r.OwnersGone), slices.Clone(r.Recreated), maps.Clone(r.Once)
 	c.Pods = make(map[types.UID]Member, len(r.Pods))
 	maps.Copy(c.Pods, r.Pods)
 	return c
+}
+
+func union[T comparable](ours []T, theirs ...T) []T {
+	for _, item := range theirs {
+		if !slices.Contains(ours, item) {
+			ours = append(ours, item)
+		}
+	}
+	return ours
 }

@@ -6,12 +6,13 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/ownership"
 )
 
-// Caller is whom the gate has refused.
+// Caller is who has asked the gate.
 type Caller string
 
 // The callers.
@@ -27,14 +28,29 @@ const (
 // Request is a delete or an eviction that the API server would have carried out but
 // for the gate. It is the second proof that a pod is going. Its JSON is a stored format.
 type Request struct {
-	By Caller    `json:"by"`
-	At time.Time `json:"at"`
+	// UID is that of the object that is asked for.
+	UID types.UID `json:"-"`
+	By  Caller    `json:"by"`
+	At  time.Time `json:"at"`
 	// Grace and Propagation are the caller's.
 	Grace       config.Grace               `json:"grace,omitzero"`
 	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
+	// Reason is set in a member's request: why the pod had to go when it joined.
+	Reason config.Reason `json:"reason,omitempty"`
 	// Owners are those that the garbage collector found to have let go.
 	Owners []ownership.Ref `json:"-"`
+	// DryRun is set for a controller's request that only wants to know the answer. It proves nothing.
+	DryRun bool `json:"-"`
 }
+
+// RequestID is the same for all the requests that one answer serves.
+type RequestID struct {
+	UID types.UID
+	By  Caller
+}
+
+// ID returns the key of the request's answer.
+func (r Request) ID() RequestID { return RequestID{UID: r.UID, By: r.By} }
 
 // DryRunResult is what the API server made of a dry run. The zero value is a pass.
 type DryRunResult struct {
@@ -52,51 +68,20 @@ func presume(in Input) *ownership.Graph {
 	for i := range in.Records {
 		gone = append(gone, in.Records[i].OwnersGone...)
 	}
-	for uid, request := range in.Requests {
-		if o := in.Graph.Object(uid); o != nil && o.IsPod() {
+	for _, request := range in.Requests {
+		if o := in.Graph.Object(request.UID); o != nil && o.IsPod() {
 			gone = append(gone, request.Owners...)
 		}
 	}
 	return in.Graph.PresumeGone(gone)
 }
 
-// noteCollectorRequest records the collector's request for a pod that has no other proof.
-func (p *planning) noteCollectorRequest(t *teardown, pod *pod) {
-	request, held := p.Requests[pod.Pod.UID]
-	if !held || len(request.Owners) == 0 || t.member(pod).Request != nil || ownership.Eligible(p.Graph, pod.Pod) || !slices.Equal(request.Owners, pod.Pod.Owners) {
-		return
-	}
-	t.update(pod, func(m *Member) { m.Request = &request })
-	t.OwnersGone = union(t.OwnersGone, request.Owners)
-	t.changed()
-}
-
-// requested reports whether a held request still proves that the pod is going.
-func (p *planning) requested(t *teardown, pod *pod) bool {
-	request := t.member(pod).Request
-	return request != nil && (request.By != ByCollector || ownership.Eligible(p.presumed, pod.Pod))
-}
-
-// mayDrain reports whether a hook may run in the pod.
-func (p *planning) mayDrain(t *teardown, pod *pod) bool {
-	switch {
-	case t.Reason == "" && ownership.Eligible(p.Graph, pod.Pod):
-		return true
-	case !p.requested(t, pod):
-		return false
-	case t.member(pod).Begun:
-		return true
-	}
-	result, known := p.dryRun(t.Key, pod.Pod, *t.member(pod).Request)
-	return known && result.Refusal == ""
-}
-
 // dryRun tells whether all else would have let a request through, or else asks to be told.
-func (p *planning) dryRun(key TeardownKey, o *ownership.Object, request Request) (result DryRunResult, known bool) {
+func (p *planning) dryRun(o *ownership.Object, request Request) (result DryRunResult, known bool) {
 	result, known = p.DryRunResults[o.UID]
 	switch {
 	case !known && !slices.ContainsFunc(p.DryRuns, func(d Delete) bool { return d.Object == o }):
-		p.DryRuns = append(p.DryRuns, request.delete(key, o, config.Grace{}))
+		p.DryRuns = append(p.DryRuns, request.delete("", o, config.Grace{}))
 	case result.Refusal != "" && !result.ByBudget:
 		p.emit(nil, DeleteRefused, o.Ref, fmt.Sprintf("Pod %s is not drained, and is left to Kubernetes, because teardown could not stop it afterwards: %s", o.Name, result.Refusal))
 	}

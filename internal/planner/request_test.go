@@ -149,11 +149,11 @@ func TestAPodWithoutStepsCannotGoBesideTheSurplus(t *testing.T) {
 func TestOnlyAPodsControllerCountsIt(t *testing.T) {
 	s := running(t, ownership.ReplicaSet, everyReason)
 	helper := s.add(ownership.Pod, "helper", nil, s.objects["db"])
-	helper.Bystanders = []types.UID{s.objects["db"].UID}
+	helper.NonControllers = []types.UID{s.objects["db"].UID}
 	// To this set, every pod of another would look outdated.
 	other := s.add(ownership.StatefulSet, "other", nil)
 	s.change("db-2", func(o *ownership.Object) {
-		o.Owners, o.Bystanders = append([]ownership.Ref{other.Ref}, o.Owners...), []types.UID{other.UID}
+		o.Owners, o.NonControllers = append([]ownership.Ref{other.Ref}, o.Owners...), []types.UID{other.UID}
 	})
 	s.scale(ownership.Scale{Replicas: 3})
 	s.Scales[other.UID] = ownership.Scale{Replicas: 9, UpdateRevision: "new"}

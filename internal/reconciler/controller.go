@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
 
 	"teardown/config"
@@ -41,9 +40,8 @@ type Controller struct {
 type Trigger struct {
 	Namespace *ownership.Object
 	// Reload reads the policy and the stored state even if no teardown begins.
-	Reload bool
-	// Requests are those that the gate holds.
-	Requests map[types.UID]planner.Request
+	Reload  bool
+	Callers Callers
 	// Interrupted is asked between deletes, so that a long run yields to a new deletion.
 	Interrupted func() bool
 	// Linted, if set, has the namespace checked for mistakes when that is due.
@@ -68,7 +66,10 @@ func NewController(ctx context.Context, shared Shared, namespace *ownership.Obje
 
 // Reconcile also updates the metrics, and reports what is wrong with the policy.
 func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, error) {
-	c.loader.Namespace, c.loader.Requests, c.reconciler.Interrupted = trigger.Namespace, trigger.Requests, trigger.Interrupted
+	c.loader.Namespace, c.reconciler.Callers, c.reconciler.Interrupted = trigger.Namespace, trigger.Callers, trigger.Interrupted
+	if trigger.Callers != nil {
+		c.loader.Requests = trigger.Callers.Requests()
+	}
 	if trigger.Reload {
 		c.loader.Invalidate()
 	}

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"teardown/config"
@@ -29,6 +28,8 @@ type Environment struct {
 	Client   *kube.Client
 	Defaults *policy.Defaults
 	Clock    clock.PassiveClock
+	// Replica names this process to the other replicas. It is empty for a command.
+	Replica string
 }
 
 // Loader is the Storage that reads a namespace from a cluster: its policy, its stored
@@ -45,7 +46,7 @@ type Loader struct {
 	// Kinds are read besides those that pods and the policy lead to.
 	Kinds []schema.GroupKind
 	// Requests are those that the gate holds, which the caller keeps current.
-	Requests map[types.UID]planner.Request
+	Requests []planner.Request
 	// ReadOnly is for a command, which acts with its user's rights. It stores nothing,
 	// and goes without what the user may not read.
 	ReadOnly bool
@@ -61,7 +62,16 @@ type Loader struct {
 	stored        state.State
 	policy        config.Policy
 	foreground    []schema.GroupKind
+	// graph is the last that was read, or nil if the records have shown it to be out of date.
+	graph *ownership.Graph
+	// budgeted is set if the last input had a disruption budget.
+	budgeted bool
 }
+
+// recordsNotStored tells a failure to store records from one to store the rest of the state.
+type recordsNotStored struct{ error }
+
+func (e recordsNotStored) Unwrap() error { return e.error }
 
 // Forbidden marks the parts of a namespace's input that could not be read.
 type Forbidden struct{ Records, Policy, Defaults bool }
@@ -72,7 +82,9 @@ func NewLoader(env Environment, namespace *ownership.Object, cache *kube.Cache) 
 }
 
 func (e Environment) storeOf(namespace ownership.Ref) *state.Store {
-	return state.NewStore(e.Client.Core.ConfigMaps(e.Settings.SystemNamespace), namespace.Name, namespace.UID)
+	store := state.NewStore(e.Client.Core.ConfigMaps(e.Settings.SystemNamespace), namespace.Name, namespace.UID)
+	store.Writer = e.Replica
+	return store
 }
 
 // Forget removes all that is stored about a namespace, whatever its UID.
@@ -98,18 +110,17 @@ func (l *Loader) Load(ctx context.Context) (planner.Input, error) {
 	if err != nil {
 		return planner.Input{}, err
 	}
+	l.graph = graph
 	return l.input(ctx, planner.Input{Graph: graph}), nil
 }
 
 // Reload keeps the input's objects unless the new policy or records call for others.
 func (l *Loader) Reload(ctx context.Context, in planner.Input) (planner.Input, error) {
-	kinds, known := l.kindsToRead(), l.stored.Teardowns
+	kinds := l.kindsToRead()
 	if err := l.readPolicyAndState(ctx, in.Now); err != nil {
 		return planner.Input{}, err
 	}
-	// Another replica's record may be of a deletion that the graph does not show yet.
-	same := slices.EqualFunc(known, l.stored.Teardowns, func(a, b planner.Record) bool { return a.Started.Equal(b.Started) })
-	if same && slices.Equal(kinds, l.kindsToRead()) {
+	if l.graph != nil && slices.Equal(kinds, l.kindsToRead()) {
 		return l.input(ctx, in), nil
 	}
 	return l.Load(ctx)
@@ -120,10 +131,10 @@ func (l *Loader) input(ctx context.Context, read planner.Input) planner.Input {
 	in := planner.Input{
 		Graph: read.Graph, Scales: read.Scales, Budgets: read.Budgets, Requests: l.Requests, Records: l.stored.Teardowns,
 		Mode: config.ModeOf(l.Namespace.Labels), Policy: l.policy, Foreground: l.foreground,
-		Kinds: l.Settings.Kinds, Reaper: l.Settings.Reaper, Webhook: l.Settings.Gate == config.GateWebhook,
+		Kinds: l.Settings.Kinds, Reaper: l.Settings.Reaper, Webhook: l.Settings.Gate == config.GateWebhook, Replica: l.Replica,
 	}
 	l.readScalesAndBudgets(ctx, &in)
-	in.Now = l.Clock.Now()
+	in.Now, l.budgeted = l.Clock.Now(), len(in.Budgets) > 0
 	return in
 }
 
@@ -198,15 +209,20 @@ func (l *Loader) adopt(defaults, own policy.InForce) error {
 }
 
 func (l *Loader) readState(ctx context.Context) error {
-	own := l.stored
+	read := func(ctx context.Context) (state.State, error) { return l.Store.Reload(ctx, l.stored) }
 	if l.ReadOnly {
-		own = state.State{}
+		read = l.Store.Load
 	}
-	merged, err := l.Store.Reload(ctx, own)
-	if err == nil {
-		l.stored = merged
+	stored, err := read(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	if l.graph != nil && planner.Lags(l.graph, l.stored.Teardowns, stored.Teardowns) {
+		l.graph = nil
+		l.Cache.Expire()
+	}
+	l.stored = stored
+	return nil
 }
 
 func (l *Loader) unlessForbidden(err error, forbidden *bool) error {
@@ -222,8 +238,13 @@ func (l *Loader) Save(ctx context.Context, plan *planner.Plan) error {
 		return nil
 	}
 	err := l.Store.SaveTeardowns(ctx, plan.Records)
+	if err == nil && l.budgeted && plan.Accepts() {
+		err = l.Store.Confirm(ctx)
+	}
 	if errors.Is(err, state.ErrTaken) {
 		return err
+	} else if err != nil {
+		err = recordsNotStored{err}
 	}
 	l.stored.Teardowns = plan.Records
 	// A kind that could not be listed may still carry our finalizers.

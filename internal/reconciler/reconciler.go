@@ -22,12 +22,15 @@ import (
 // retryRefusedSave is long because a full quota refuses every namespace, and for some time.
 const retryRefusedSave = 30 * time.Second
 
+// maxTries bounds the plans of one reconcile that another replica's writes may void.
+const maxTries = 6
+
 // Storage is where a reconcile reads a namespace and keeps its records: a Loader, or replay's model.
 type Storage interface {
 	Load(ctx context.Context) (planner.Input, error)
 	// Reload returns the input with the policy and the records as they are at this moment.
 	Reload(ctx context.Context, in planner.Input) (planner.Input, error)
-	// Save keeps the plan's records.
+	// Save keeps the plan's records. It returns state.ErrTaken if another writer has changed one.
 	Save(ctx context.Context, plan *planner.Plan) error
 }
 
@@ -39,6 +42,17 @@ type Writer interface {
 	DryRun(ctx context.Context, deletes []planner.Delete) (map[types.UID]planner.DryRunResult, error)
 	Finalize(ctx context.Context, change planner.FinalizerChange) error
 	Relabel(ctx context.Context, service *ownership.Object) error
+	LowerDeletionCost(ctx context.Context, pod *ownership.Object) error
+}
+
+// Callers are those whom the gate has put to this reconcile: a gate.Round.
+type Callers interface {
+	// Requests returns those that are still meant.
+	Requests() []planner.Request
+	// Promise reports whether every evictor that the plan accepts can still be told so. If so, they wait until they are.
+	Promise(plan *planner.Plan) bool
+	// Accept tells them, once it is known whether the plan's records are stored.
+	Accept(plan *planner.Plan, stored bool)
 }
 
 // Drainer runs steps and probes in the background.
@@ -65,13 +79,16 @@ type Reconciler struct {
 	Clock    clock.PassiveClock
 	// Drainer is nil for a command that runs no hooks.
 	Drainer Drainer
+	// Callers is nil for a command, whose Source gives any requests.
+	Callers Callers
 	// Planner is planner.Next, unless a command narrows the plan to what its user asked for.
 	Planner func(planner.Input) planner.Plan
 	// Interrupted, if set, is asked between writes, so that a long run yields to a new deletion.
 	Interrupted func() bool
 
-	backoffs   map[types.UID]*backoff
-	relabelled map[types.UID]time.Time
+	backoffs    map[types.UID]*backoff
+	relabelled  map[types.UID]time.Time
+	costRefused map[types.UID]bool
 }
 
 // Decision is a plan together with what it was made from.
@@ -102,22 +119,27 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 	// A policy that is about to be pinned may have been written a moment before the delete.
 	// A pod that seems to have been missed, or a request that seems new, may be another replica's work.
 	if d.beginsTeardown() || d.missesPod() || len(d.DryRuns) > 0 {
-		if d, err = r.replan(ctx, d); err != nil {
+		if d, err = r.replan(ctx, d, true); err != nil {
 			return Result{}, err
 		}
 	}
-
-	saveErr := r.Source.Save(ctx, &d.Plan)
-	if errors.Is(saveErr, state.ErrTaken) {
-		if d, err = r.replan(ctx, d); err != nil {
-			return Result{}, err
-		}
-		if saveErr = r.Source.Save(ctx, &d.Plan); errors.Is(saveErr, state.ErrTaken) {
+	saveErr := r.save(ctx, &d.Plan)
+	for try := 2; errors.Is(saveErr, state.ErrTaken); try++ {
+		if try > maxTries {
 			return Result{}, saveErr
 		}
+		// The last try leaves the evictors to ask again, and takes back what an earlier one stored for them.
+		if d, err = r.replan(ctx, d, try < maxTries); err != nil {
+			return Result{}, err
+		}
+		saveErr = r.save(ctx, &d.Plan)
+	}
+	if r.Callers != nil {
+		r.Callers.Accept(&d.Plan, !errors.As(saveErr, new(recordsNotStored)))
 	}
 
 	r.Observer.Report(ctx, d.Input.Graph.Namespace, d.Events)
+	r.lowerCosts(ctx, d.LowerCosts)
 	if r.Drainer != nil {
 		r.Drainer.Sync(ctx, &d.Plan)
 	}
@@ -131,20 +153,38 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 	return result, nil
 }
 
+// save treats an evictor that has stopped waiting like another writer's change: either voids the plan.
+func (r *Reconciler) save(ctx context.Context, plan *planner.Plan) error {
+	if r.Callers != nil && !r.Callers.Promise(plan) {
+		return state.ErrTaken
+	}
+	return r.Source.Save(ctx, plan)
+}
+
 // Plan is the half of a reconcile that changes nothing.
 func (r *Reconciler) Plan(ctx context.Context) (Decision, error) {
 	in, err := r.Source.Load(ctx)
 	if err != nil {
 		return Decision{}, err
 	}
-	return r.decide(in), nil
+	return r.decide(r.withRequests(in)), nil
+}
+
+func (r *Reconciler) withRequests(in planner.Input) planner.Input {
+	if r.Callers != nil {
+		in.Requests = r.Callers.Requests()
+	}
+	return in
 }
 
 // replan plans from fresh reads, and makes the dry runs that the plan asks for.
-func (r *Reconciler) replan(ctx context.Context, d Decision) (Decision, error) {
+func (r *Reconciler) replan(ctx context.Context, d Decision, evictions bool) (Decision, error) {
 	in, err := r.Source.Reload(ctx, d.Input)
 	if err != nil {
 		return Decision{}, err
+	}
+	if in = r.withRequests(in); !evictions {
+		in.Requests = slices.DeleteFunc(slices.Clone(in.Requests), func(request planner.Request) bool { return request.By == planner.ByEviction })
 	}
 	if d = r.decide(in); len(d.DryRuns) == 0 {
 		return d, nil

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"knative.dev/pkg/logging"
 
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
@@ -46,6 +47,21 @@ func (r *Reconciler) refused() map[types.UID]bool {
 		}
 	}
 	return refused
+}
+
+// lowerCosts goes on after a failure. The cost matters only if the gate opens, and another webhook may refuse it for good.
+func (r *Reconciler) lowerCosts(ctx context.Context, pods []*ownership.Object) {
+	refused := map[types.UID]bool{}
+	for _, pod := range pods {
+		if refused[pod.UID] = r.costRefused[pod.UID]; refused[pod.UID] {
+			continue
+		}
+		if err := r.Writer.LowerDeletionCost(ctx, pod); err != nil && !errors.Is(err, kube.ErrStale) {
+			logging.FromContext(ctx).Warnw("Could not lower a pod's deletion cost", "name", pod.Name, "error", err)
+			refused[pod.UID] = kube.IsRefusal(err)
+		}
+	}
+	r.costRefused = refused
 }
 
 // writes is the acting part of one reconcile.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,12 +20,19 @@ import (
 const (
 	// kindLabel says what is stored. Our admission policy lets the function write no ConfigMap without it.
 	kindLabel = "teardown.dev/stored"
-	// namespaceLabel says which namespace it is about.
-	namespaceLabel = "teardown.dev/namespace"
+	// NamespaceLabel says which namespace it is about.
+	NamespaceLabel = "teardown.dev/namespace"
+	// WriterAnnotation names the replica that wrote it last, so that the others know to read it.
+	WriterAnnotation = "teardown.dev/writer"
 )
 
+// Teardowns selects the ConfigMaps that hold the records of open teardowns.
+const Teardowns = kindLabel + "=" + string(teardownKind) + "," + NamespaceLabel
+
 const (
-	formatVersion = 1
+	// formatVersion is that of teardowns. The other entries have not changed since firstVersion.
+	formatVersion = 2
+	firstVersion  = 1
 	dataKey       = "state.json"
 	// maxBytes leaves room for metadata in the 1 MiB of a ConfigMap.
 	maxBytes = 900 << 10
@@ -78,14 +86,6 @@ func (e entry) name(namespace string) string {
 	return fmt.Sprintf("%s-%s-%x", kind, namespace, sum[:8])
 }
 
-// fingerprint changes when the entry has to be written again.
-func (e entry) fingerprint() string {
-	if e.Teardown != nil {
-		return fmt.Sprint(e.Teardown.Started.UnixNano(), e.Teardown.Revision)
-	}
-	return e.digest()
-}
-
 func (e entry) digest() string {
 	data, err := json.Marshal(e)
 	return fmt.Sprint(sha256.Sum256(data), err)
@@ -96,10 +96,11 @@ func (e entry) sameContent(other entry) bool { return e.digest() == other.digest
 func (e entry) encode(namespace string) (*corev1.ConfigMap, error) {
 	data, err := json.Marshal(e)
 	if err == nil && len(data) > maxBytes && e.Teardown != nil {
-		// After a restart the pods join again by their owner or rule, in the same order.
+		// After a restart deleted pods join again by their owner or rule, in the same order.
 		// What is lost is which hooks have finished, and those are at-least-once.
 		slim := *e.Teardown
-		slim.Pods, e.Teardown = nil, &slim
+		slim.Pods, slim.Tally, e.Teardown = maps.Clone(slim.Pods), planner.Tally{}, &slim
+		maps.DeleteFunc(slim.Pods, func(_ types.UID, member planner.Member) bool { return !member.Requested() })
 		data, err = json.Marshal(e)
 	}
 	if err != nil {
@@ -107,7 +108,7 @@ func (e entry) encode(namespace string) (*corev1.ConfigMap, error) {
 	}
 	kind, _ := e.identity()
 	return &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: e.name(namespace), Labels: map[string]string{kindLabel: string(kind), namespaceLabel: namespace}},
+		ObjectMeta: metav1.ObjectMeta{Name: e.name(namespace), Labels: map[string]string{kindLabel: string(kind), NamespaceLabel: namespace}},
 		Data:       map[string]string{dataKey: string(data)},
 	}, nil
 }
@@ -127,8 +128,11 @@ func decode(cm *corev1.ConfigMap) (entry, error) {
 		return e, newerError(e.Version)
 	case err != nil:
 		return e, fmt.Errorf("its %s is damaged: %w", dataKey, err)
-	case e.Version != formatVersion:
+	case e.Version < firstVersion:
 		return e, fmt.Errorf("its %s has no format version", dataKey)
+	case e.Version == firstVersion && e.Teardown != nil:
+		e.Teardown, err = migrateV1([]byte(cm.Data[dataKey]))
+		return e, err
 	default:
 		return e, nil
 	}

@@ -19,9 +19,6 @@ import (
 	"teardown/internal/planner"
 )
 
-// ErrTaken means that another replica stored the teardown first, or a pod of it that ours lacks. Load gives its record.
-var ErrTaken = errors.New("the teardown has been stored by another replica")
-
 // State is all that is stored about one namespace.
 type State struct {
 	Teardowns []planner.Record
@@ -44,9 +41,6 @@ func (s State) entries() []entry {
 }
 
 func (s *State) add(e entry) {
-	if e.Teardown != nil {
-		s.Teardowns = append(s.Teardowns, *e.Teardown)
-	}
 	if e.Policy != nil {
 		s.Policies = append(s.Policies, *e.Policy)
 	}
@@ -57,16 +51,16 @@ func (s *State) add(e entry) {
 
 // Store reads and writes one namespace's state. It writes only what has changed since
 // it last loaded or saved, and merges that with what other writers have stored
-// meanwhile. One goroutine may use it at a time.
+// meanwhile, unless it is a teardown. One goroutine may use it at a time.
 type Store struct {
+	// Writer is the value of WriterAnnotation.
+	Writer string
+
 	configMaps typedcorev1.ConfigMapInterface
 	namespace  string
 	uid        types.UID
 	pages      map[string]page
-	// ended holds, by name, the teardowns that another writer has finished and the
-	// caller has not. They are never stored again.
-	ended  map[string]entry
-	behind bool
+	behind     bool
 }
 
 // page is a ConfigMap as the caller knows it.
@@ -76,61 +70,87 @@ type page struct {
 	resourceVersion string
 	// entry is what the caller last loaded or saved.
 	entry entry
-	// fingerprint is empty for one that is of no use, which the next save replaces or removes.
-	fingerprint string
+	// usable is not set for one that the next save replaces or removes.
+	usable bool
+	// migrated is what such a one held, if it is a teardown of an earlier format.
+	migrated *planner.Record
 	// newer is set for one of a later release, which no save touches.
 	newer bool
 }
 
 func pageOf(e entry, resourceVersion string) page {
 	kind, _ := e.identity()
-	return page{kind: kind, resourceVersion: resourceVersion, entry: e, fingerprint: e.fingerprint()}
+	return page{kind: kind, resourceVersion: resourceVersion, entry: e, usable: true}
 }
 
-func (p page) usable() bool { return p.fingerprint != "" }
+// outdatedBy reports whether an entry has to be written over the page.
+func (p page) outdatedBy(e entry) bool {
+	switch {
+	case !p.usable:
+		return !p.newer
+	case e.Teardown != nil:
+		return e.Teardown.AddsTo(p.entry.Teardown)
+	default:
+		return !e.sameContent(p.entry)
+	}
+}
 
 // NewStore returns the store of a namespace. configMaps are those of the function's own.
 func NewStore(configMaps typedcorev1.ConfigMapInterface, namespace string, uid types.UID) *Store {
-	return &Store{configMaps: configMaps, namespace: namespace, uid: uid, pages: map[string]page{}, ended: map[string]entry{}}
+	return &Store{configMaps: configMaps, namespace: namespace, uid: uid, pages: map[string]page{}}
 }
 
 // Behind reports whether a save has met another writer's work since the last load.
 func (b *Store) Behind() bool { return b.behind }
 
 // Load reads the state. An entry that cannot be read is logged and left out.
-func (b *Store) Load(ctx context.Context) (State, error) { return b.Reload(ctx, State{}) }
+func (b *Store) Load(ctx context.Context) (State, error) {
+	b.pages = map[string]page{}
+	return b.Reload(ctx, State{})
+}
 
 // Reload is Load for a caller that has state of its own, and returns the two merged.
 // The caller must go on from the result, since the next save takes it as known.
 func (b *Store) Reload(ctx context.Context, own State) (State, error) {
-	list, err := b.configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + namespaceLabel + "=" + b.namespace})
+	list, err := b.list(ctx)
 	if err != nil {
-		return State{}, fmt.Errorf("loading stored state: %w", err)
+		return State{}, err
 	}
 	before := b.pages
-	b.pages, b.behind = make(map[string]page, len(list.Items)), false
-	for i := range list.Items {
-		b.pages[list.Items[i].Name] = b.open(ctx, &list.Items[i])
+	b.pages, b.behind = make(map[string]page, len(list)), false
+	names := make([]string, len(list))
+	for i := range list {
+		names[i] = list[i].Name
+		if known := before[names[i]]; known.kind == teardownKind && known.resourceVersion == list[i].ResourceVersion {
+			b.pages[names[i]] = known
+		} else {
+			b.pages[names[i]] = b.open(ctx, &list[i])
+		}
 	}
-	var state State
+	state := State{Teardowns: b.reloadTeardowns(own.Teardowns, before, names)}
 	taken := map[string]bool{}
-	for _, ours := range b.stamp(own.entries()) {
+	for _, ours := range b.stamp(State{Policies: own.Policies, Finalized: own.Finalized}.entries()) {
 		name := ours.name(b.namespace)
-		stored, exists := b.pages[name]
-		if stored.usable() {
+		if stored := b.pages[name]; stored.usable {
 			ours = catchUp(before[name], ours, stored.entry)
-		} else if !exists && sameTeardown(before[name].entry, ours) {
-			b.ended[name] = ours
 		}
 		state.add(ours)
 		taken[name] = true
 	}
-	for i := range list.Items {
-		if name := list.Items[i].Name; !taken[name] {
+	for _, name := range names {
+		if !taken[name] {
 			state.add(b.pages[name].entry)
 		}
 	}
 	return state, nil
+}
+
+func (b *Store) list(ctx context.Context) ([]corev1.ConfigMap, error) {
+	list, err := b.configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + NamespaceLabel + "=" + b.namespace})
+	if err != nil {
+		return nil, fmt.Errorf("loading stored state: %w", err)
+	}
+	return list.Items, nil
 }
 
 func (b *Store) open(ctx context.Context, cm *corev1.ConfigMap) page {
@@ -141,23 +161,19 @@ func (b *Store) open(ctx context.Context, cm *corev1.ConfigMap) page {
 	if err != nil || e.NamespaceUID != b.uid {
 		return page{kind: kind(cm.Labels[kindLabel]), resourceVersion: cm.ResourceVersion, newer: errors.As(err, new(newerError))}
 	}
+	if e.Teardown != nil && e.Version < formatVersion {
+		return page{kind: teardownKind, resourceVersion: cm.ResourceVersion, migrated: e.Teardown}
+	}
 	return pageOf(e, cm.ResourceVersion)
 }
 
 func (b *Store) stamp(entries []entry) []entry {
 	for i := range entries {
-		entries[i].Version, entries[i].NamespaceUID = formatVersion, b.uid
+		if entries[i].Version, entries[i].NamespaceUID = firstVersion, b.uid; entries[i].Teardown != nil {
+			entries[i].Version = formatVersion
+		}
 	}
 	return entries
-}
-
-// SaveTeardowns stores the records that need it, and removes the others that were loaded or saved.
-func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) error {
-	entries := slices.DeleteFunc(State{Teardowns: records}.entries(), func(e entry) bool { return !e.Teardown.Stored() })
-	maps.DeleteFunc(b.ended, func(_ string, ended entry) bool {
-		return !slices.ContainsFunc(entries, func(e entry) bool { return sameTeardown(e, ended) })
-	})
-	return b.save(ctx, teardownKind, entries)
 }
 
 // SavePolicies stores these policies, and removes the others that were loaded or saved.
@@ -174,7 +190,8 @@ func (b *Store) SaveFinalized(ctx context.Context, kinds []schema.GroupKind) err
 // Clear removes all that Load found, and loads again if some of it has changed since.
 func (b *Store) Clear(ctx context.Context) error {
 	for range onConflict.Steps {
-		if err := errors.Join(b.SaveTeardowns(ctx, nil), b.SavePolicies(ctx, nil), b.SaveFinalized(ctx, nil)); err != nil || !b.behind {
+		err := errors.Join(b.SaveTeardowns(ctx, nil), b.SavePolicies(ctx, nil), b.SaveFinalized(ctx, nil))
+		if !errors.Is(err, ErrTaken) && (err != nil || !b.behind) {
 			return err
 		}
 		if _, err := b.Load(ctx); err != nil {
@@ -190,7 +207,7 @@ func (b *Store) save(ctx context.Context, of kind, entries []entry) error {
 	for _, e := range b.stamp(entries) {
 		name := e.name(b.namespace)
 		delete(obsolete, name)
-		if known := b.pages[name]; !known.newer && known.fingerprint != e.fingerprint() && !sameTeardown(b.ended[name], e) {
+		if b.pages[name].outdatedBy(e) {
 			errs = append(errs, b.write(ctx, name, e))
 		}
 	}

@@ -128,7 +128,7 @@ func TestALaterReleasesEntryIsKeptAndADamagedOneRemoved(t *testing.T) {
 	configMaps := newConfigMaps()
 	for name, data := range map[string]string{"later": `{"version":2,"teardown":[]}`, "damaged": `{"version":1,"teardown":{`} {
 		_, err := configMaps.Create(t.Context(), &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{kindLabel: "teardown", namespaceLabel: "shop"}},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{kindLabel: "teardown", NamespaceLabel: "shop"}},
 			Data:       map[string]string{dataKey: data},
 		}, metav1.CreateOptions{})
 		must(t, err)

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/pager"
 )
 
@@ -34,16 +33,16 @@ func Survey(ctx context.Context, configMaps typedcorev1.ConfigMapInterface) (map
 	})
 	pages.PageSize, pages.PageBufferSize = surveyPageSize, 0
 	all := map[string]Overview{}
-	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + namespaceLabel}, func(item runtime.Object) error {
+	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: kindLabel + "," + NamespaceLabel}, func(item runtime.Object) error {
 		cm := item.(*corev1.ConfigMap)
-		overview := all[cm.Labels[namespaceLabel]]
+		overview := all[cm.Labels[NamespaceLabel]]
 		if e, err := decode(cm); err == nil && e.Policy != nil && (overview.Policies == nil || overview.UID == e.NamespaceUID) {
 			e.Policy.Source = e.Policy.Source.WithoutExample()
 			overview.UID, overview.Policies = e.NamespaceUID, append(overview.Policies, *e.Policy)
 		} else {
 			overview.More = true
 		}
-		all[cm.Labels[namespaceLabel]] = overview
+		all[cm.Labels[NamespaceLabel]] = overview
 		return nil
 	})
 	if err != nil {
@@ -56,16 +55,4 @@ func Survey(ctx context.Context, configMaps typedcorev1.ConfigMapInterface) (map
 func Namespaces(ctx context.Context, configMaps typedcorev1.ConfigMapInterface) ([]string, error) {
 	all, err := Survey(ctx, configMaps)
 	return slices.Sorted(maps.Keys(all)), err
-}
-
-// WithTeardowns lists the namespaces that have the record of an open teardown. It reads no record.
-func WithTeardowns(ctx context.Context, configMaps metadata.ResourceInterface) (names []string, err error) {
-	list, err := configMaps.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "=" + string(teardownKind) + "," + namespaceLabel})
-	if err != nil {
-		return nil, fmt.Errorf("listing the records of open teardowns: %w", err)
-	}
-	for i := range list.Items {
-		names = append(names, list.Items[i].Labels[namespaceLabel])
-	}
-	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }

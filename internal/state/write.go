@@ -41,19 +41,12 @@ func (b *Store) writeMerged(ctx context.Context, name string, ours entry) error 
 	case theirs.newer:
 		b.pages[name] = theirs
 		return nil
-	case sameTeardown(known.entry, ours) && (theirs.resourceVersion == "" || theirs.usable() && !sameTeardown(theirs.entry, ours)):
-		b.ended[name], b.behind = ours, b.behind || theirs.usable()
-		delete(b.pages, name)
-		return nil
-	case !theirs.usable() || succeeds(ours, known.entry, theirs.entry):
+	case !theirs.usable:
 		version, err := b.put(ctx, ours, theirs.resourceVersion)
 		if err == nil {
 			b.pages[name] = pageOf(ours, version)
 		}
 		return err
-	case ours.Teardown != nil && (!sameTeardown(ours, theirs.entry) || ours.Teardown.Yields(theirs.entry.Teardown)):
-		b.behind = true
-		return ErrTaken
 	}
 	if merged, adds := merge(ours, theirs.entry); adds {
 		if _, err := b.put(ctx, merged, theirs.resourceVersion); err != nil {
@@ -70,6 +63,9 @@ func (b *Store) put(ctx context.Context, e entry, resourceVersion string) (strin
 	cm, err := e.encode(b.namespace)
 	if err != nil {
 		return "", err
+	}
+	if b.Writer != "" {
+		cm.Annotations = map[string]string{WriterAnnotation: b.Writer}
 	}
 	if cm.ResourceVersion = resourceVersion; resourceVersion == "" {
 		cm, err = b.configMaps.Create(ctx, cm, metav1.CreateOptions{})
@@ -103,7 +99,7 @@ func (b *Store) remove(ctx context.Context, name string) error {
 			if err != nil || theirs.resourceVersion == "" {
 				return err
 			}
-			if !theirs.usable() || !covers(known.entry, theirs.entry) {
+			if !theirs.usable || !covers(known.entry, theirs.entry) {
 				b.behind = true
 				return nil
 			}

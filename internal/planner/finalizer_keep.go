@@ -10,39 +10,39 @@ import (
 )
 
 // keep makes a Service and its endpoints outlive the pods of the rules that ask for it.
-func (p *planning) keep(o *ownership.Object, teardowns []*teardown) {
+func (f *finalizers) keep(o *ownership.Object) {
 	switch {
 	case o.GroupKind() == ownership.Service:
-		p.keepService(o, teardowns)
+		f.keepService(o)
 	case KeptEndpointSlice(o):
-		p.keepEndpointSlice(o)
+		f.keepEndpointSlice(o)
 	}
 }
 
 // keepService puts the finalizer on in advance, because none can be added once the
 // Service is deleted. config.KeepLabel comes and goes with it.
-func (p *planning) keepService(o *ownership.Object, teardowns []*teardown) {
-	want := slices.ContainsFunc(teardowns, func(t *teardown) bool {
-		return len(t.pods) > 0 && !p.Release.covers(t.Key) && keeps(&t.Rule, o, t.Group)
+func (f *finalizers) keepService(o *ownership.Object) {
+	want := slices.ContainsFunc(f.groups, func(g *group) bool {
+		return g.turn.head != nil && !f.Release.covers(g.Key) && keeps(&g.Rule, o, g.Group)
 	})
-	for i := range p.Policy.Rules {
-		rule := &p.Policy.Rules[i]
-		want = want || (rule.KeepServices.Matches(o.Labels) && (!o.Terminating() || p.awaitsDeletion(rule, o)))
+	for i := range f.Policy.Rules {
+		rule := &f.Policy.Rules[i]
+		want = want || (rule.KeepServices.Matches(o.Labels) && (!o.Terminating() || f.awaitsDeletion(rule, o)))
 	}
 	if want && o.Terminating() && slices.Equal(o.Finalizers, []string{config.KeepFinalizer}) {
-		if shared := p.sharedDependent(o); shared != "" {
-			p.emit(nil, NotHeld, o.Ref, fmt.Sprintf("%s cannot be kept, and is left to Kubernetes: %s.", o, shared))
+		if shared := f.sharedDependent(o); shared != "" {
+			f.emit(nil, NotHeld, o.Ref, fmt.Sprintf("%s cannot be kept, and is left to Kubernetes: %s.", o, shared))
 			want = false
 		}
 	}
-	planned := len(p.Finalizers)
-	p.setFinalizer(o, config.KeepFinalizer, want)
-	changing, has := len(p.Finalizers) > planned, o.HasFinalizer(config.KeepFinalizer)
+	planned := len(f.Finalizers)
+	f.setFinalizer(o, config.KeepFinalizer, want)
+	changing, has := len(f.Finalizers) > planned, o.HasFinalizer(config.KeepFinalizer)
 	if has || changing {
-		p.followEndpointSlices()
+		f.followEndpointSlices()
 	}
 	if labelled := o.Labels[config.KeepLabel] == string(o.UID); labelled != has && !changing && !o.Terminating() {
-		p.Relabel = append(p.Relabel, o)
+		f.Relabel = append(f.Relabel, o)
 	}
 }
 
@@ -56,24 +56,24 @@ func KeptEndpointSlice(o *ownership.Object) bool {
 
 // keepEndpointSlice deletes a slice in the collector's place once its Service has lost
 // the finalizer, whoever took that off. The delete belongs to no teardown.
-func (p *planning) keepEndpointSlice(o *ownership.Object) {
-	if !p.Mode.Acts() {
+func (f *finalizers) keepEndpointSlice(o *ownership.Object) {
+	if !f.Mode.Acts() {
 		return
 	}
-	p.followEndpointSlices()
-	service, _ := p.Graph.Owner(o.Owners[0])
+	f.followEndpointSlices()
+	service, _ := f.Graph.Owner(o.Owners[0])
 	switch {
 	case service != nil && service.HasFinalizer(config.KeepFinalizer):
-		p.Verdicts[o.UID] = Verdict{Action: Wait, Why: "its Service is kept until the pods are gone"}
-	case ownership.Collectable(p.Graph, o):
-		p.add(Delete{Object: o, Propagation: p.Graph.Propagation(o)})
+		f.Verdicts[o.UID] = Verdict{Action: Hold, Why: "its Service is kept until the pods are gone"}
+	case ownership.Collectable(f.Graph, o):
+		f.add(Delete{Object: o, Propagation: f.Graph.Propagation(o)})
 	}
 }
 
 // followEndpointSlices has them read until none is held, even if the policy drops keep.
-func (p *planning) followEndpointSlices() {
-	if !slices.Contains(p.Finalized, ownership.EndpointSlice) {
-		p.Finalized = append(p.Finalized, ownership.EndpointSlice)
+func (f *finalizers) followEndpointSlices() {
+	if !slices.Contains(f.Finalized, ownership.EndpointSlice) {
+		f.Finalized = append(f.Finalized, ownership.EndpointSlice)
 	}
 }
 
@@ -86,14 +86,10 @@ func keeps(rule *config.Rule, service *ownership.Object, group string) bool {
 
 // awaitsDeletion reports whether a deleted Service should wait out the rule's settle
 // time: an uninstall deletes Services before workloads as often as after.
-func (p *planning) awaitsDeletion(rule *config.Rule, service *ownership.Object) bool {
+func (f *finalizers) awaitsDeletion(rule *config.Rule, service *ownership.Object) bool {
 	// The API rounds a deletionTimestamp down to the second.
 	until := service.Deletion.Add(rule.Settle.Duration + time.Second)
-	if !p.Now.Before(until) {
-		return false
-	}
-	p.recheckAt(until)
-	return slices.ContainsFunc(p.Graph.Objects(), func(o *ownership.Object) bool {
-		return p.livePod(o) && rule.Selector.Matches(o.Labels) && keeps(rule, service, o.Labels[rule.GroupBy])
+	return !f.reached(until) && slices.ContainsFunc(f.Graph.Objects(), func(o *ownership.Object) bool {
+		return f.livePod(o) && rule.Selector.Matches(o.Labels) && keeps(rule, service, o.Labels[rule.GroupBy])
 	})
 }

@@ -15,47 +15,47 @@ import (
 // deleteDependents stands in for the collector, which leaves an owner's dependents
 // alone while our finalizer keeps it. Deleting the owner again in the foreground would
 // be less work, but the collector passes that down, past a descendant's own finalizers.
-func (p *planning) deleteDependents(owner *ownership.Object, key TeardownKey) {
-	for _, o := range p.Graph.Dependents(owner.UID) {
-		if !o.Terminating() && !p.waitsItsTurn(o) && !p.undeletable(o) {
-			p.delete(key, o, config.Grace{})
+func (f *finalizers) deleteDependents(owner *ownership.Object, key TeardownKey) {
+	for _, o := range f.Graph.Dependents(owner.UID) {
+		if !o.Terminating() && !f.waitsItsTurn(o) && !f.undeletable(o) {
+			f.delete(key, o, config.Grace{})
 		}
 	}
 }
 
 // waitsItsTurn reports whether it is for a teardown to say when the object goes.
-func (p *planning) waitsItsTurn(o *ownership.Object) bool {
+func (f *finalizers) waitsItsTurn(o *ownership.Object) bool {
 	if o.IsPod() {
 		return !config.Skipped(o.Labels) && !o.Finished
 	}
-	return o.GroupKind() == ownership.Route && slices.Contains(p.Kinds, ownership.Route)
+	return o.GroupKind() == ownership.Route && slices.Contains(f.Kinds, ownership.Route)
 }
 
-func (p *planning) undeletable(o *ownership.Object) bool {
-	return p.Refused[o.UID] || slices.Contains(ownership.NeverDeleted, o.GroupKind())
+func (f *finalizers) undeletable(o *ownership.Object) bool {
+	return f.Refused[o.UID] || slices.Contains(ownership.NeverDeleted, o.GroupKind())
 }
 
 // obstacle says why an owner has to go before the descendants that are left, or is empty.
-func (p *planning) obstacle(owner *ownership.Object, left []*ownership.Object) string {
-	if shared := p.sharedDependent(owner); shared != "" {
+func (f *finalizers) obstacle(owner *ownership.Object, left []*ownership.Object) string {
+	if shared := f.sharedDependent(owner); shared != "" {
 		return shared
 	}
 	var stuck []*ownership.Object
 	leadsFurther := false
-	for _, o := range p.Graph.Dependents(owner.UID) {
+	for _, o := range f.Graph.Dependents(owner.UID) {
 		if o.Terminating() {
 			continue
 		}
-		if p.undeletable(o) {
+		if f.undeletable(o) {
 			stuck = append(stuck, o)
-			leadsFurther = leadsFurther || len(p.Graph.Dependents(o.UID)) > 0
+			leadsFurther = leadsFurther || len(f.Graph.Dependents(o.UID)) > 0
 		}
 	}
 	switch {
 	case leadsFurther || (len(stuck) > 0 && len(stuck) >= len(left)):
 		return "teardown may not delete " + nameSome(stuck)
 	case len(left) == 0 && !slices.Contains(config.DefaultKinds(), owner.GroupKind()):
-		return p.hiddenKind()
+		return f.hiddenKind()
 	default:
 		return ""
 	}
@@ -65,11 +65,11 @@ func (p *planning) obstacle(owner *ownership.Object, left []*ownership.Object) s
 // reference to this owner now. Left in place, that would have it deleted if the other orphaned it later.
 // It also tells of one whose other owner goes in the foreground: the collector would take this
 // owner for a live one, and drop the reference that makes the other wait.
-func (p *planning) sharedDependent(owner *ownership.Object) string {
-	waiting := sync.OnceValue(p.inTheForeground)
-	for _, o := range p.Graph.Dependents(owner.UID) {
+func (f *finalizers) sharedDependent(owner *ownership.Object) string {
+	waiting := sync.OnceValue(f.inTheForeground)
+	for _, o := range f.Graph.Dependents(owner.UID) {
 		i := slices.IndexFunc(o.Owners, func(ref ownership.Ref) bool {
-			return ref.UID != owner.UID && (!p.cascade.LetsGo(ref) || waiting()[ref.UID])
+			return ref.UID != owner.UID && (!f.cascade.LetsGo(ref) || waiting()[ref.UID])
 		})
 		if i >= 0 && !o.Terminating() {
 			return fmt.Sprintf("%s also belongs to %s, and only the garbage collector may part it from one owner", o, o.Owners[i])
@@ -79,14 +79,14 @@ func (p *planning) sharedDependent(owner *ownership.Object) string {
 }
 
 // inTheForeground returns the objects that go in foreground deletion, which the collector passes down.
-func (p *planning) inTheForeground() map[types.UID]bool {
+func (f *finalizers) inTheForeground() map[types.UID]bool {
 	var roots []types.UID
-	for _, o := range p.Graph.Objects() {
-		if o.HasFinalizer(metav1.FinalizerDeleteDependents) && (o.Terminating() || p.cascade.WillBeDeleted(o)) {
+	for _, o := range f.Graph.Objects() {
+		if o.HasFinalizer(metav1.FinalizerDeleteDependents) && (o.Terminating() || f.cascade.WillBeDeleted(o)) {
 			roots = append(roots, o.UID)
 		}
 	}
-	found := p.Graph.Descendants(roots...)
+	found := f.Graph.Descendants(roots...)
 	for _, uid := range roots {
 		found[uid] = true
 	}
@@ -94,10 +94,10 @@ func (p *planning) inTheForeground() map[types.UID]bool {
 }
 
 // hiddenKind tells of a kind that may stand between a custom owner and its pods.
-func (p *planning) hiddenKind() string {
-	for _, o := range p.Graph.Objects() {
+func (f *finalizers) hiddenKind() string {
+	for _, o := range f.Graph.Objects() {
 		for _, ref := range o.Owners {
-			if _, absence := p.Graph.Owner(ref); absence == ownership.Unreadable {
+			if _, absence := f.Graph.Owner(ref); absence == ownership.Unreadable {
 				return fmt.Sprintf("teardown cannot read the kind %s, so it cannot tell whether %s is one", ref.GroupKind(), o)
 			}
 		}

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -27,6 +26,8 @@ const (
 	WaitingForDescendants Reason = "WaitingForDescendants"
 	PodSpared             Reason = "PodSpared"
 	RuleRevised           Reason = "RuleRevised"
+	StepsSkipped          Reason = "StepsSkipped"
+	OrderSkipped          Reason = "OrderSkipped"
 )
 
 // Reasons that tell of a shortfall.
@@ -91,16 +92,12 @@ func (n Event) Warning() bool {
 func (o Outcome) Failed() bool { return o == TimedOutOutcome || o == IncompleteOutcome }
 
 func (r *Record) summary() *Summary {
-	return &Summary{Key: r.Key, Reason: cmp.Or(r.Reason, config.ReasonDelete), Title: r.Title(), RuleName: r.Rule.Name, Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods)}
+	return &Summary{Key: r.Key, Reason: r.Reason, Title: r.Title(), RuleName: r.Rule.Name, Subject: r.Subject, Started: r.Started, Deadline: r.Deadline(), Pods: len(r.Pods) + r.Tally.Gone}
 }
 
-// event adds an event. The record may be nil.
-func (p *planning) emit(r *Record, reason Reason, about ownership.Ref, message string) {
-	n := Event{Reason: reason, Object: about, Message: message}
-	if r != nil {
-		n.Teardown = r.summary()
-	}
-	p.Events = append(p.Events, n)
+// emit adds an event. The teardown may be nil.
+func (p *planning) emit(teardown *Summary, reason Reason, about ownership.Ref, message string) {
+	p.Events = append(p.Events, Event{Reason: reason, Object: about, Message: message, Teardown: teardown})
 }
 
 const maxNamed = 10

@@ -3,8 +3,6 @@ package planner
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"teardown/config"
 	"teardown/internal/ownership"
 )
@@ -23,45 +21,44 @@ type service struct {
 
 // findServices gathers the deleted Knative Services, those without pods included.
 // The pods of a retired revision belong to none, since their Service lives.
-func (p *planning) findServices() {
-	p.services = map[types.UID]*service{}
-	for _, o := range p.Graph.Objects() {
-		if !p.cascade.WillBeDeleted(o) {
+func (c *claims) findServices() {
+	for _, o := range c.Graph.Objects() {
+		if !c.cascade.WillBeDeleted(o) {
 			continue
 		}
-		ref, ok := p.deletedServiceOf(o)
+		ref, ok := c.deletedServiceOf(o)
 		if !ok {
 			continue
 		}
-		s := p.services[ref.UID]
+		s := c.services[ref.UID]
 		if s == nil {
 			s = &service{ref: ref}
-			p.services[ref.UID] = s
-			if itself, _ := p.Graph.Owner(ref); itself != nil {
-				p.readOverrides(s, itself)
+			c.services[ref.UID] = s
+			if itself, _ := c.Graph.Owner(ref); itself != nil {
+				c.readOverrides(s, itself)
 			}
 		}
-		if o.GroupKind() == ownership.Route && p.Graph.Object(ref.UID) == nil {
+		if o.GroupKind() == ownership.Route && c.Graph.Object(ref.UID) == nil {
 			// Serving copies a Service's metadata to its Route, which outlasts it.
-			p.readOverrides(s, o)
+			c.readOverrides(s, o)
 		}
 		switch {
 		case o.Terminating():
 		case o.IsPod():
 			s.podsToDelete = s.podsToDelete || !config.Skipped(o.Labels)
-		case !p.Graph.NamespaceTerminating():
+		case !c.Graph.NamespaceTerminating():
 			s.objects = append(s.objects, o)
 		}
 	}
 }
 
-func (p *planning) deletedServiceOf(o *ownership.Object) (ownership.Ref, bool) {
+func (c *claims) deletedServiceOf(o *ownership.Object) (ownership.Ref, bool) {
 	kind := o.GroupKind()
 	if !o.IsPod() && !slices.Contains(ownership.KnativeTree, kind) {
 		return ownership.Ref{}, false
 	}
 	ref, ok := ownership.KnativeServiceOf(o)
-	if ok && (p.Graph.NamespaceTerminating() || p.cascade.LetsGo(ref)) {
+	if ok && (c.Graph.NamespaceTerminating() || c.cascade.LetsGo(ref)) {
 		return ref, true
 	}
 	if len(o.Owners) > 0 && (kind == ownership.Route || kind == ownership.Configuration) {
@@ -71,41 +68,24 @@ func (p *planning) deletedServiceOf(o *ownership.Object) (ownership.Ref, bool) {
 	return ownership.Ref{}, false
 }
 
-func (p *planning) serviceOf(pod *ownership.Object) *service {
+func (c *claims) serviceOf(pod *ownership.Object) *service {
 	if ref, ok := ownership.KnativeServiceOf(pod); ok {
-		return p.services[ref.UID]
+		return c.services[ref.UID]
 	}
 	return nil
 }
 
-func (p *planning) readOverrides(s *service, from *ownership.Object) {
+func (c *claims) readOverrides(s *service, from *ownership.Object) {
 	s.skip = config.Skipped(from.Labels)
-	s.grace = p.graceOverride(from, s.ref)
+	s.grace = c.graceOverride(from, s.ref)
 	if s.skip {
 		s.grace = &config.Grace{}
 	}
 }
 
-// takeDownService deletes a Knative Service's tree, and its Route last: without the
-// Route the autoscaler scales the revision down, and pods get their full grace.
-func (p *planning) takeDownService(t *teardown) {
-	routeWaits := t.service.podsToDelete
-	for _, o := range t.service.objects {
-		if o.GroupKind() != ownership.Route {
-			routeWaits = routeWaits || !p.Refused[o.UID]
-			p.deleteOwner(t, o)
-		}
-	}
-	for _, o := range t.service.objects {
-		if o.GroupKind() == ownership.Route && (!routeWaits || t.Aborted != "") {
-			p.deleteOwner(t, o)
-		}
-	}
-}
-
-func (t *teardown) serviceObjects() []*ownership.Object {
-	if t.service == nil {
+func (g *group) serviceObjects() []*ownership.Object {
+	if g.service == nil {
 		return nil
 	}
-	return t.service.objects
+	return g.service.objects
 }

@@ -1,0 +1,178 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// resumeRequests gives each requested member the reason that is true now, and spares those
+// that no longer have to go. The ones that are on their way come first, so they are the surplus.
+func (c *claims) resumeRequests(pods []*pod) {
+	slices.SortFunc(pods, byRequest)
+	for _, pod := range pods {
+		o, g := pod.object, pod.g
+		reason, sure := c.scaleReason(o)
+		switch {
+		case c.overdue(o):
+			c.spareOverdue(o, g)
+			continue
+		case pod.Ending == LeftBehindEnding:
+			delete(g.Pods, o.UID)
+			continue
+		case c.cascade.WillBeDeleted(o):
+			if !pod.deleted() {
+				c.makeDeleted(pod)
+			}
+		case o.Terminating():
+		case pod.begun():
+			if sure && reason.StrongerThan(pod.Reason) && pod.Phase == Draining && ruleDrains(&g.Rule, o, reason) {
+				pod.Reason = reason
+			}
+		case config.Skipped(o.Labels) || pod.Request.By == ByEviction || (sure && (reason == "" || pod.Reason.StrongerThan(reason))):
+			g.spare(pod, "it no longer has to go")
+			continue
+		case sure:
+			pod.Reason = reason
+		default:
+			pod.unsure = true
+		}
+		if !pod.deleted() {
+			if pod.Place == nil {
+				pod.Place = c.placeOf(g, o) // a migrated member has none
+			}
+			g.raise(pod.Reason, pod.Place.Workload, pod.Place.Owner)
+			c.hold(o)
+		}
+		g.pods, c.members[o.UID] = append(g.pods, pod), pod
+		if pod.Phase != Waiting {
+			c.capacity.take(o)
+		}
+	}
+}
+
+// byRequest puts pods in their callers' order, behind those that are on their way already.
+func byRequest(a, b *pod) int {
+	rank := func(pod *pod) int {
+		switch {
+		case pod.Phase == Waiting:
+			return 2
+		case pod.Request.By == ByEviction && pod.Reason == config.ReasonEviction:
+			return 1
+		default:
+			return 0
+		}
+	}
+	return cmp.Or(rank(a)-rank(b), a.Joined.Compare(b.Joined), ordinal(b.object.Name)-ordinal(a.object.Name), ownership.ByName(a.object, b.object))
+}
+
+// spare forgets a requested pod to which nothing has been done.
+func (g *group) spare(spared *pod, why string) {
+	delete(g.Pods, spared.uid())
+	g.pods = slices.DeleteFunc(g.pods, func(pod *pod) bool { return pod == spared })
+	if !g.claimedByOther() {
+		g.p.emit(g.summary(), PodSpared, spared.object.Ref, fmt.Sprintf("Pod %s is left out of the %s, with its drain not begun: %s.", spared.object.Name, spared.noun(), why))
+	}
+}
+
+// claimRequests answers the workload controllers.
+func (c *claims) claimRequests() {
+	// The requests that only want an answer come last, so that they get that of the real one.
+	for _, dryRun := range []bool{false, true} {
+		for _, request := range c.Requests {
+			_, answered := c.Answers[request.ID()]
+			if o := c.Graph.Object(request.UID); o != nil && request.By == ByController && request.DryRun == dryRun && !answered {
+				c.answer(request, c.admit(o, request))
+				c.admitCondemned(o, request)
+			}
+		}
+	}
+}
+
+// admit makes a pod a member if its controller's request is to be held.
+func (c *claims) admit(o *ownership.Object, request Request) Verdict {
+	owner, _ := ownership.ScaledOwner(o)
+	reason, sure := c.scaleReason(o)
+	if !c.Mode.Acts() {
+		// The pod has gone through, and is no longer among its ReplicaSet's surplus.
+		return c.observe(o, cmp.Or(reason, (&surplus{live: c.Scales[owner.UID].Replicas + 1}).reason(c.Scales[owner.UID])))
+	}
+	if pod := c.members[o.UID]; pod != nil {
+		return pod.verdict()
+	}
+	counted := c.Verdicts[owner.UID].Action == Hold && !o.NeverStarted
+	named := reason != "" && Drains(&c.Policy, o, reason)
+	switch {
+	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !DrainsOnScale(&c.Policy, o)):
+		return Verdict{Action: Allow}
+	case reason == "" && counted:
+		return Verdict{Action: Refuse, Why: "other pods of " + owner.String() + " are being drained in its place"}
+	case reason == "" || (named && !sure):
+		return Verdict{}
+	case !request.DryRun:
+		warnings{c.planning}.ofSkippedSteps(o, reason)
+	}
+	if !named && !counted {
+		c.surplusOf(owner).passed++
+		return Verdict{Action: Allow}
+	}
+	switch result, known := c.dryRun(o, request); {
+	case !known:
+		return Verdict{}
+	case result.Refusal != "":
+		return Verdict{Action: Allow}
+	case request.DryRun:
+		return Verdict{Action: Refuse, Why: "it is drained first"}
+	}
+	request.Reason = reason
+	return c.enqueue(c.candidate(o, request, reason)).verdict()
+}
+
+// observe says what would have been drained.
+func (c *claims) observe(o *ownership.Object, reason config.Reason) Verdict {
+	if Drains(&c.Policy, o, reason) {
+		c.emit(nil, WouldTearDown, o.Ref, fmt.Sprintf(
+			"Would drain pod %s by rule %s, whose steps name %s. Nothing is held or deleted in observe mode.", o.Name, ruleFor(&c.Policy, o).Name, reason))
+	}
+	return Verdict{Action: Allow}
+}
+
+// admitCondemned takes the request for one pod of a Parallel StatefulSet as one for all that
+// are surplus. Its controller would delete them together, but stops at the first refusal.
+func (c *claims) admitCondemned(asked *ownership.Object, request Request) {
+	owner, _ := ownership.ScaledOwner(asked)
+	scale := c.Scales[owner.UID]
+	if !scale.Parallel || !scale.Condemns(asked) || request.DryRun || !c.Mode.Acts() {
+		return
+	}
+	for _, o := range c.Graph.Dependents(owner.UID) {
+		if controller, _ := ownership.ScaledOwner(o); o != asked && o.IsPod() && controller == owner && scale.Condemns(o) {
+			c.admit(o, request)
+		}
+	}
+}
+
+// candidate is the member that a request would make of a pod.
+func (c *claims) candidate(o *ownership.Object, request Request, reason config.Reason) *pod {
+	g := c.groupOf(o)
+	place := c.placeOf(g, o)
+	return &pod{g: g, object: o, Member: Member{Reason: reason, Phase: Waiting, Joined: c.Now, Stage: place.Stage, Request: &request, Place: place}}
+}
+
+func (c *claims) placeOf(g *group, o *ownership.Object) *Place {
+	owner, _ := ownership.ScaledOwner(o)
+	return &Place{Pod: o.Name, Owner: owner, Workload: c.workloadOf(o), Stage: stageOf(g.Rule, o.Labels)}
+}
+
+func (c *claims) enqueue(candidate *pod) *pod {
+	g := candidate.g
+	pod := c.join(g, candidate.object, candidate.Member)
+	g.LastJoined, g.Stored, g.joined = c.Now, true, true
+	g.raise(pod.Reason, pod.Place.Workload, pod.Place.Owner)
+	pod.limit = pod.deadline()
+	c.hold(pod.object)
+	return pod
+}

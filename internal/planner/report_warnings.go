@@ -1,0 +1,97 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// warnings tells of what the policy asks for and will not get.
+type warnings struct{ *planning }
+
+func (w warnings) ofPods() {
+	w.ofUnheldPods()
+	w.ofKnativePods()
+	w.ofStrandedPods()
+}
+
+// ofUnheldPods warns, once a rule, of a live pod that the collector may delete before its turn.
+func (w warnings) ofUnheldPods() {
+	if len(w.Policy.Rules) == 0 || w.Webhook || !w.policyHolds() {
+		return
+	}
+	warned := map[*config.Rule]bool{}
+	for _, o := range w.Graph.Objects() {
+		why := whyUnheld(o, w.Kinds)
+		if !w.livePod(o) || why == "" {
+			continue
+		}
+		if rule := ruleFor(&w.Policy, o); rule != nil && !warned[rule] {
+			warned[rule] = true
+			w.emit(nil, NotHeld, o.Ref, fmt.Sprintf("Rule %s matches pod %s, which the gate does not hold: %s. It may be deleted before its turn.", rule.Name, o.Name, why))
+		}
+	}
+}
+
+// ofKnativePods warns, once a rule, of steps that never run.
+func (w warnings) ofKnativePods() {
+	for i := range w.Policy.Rules {
+		rule := &w.Policy.Rules[i]
+		if !slices.ContainsFunc(scaleReasons, rule.DrainsFor) {
+			continue
+		}
+		at := slices.IndexFunc(w.Graph.Objects(), func(o *ownership.Object) bool {
+			return w.livePod(o) && ownership.InKnativeRevision(o) && ruleFor(&w.Policy, o) == rule
+		})
+		if at >= 0 {
+			o := w.Graph.Objects()[at]
+			w.emit(nil, NotHeld, o.Ref, fmt.Sprintf(
+				"Rule %s matches pod %s of a Knative revision, which is not held for a scale-in or a rollout: Knative would mark the revision as failed. Use a preStop hook there.", rule.Name, o.Name))
+		}
+	}
+}
+
+// ofStrandedPods reports the held pods whose owner's kind has been uninstalled. The
+// collector may have seen the owner go, but we have no proof, so we delete none.
+func (w warnings) ofStrandedPods() {
+	if !w.policyHolds() {
+		return
+	}
+	unserved := func(ref ownership.Ref) bool {
+		_, absence := w.Graph.Owner(ref)
+		return absence == ownership.Unserved
+	}
+	alive := func(ref ownership.Ref) bool { return !unserved(ref) && !w.cascade.LetsGo(ref) }
+	stranded := 0
+	for _, o := range w.Graph.Objects() {
+		i := slices.IndexFunc(o.Owners, unserved)
+		if i < 0 || !o.IsPod() || w.cascade.WillBeDeleted(o) || !GateHolds(o, w.Kinds) || slices.ContainsFunc(o.Owners, alive) {
+			continue
+		}
+		reason := fmt.Sprintf("the cluster no longer serves %s %s, so nothing proves that its owner %s is gone; `teardown release` hands it back to the garbage collector",
+			o.Owners[i].APIVersion, o.Owners[i].Kind, o.Owners[i].Name)
+		w.Spared = append(w.Spared, Spared{Pod: o, Reason: reason, Stranded: true})
+		if stranded++; stranded <= maxHeldEvents {
+			w.emit(nil, OwnerNotServed, o.Ref, fmt.Sprintf("Pod %s may be held for good: %s.", o.Name, reason))
+		}
+	}
+}
+
+// ofSkippedSteps says why a workload that shrinks does not run its steps for a scale-in. They often cannot be undone.
+func (w warnings) ofSkippedSteps(o *ownership.Object, reason config.Reason) {
+	if !Drains(&w.Policy, o, config.ReasonScaleIn) {
+		return
+	}
+	owner, _ := ownership.ScaledOwner(o)
+	workload, rule := w.workloadOf(o), ruleFor(&w.Policy, o).Name
+	switch {
+	case reason == config.ReasonScaleToZero && !Drains(&w.Policy, o, reason):
+		w.emit(nil, StepsSkipped, workload, fmt.Sprintf(
+			"%s is scaled to zero, which is taken for a pause, so the scale-in steps of rule %s are not run. Add scale-to-zero to the \"when\" of a step that should.", workload, rule))
+	case reason == config.ReasonRollout && owner.GroupKind() == ownership.ReplicaSet && !w.Scales[owner.UID].Superseded:
+		w.emit(nil, StepsSkipped, workload, fmt.Sprintf(
+			"%s shrinks, and nothing shows that the replicas of %s were lowered. That is taken for a rollout, so the steps of rule %s that name only scale-in are not run.", owner, workload, rule))
+	}
+}

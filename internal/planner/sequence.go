@@ -1,0 +1,224 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// turn is where a group's deletion stands.
+type turn struct {
+	// head is the first of the deleted pods, or nil. Its batch is the one whose turn it is.
+	head *pod
+	// firstStage is the earliest stage that has a member, for whatever reason.
+	firstStage int
+	// waitsFor is what keeps the head's batch from beginning, if anything does.
+	waitsFor string
+}
+
+// sequence puts a group's members in order, ends the waits that are over, and begins the pods that may.
+func (g *group) sequence() {
+	g.arrange()
+	if !g.p.Mode.Acts() || (g.was == nil && !g.worthStarting()) {
+		return
+	}
+	if !g.claimedByOther() {
+		g.noteMissedPods()
+		g.checkOrder()
+		g.endWaits()
+		g.skipDefaultOrder()
+		g.descend()
+		g.turn.waitsFor = g.blocker()
+	}
+	g.countOutOfService()
+	// Beginning may spare a pod.
+	for _, pod := range slices.Clone(g.pods) {
+		if pod.Phase == Waiting && !pod.object.Terminating() {
+			if pod.waitsFor = pod.mayBegin(); pod.waitsFor == "" && !g.claimedByOther() && pod.proved() {
+				pod.begin()
+			}
+		}
+	}
+}
+
+// worthStarting is false when every pod is already going the way that it should,
+// as after a restart in the last seconds of a teardown.
+func (g *group) worthStarting() bool {
+	return len(g.serviceObjects()) > 0 || (len(g.pods) > 0 && (g.Stored && g.joined || !g.p.Mode.Acts())) ||
+		slices.ContainsFunc(g.pods, func(pod *pod) bool {
+			return !pod.object.Terminating() || pod.Ending != "" || pod.shortfall() != ""
+		})
+}
+
+// blocker says what keeps the deletion's next batch from beginning, or is empty.
+func (g *group) blocker() string {
+	if g.turn.head == nil {
+		return ""
+	}
+	if waitsFor := g.pause(); waitsFor != "" {
+		return waitsFor
+	}
+	if awaited := g.probeDeleted(); len(awaited) > 0 {
+		return "the probes of " + nameSome(awaited)
+	}
+	head := g.turn.head
+	if g.settling() {
+		return "the earlier stages' workloads to be deleted too, until " + clock(head.began().Add(g.Rule.Settle.Duration))
+	}
+	if g.Key.isRule() && head.Stage == g.turn.firstStage && !head.Ending.cutShort() {
+		g.Stage, g.Reached = head.Stage+1, max(g.Reached, head.Stage+1)
+	}
+	early := objectsOf(g.pods, func(pod *pod) bool {
+		return pod.deleted() && pod.Stage == head.Stage && !pod.inTurn() && pod.object.Terminating()
+	})
+	if len(early) > 0 {
+		return nameSome(early) + " to be gone"
+	}
+	return ""
+}
+
+// settling reports whether a stage should wait a little for an earlier one, whose
+// workload is still alive and may be deleted by the next call of the same uninstall.
+func (g *group) settling() bool {
+	head := g.turn.head
+	until := head.began().Add(g.Rule.Settle.Duration)
+	return head.Stage > 0 && g.p.Now.Before(until) && slices.ContainsFunc(g.p.Graph.Objects(), func(o *ownership.Object) bool {
+		return g.p.livePod(o) && g.takes(o) && stageOf(g.Rule, o.Labels) < head.Stage && !slices.Contains(g.Followers, o.UID)
+	}) && !g.p.reached(until)
+}
+
+func (pod *pod) inTurn() bool {
+	head := pod.g.turn.head
+	return !pod.deleted() || (pod.Stage == head.Stage && pod.Batch == head.Batch)
+}
+
+// mayBegin is the one answer to "may this pod begin?", for a member and for an evictor. It is
+// empty for a yes. Otherwise it names only what is next in the pod's way: what the whole group
+// waits for would change the Events of all its pods each time that one goes.
+func (pod *pod) mayBegin() (waitsFor string) {
+	g, capacity := pod.g, pod.g.p.capacity
+	switch {
+	case pod.unsure:
+		return "its owner to say whether it still has to go"
+	case pod.deleted() && pod.Stage > g.turn.firstStage:
+		return "stage " + g.stage(g.turn.firstStage).Name + " to complete"
+	case !pod.inTurn() && pod.stage().Batch == 1 && pod.ahead != nil:
+		return "pod " + pod.ahead.object.Name + " to be gone"
+	case !pod.inTurn():
+		return fmt.Sprintf("batch %d to be gone", pod.Batch)
+	case pod.deleted() && g.turn.waitsFor != "":
+		return g.turn.waitsFor
+	case !pod.deleted() && !ruleDrains(&g.Rule, pod.object, pod.Reason) && !ruleDrains(&g.Rule, pod.object, pod.Request.Reason):
+		return "" // it is a member only so that the surplus is counted
+	}
+	if batch := pod.batch(); batch > 0 && len(g.outOfService[pod.labelStage()]) >= batch {
+		return fmt.Sprintf("room in its batch of %d, which counts pod %s until it is gone and any replacement is Ready", batch, g.outOfService[pod.labelStage()][0])
+	}
+	if pod.Request != nil && pod.Request.By == ByEviction {
+		if budget, _ := capacity.fullBudget(pod.object); budget != "" {
+			return "room in the disruption budget " + budget + ", counting the pods that are being drained"
+		}
+	} else if pod.Reason == config.ReasonRollout && !capacity.rolloutHasRoom(pod) {
+		return "room in its rollout's maxUnavailable, counting the pods that are being drained"
+	}
+	return ""
+}
+
+// proved makes sure, just before a pod begins, that Kubernetes is going to delete it: a drain cannot be taken back.
+func (pod *pod) proved() bool {
+	p := pod.g.p
+	switch {
+	case pod.deleted() && ownership.Eligible(p.Graph, pod.object):
+		return true
+	case pod.Request == nil || (pod.deleted() && !ownership.Eligible(p.presumed, pod.object)):
+		return false
+	case pod.deleted() && !pod.needsDrain():
+		return true
+	}
+	result, known := p.dryRun(pod.object, *pod.Request)
+	if result.Refusal != "" && pod.Requested() {
+		pod.g.spare(pod, result.Refusal)
+	}
+	return known && result.Refusal == ""
+}
+
+// begin commits the pod. A deleted one without steps needs no more than its delete.
+func (pod *pod) begin() {
+	g := pod.g
+	g.takeRoom(pod.labelStage(), pod.object.Name)
+	if pod.deleted() && !pod.needsDrain() {
+		pod.due = true
+		return
+	}
+	pod.Phase, pod.Began = Draining, g.p.Now
+	pod.leaveService()
+}
+
+// leaveService counts the pod against its budget and its workload from now on.
+func (pod *pod) leaveService() {
+	capacity := pod.g.p.capacity
+	capacity.take(pod.object)
+	if pod.Place != nil {
+		place := *pod.Place
+		place.Serving = capacity.serving(place.Workload) + 1
+		pod.Place = &place
+	}
+}
+
+// act drains the pods that have begun, and stops each as soon as it has drained.
+func (g *group) act() {
+	if !g.p.Mode.Acts() || g.claimedByOther() {
+		return
+	}
+	behind := g.queue()
+	for _, pod := range g.pods {
+		if pod.object.Terminating() {
+			pod.shortenGrace()
+			continue
+		}
+		if pod.Phase == Draining {
+			g.claim()
+			pod.drain(behind)
+		}
+		if pod.Phase == Stopping || pod.due {
+			pod.delete()
+		}
+	}
+}
+
+func (g *group) disorder(why string) {
+	g.Disordered = true
+	g.fallShort(IncompleteOutcome)
+	g.p.emit(g.summary(), OrderNotKept, g.Subject, fmt.Sprintf("The order of %s cannot be kept: %s.", g.Title(), why))
+}
+
+// labelStage is the stage against whose batch the pod counts. A probe does not change
+// it: a leader and its followers keep the same quorum.
+func (pod *pod) labelStage() int {
+	if !pod.g.hasProbes() {
+		return pod.Stage
+	}
+	return stageOf(pod.g.Rule, pod.object.Labels)
+}
+
+// batch is how many pods may be out of service with this one, or zero for all.
+func (pod *pod) batch() int {
+	if pod.deleted() {
+		return pod.stage().Batch
+	}
+	return cmp.Or(pod.stage().Batch, pod.g.batchFor(pod.Stage))
+}
+
+// batchFor is the batch of a stage. One that has none takes the smallest of those to which a probe may move its pods.
+func (r *Record) batchFor(stage int) int {
+	batch := r.stage(stage).Batch
+	for _, other := range r.Rule.Stages {
+		if r.stage(stage).Batch == 0 && other.Probe != nil && other.Batch > 0 {
+			batch = min(cmp.Or(batch, other.Batch), other.Batch)
+		}
+	}
+	return batch
+}

@@ -1,0 +1,134 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// ProbeID names one asking of a stage's probe in one pod.
+type ProbeID struct {
+	Pod          types.UID
+	Stage, Round int
+}
+
+// ProbeCall is a question to ask once, until its answer is among Input.ProbeResults.
+type ProbeCall struct {
+	ID       ProbeID
+	Pod      *ownership.Object
+	Probe    config.Probe
+	Teardown TeardownKey
+}
+
+// ProbeResult is a probe's answer.
+type ProbeResult struct {
+	Passed bool
+	// Failure says why there was no answer.
+	Failure string
+}
+
+func (r *Record) hasProbes() bool {
+	return slices.ContainsFunc(r.Rule.Stages, func(s config.Stage) bool { return s.Probe != nil })
+}
+
+// probes reports whether a stage's probe is asked of a pod with these labels.
+func probes(stage config.Stage, labels map[string]string) bool {
+	return stage.Probe != nil && (stage.Selector.IsZero() || stage.Selector.Matches(labels))
+}
+
+// ownRound is that of a requested pod, which is asked once and by itself.
+const ownRound = -1
+
+// probeDeleted asks the waiting pods of a deletion for their stages before a batch begins,
+// since leaders move. It returns the pods whose answers are still to come.
+func (g *group) probeDeleted() (awaited []*ownership.Object) {
+	if !g.hasProbes() {
+		return nil
+	}
+	waiting := slices.DeleteFunc(slices.Clone(g.pods), func(pod *pod) bool { return !pod.deleted() || pod.Phase != Waiting || !pod.object.MayRun })
+	if !slices.ContainsFunc(waiting, func(pod *pod) bool { return pod.inTurn() && !pod.probed }) {
+		return nil
+	}
+	asked, awaited := g.ask(g.Round, waiting...)
+	if len(awaited) > 0 {
+		// A probe may be a command, which runs only in the group of a pod that is provably going.
+		if slices.ContainsFunc(g.pods, func(pod *pod) bool { return pod.Request != nil || ownership.Eligible(g.p.Graph, pod.object) }) {
+			g.claim()
+			g.p.Probes = append(g.p.Probes, asked...)
+		}
+		return awaited
+	}
+	var failures []string
+	stages := map[int]bool{}
+	for _, pod := range waiting {
+		failures = append(failures, pod.takeAnswers(g.Round)...)
+		stages[pod.Stage] = true
+	}
+	if len(asked) > 0 && len(failures) == len(asked) && len(waiting) > 1 {
+		g.disorder("no pod answered a probe (" + failures[0] + ")")
+	}
+	g.Round++
+	g.deal(stages)
+	for _, pod := range waiting {
+		pod.probed = pod.inTurn()
+	}
+	return nil
+}
+
+// probe finds the stage of a requested pod before its first step, and reports whether that is known.
+func (pod *pod) probe() bool {
+	g := pod.g
+	if pod.probed || pod.Place == nil || pod.started() {
+		return true
+	}
+	if asked, awaited := g.ask(ownRound, pod); len(awaited) > 0 {
+		g.p.Probes = append(g.p.Probes, asked...)
+		return false
+	}
+	pod.takeAnswers(ownRound)
+	pod.arrange()
+	pod.probed = true
+	return true
+}
+
+// ask lists the questions of a round. A pod that has never started cannot answer.
+func (g *group) ask(round int, pods ...*pod) (asked []ProbeCall, awaited []*ownership.Object) {
+	for _, pod := range pods {
+		answered := true
+		for i, stage := range g.Rule.Stages {
+			if id := (ProbeID{Pod: pod.uid(), Stage: i, Round: round}); probes(stage, pod.object.Labels) && !pod.object.NeverStarted {
+				_, known := g.p.ProbeResults[id]
+				answered, asked = answered && known, append(asked, ProbeCall{ID: id, Pod: pod.object, Probe: *stage.Probe, Teardown: g.Key})
+			}
+		}
+		if !answered {
+			awaited = append(awaited, pod.object)
+		}
+	}
+	return asked, awaited
+}
+
+// takeAnswers puts the pod in its stage. One that has not answered stays where it was.
+func (pod *pod) takeAnswers(round int) (failures []string) {
+	g := pod.g
+	stage := stageOf(g.Rule, pod.object.Labels)
+	for i := range g.Rule.Stages {
+		result := g.p.ProbeResults[ProbeID{Pod: pod.uid(), Stage: i, Round: round}]
+		if result.Failure != "" {
+			failures = append(failures, result.Failure)
+			g.p.emit(g.summary(), HookFailed, pod.object.Ref, fmt.Sprintf("Pod %s did not answer the probe of stage %s: %s.", pod.object.Name, g.stage(i).Name, result.Failure))
+		}
+		if result.Passed || (result.Failure != "" && pod.Stage == i) {
+			stage = i
+			break
+		}
+	}
+	if stage != pod.Stage {
+		pod.Stage, pod.Batch, pod.moved = stage, 0, true
+	}
+	return failures
+}

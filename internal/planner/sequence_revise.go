@@ -1,0 +1,104 @@
+package planner
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"teardown/config"
+)
+
+// currentRule finds the group's rule in today's policy, or returns nil.
+func (g *group) currentRule() *config.Rule {
+	rules := g.p.Policy.Rules
+	if i := slices.IndexFunc(rules, func(rule config.Rule) bool { return sameRule(&rule, &g.Rule) }); i >= 0 {
+		return &rules[i]
+	}
+	return nil
+}
+
+func sameRule(a, b *config.Rule) bool { return a.Name == b.Name && a.Origin.Source == b.Origin.Source }
+
+// revise makes an open teardown take up its rule again, if the rule's owner has raised
+// its revision. Which pods belong to the teardown stays as it was.
+func (g *group) revise() {
+	corrected := g.currentRule()
+	if corrected == nil || corrected.Revision <= g.Rule.Revision || !g.hasUndeleted() {
+		return
+	}
+	g.Rule.Revision, g.Rule.Stages, g.Rule.Timeout = corrected.Revision, corrected.Stages, corrected.Timeout
+	g.revised, g.Round, g.Stage, g.Reached = true, g.Round+1, 0, 0
+	// The correction gets a whole timeout, but no run of them outlasts the administrator's limit.
+	g.Extended = earlier(g.p.Now.Add(corrected.Timeout.Duration), g.Started.Add(max(corrected.Timeout.Duration, g.p.Policy.Limits.MaxHold)))
+	g.reviseOnce()
+	for uid, member := range g.Pods {
+		if o := g.p.Graph.Object(uid); o != nil {
+			g.Pods[uid] = g.restage(member, o.Labels)
+		}
+	}
+}
+
+func (g *group) hasUndeleted() bool {
+	for uid, member := range g.Pods {
+		if o := g.p.Graph.Object(uid); o != nil && !o.Terminating() && !member.Ending.cutShort() {
+			return true
+		}
+	}
+	return false
+}
+
+// reviseOnce keeps what is known of each once step that its stage still has, wherever that now is in the list.
+func (g *group) reviseOnce() {
+	g.Once = nil
+	for _, stage := range g.was.Rule.Stages {
+		var corrected []config.Hook
+		if i := g.stageNamed(stage.Name); i >= 0 {
+			corrected = slices.Clone(g.stage(i).Steps)
+		}
+		for index, step := range stage.Steps {
+			moved := slices.IndexFunc(corrected, func(other config.Hook) bool { return reflect.DeepEqual(step, other) })
+			if moved >= 0 {
+				corrected[moved] = config.Hook{} // a list may have the same step twice
+			}
+			for _, reason := range step.Reasons() {
+				switch once, begun := g.was.Once[NewOnceKey(stage, index, reason)]; {
+				case begun && moved >= 0:
+					g.setOnce(NewOnceKey(stage, moved, reason), once)
+				case once.Missed:
+					g.disorder(fmt.Sprintf("pods of stage %s have gone without the step that runs once for it", stage.Name))
+				}
+			}
+		}
+	}
+}
+
+func (r *Record) stageNamed(name string) int {
+	return slices.IndexFunc(r.Rule.Stages, func(s config.Stage) bool { return s.Name == name })
+}
+
+// restage finds a member's place in the corrected rule. It repeats its steps from the first that has changed.
+func (g *group) restage(member Member, labels map[string]string) Member {
+	was := g.was.stage(member.Stage)
+	if member.Stage = g.stageNamed(was.Name); member.Stage < 0 || !member.started() {
+		member.Stage = stageOf(g.Rule, labels)
+	}
+	if member.Place != nil {
+		place := *member.Place
+		place.Stage = stageOf(g.Rule, labels)
+		member.Place = &place
+	}
+	if member.Batch, member.probed = 0, false; member.Phase != Draining {
+		return member
+	}
+	before, after := stepsOf(was, member.Reason), stepsOf(g.stage(member.Stage), member.Reason)
+	var done []int
+	for i := 0; member.Ending == "" && i < min(len(before), len(after)); i++ {
+		if !slices.Contains(member.Done, before[i].index) || !reflect.DeepEqual(before[i].Hook, after[i].Hook) {
+			break
+		}
+		done = append(done, after[i].index)
+	}
+	member.Done, member.StepBegan, member.Failure, member.Ending = done, time.Time{}, "", ""
+	return member
+}

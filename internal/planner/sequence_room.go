@@ -1,0 +1,166 @@
+package planner
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"teardown/config"
+	"teardown/internal/ownership"
+)
+
+// capacity knows which pods are in service. A pod that is being drained may still be Ready,
+// so neither a budget nor a workload's controller knows that it is not.
+type capacity struct {
+	p *planning
+	// taken holds the pods that we have begun, in any group.
+	taken map[types.UID]*ownership.Object
+	// pods is by the UID of their workload, and nil until it is needed.
+	pods map[types.UID][]*ownership.Object
+	// replacing holds the workloads that have yet to replace a pod that we stopped.
+	replacing map[types.UID]bool
+}
+
+func newCapacity(p *planning) *capacity {
+	return &capacity{p: p, taken: map[types.UID]*ownership.Object{}, replacing: map[types.UID]bool{}}
+}
+
+func (c *capacity) take(o *ownership.Object) { c.taken[o.UID] = o }
+
+func (c *capacity) empty() bool { return len(c.taken) == 0 }
+
+func (c *capacity) serves(o *ownership.Object) bool {
+	return o.Ready && !o.Terminating() && c.taken[o.UID] == nil
+}
+
+func (c *capacity) podsOf(workload ownership.Ref) []*ownership.Object {
+	if c.pods == nil {
+		c.pods = map[types.UID][]*ownership.Object{}
+		for _, o := range c.p.Graph.Objects() {
+			if o.IsPod() {
+				uid := c.p.workloadOf(o).UID
+				c.pods[uid] = append(c.pods[uid], o)
+			}
+		}
+	}
+	return c.pods[workload.UID]
+}
+
+func (c *capacity) serving(workload ownership.Ref) (n int) {
+	for _, o := range c.podsOf(workload) {
+		if c.serves(o) {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *capacity) budgetsOf(o *ownership.Object) []ownership.Budget {
+	return slices.DeleteFunc(slices.Clone(c.p.Budgets), func(b ownership.Budget) bool { return !b.Selector.Matches(labels.Set(o.Labels)) })
+}
+
+// fullBudget names a budget that has no room for the pod, and says whether pods that we began count against
+// it. Its status lags, so the pods in service are counted too. An unready pod takes no room.
+func (c *capacity) fullBudget(o *ownership.Object) (name string, ours bool) {
+	for _, budget := range c.budgetsOf(o) {
+		allowed, serving, ours := budget.DisruptionsAllowed, 0, false
+		for _, other := range c.p.Graph.Objects() {
+			switch {
+			case !other.IsPod() || !budget.Selector.Matches(labels.Set(other.Labels)):
+			case c.serves(other):
+				serving++
+			case c.taken[other.UID] != nil:
+				if ours = true; other.Ready && !other.Terminating() {
+					allowed--
+				}
+			}
+		}
+		if o.Ready && min(allowed, serving-budget.DesiredHealthy) < 1 {
+			return budget.Name, ours
+		}
+	}
+	return "", false
+}
+
+// rolloutHasRoom holds a pod back only for pods that we began. The controller has allowed for the others.
+func (c *capacity) rolloutHasRoom(pod *pod) bool {
+	workload := pod.Place.Workload
+	ours := c.replacing[workload.UID] || slices.ContainsFunc(c.podsOf(workload), func(o *ownership.Object) bool { return c.taken[o.UID] != nil })
+	return !ours || !pod.object.Ready || c.serving(workload) > c.p.Scales[pod.Place.Owner.UID].MinAvailable()
+}
+
+// awaitsReplacement reports whether a pod that we stopped has left a gap that its workload is going to fill.
+func (c *capacity) awaitsReplacement(g *group, m Member) bool {
+	if m.Place == nil || m.Stopped.IsZero() || m.Reason == config.ReasonDelete {
+		return false
+	}
+	place := m.Place
+	workload := c.p.Graph.Object(place.Workload.UID)
+	gone := workload == nil && (place.Workload.GroupKind() == ownership.Pod || slices.Contains(c.p.Kinds, place.Workload.GroupKind()))
+	if gone || c.p.Graph.NamespaceTerminating() || c.p.cascade.LetsGo(place.Workload) || c.replaced(m) || c.p.reached(m.Stopped.Add(g.Rule.Timeout.Duration)) {
+		return false
+	}
+	c.replacing[place.Workload.UID] = true
+	return true
+}
+
+func (c *capacity) replaced(m Member) bool {
+	place := m.Place
+	scale, read := c.p.Scales[place.Owner.UID]
+	switch {
+	case place.Owner.GroupKind() == ownership.StatefulSet:
+		if read && scale.Condemns(&ownership.Object{Ref: ownership.Ref{Name: place.Pod}}) {
+			return true
+		}
+		return slices.ContainsFunc(c.podsOf(place.Workload), func(o *ownership.Object) bool { return o.Name == place.Pod && c.serves(o) })
+	case m.Reason == config.ReasonScaleIn:
+		return true
+	case read && !scale.ForeignOwner:
+		return c.serving(place.Workload) >= min(place.Serving, scale.Desired())
+	default:
+		return c.serving(place.Workload) >= place.Serving
+	}
+}
+
+// countOutOfService counts the members that take up room in a batch.
+func (g *group) countOutOfService() {
+	for _, pod := range g.pods {
+		if pod.Phase != Waiting || pod.object.Terminating() {
+			g.takeRoom(pod.labelStage(), pod.object.Name)
+			g.p.capacity.take(pod.object)
+		}
+	}
+	for _, member := range g.unreplaced() {
+		g.takeRoom(member.Place.Stage, member.Place.Pod)
+	}
+}
+
+func (g *group) takeRoom(stage int, pod string) {
+	g.outOfService[stage] = append(g.outOfService[stage], pod)
+}
+
+// unreplaced returns the members that are gone or overdue, and still count.
+func (g *group) unreplaced() (members []Member) {
+	for uid, member := range g.Pods {
+		if member.Place == nil {
+			continue
+		}
+		if o := g.p.Graph.Object(uid); o == nil || (g.p.overdue(o) && g.p.capacity.awaitsReplacement(g, member)) {
+			members = append(members, member)
+		}
+	}
+	slices.SortFunc(members, func(a, b Member) int { return strings.Compare(a.Place.Pod, b.Place.Pod) })
+	return members
+}
+
+// awaitedReplacement keeps a record open for as long as a batch counts one of its pods.
+func (g *group) awaitedReplacement() (waitsFor string) {
+	for _, member := range g.unreplaced() {
+		if g.batchFor(member.Place.Stage) > 0 {
+			return "the replacement of pod " + member.Place.Pod + " to be Ready"
+		}
+	}
+	return ""
+}
