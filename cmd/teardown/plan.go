@@ -59,9 +59,9 @@ the files, as an uninstall would.`,
 	}
 	flags := command.Flags()
 	flags.StringArrayVarP(&o.state, "filename", "f", nil, "a `file` or directory of manifests to use in place of a cluster, or -; can be repeated")
-	flags.StringVar(&o.when, "when", "", "the `reason` to plan for: delete (the default), scale-in, rollout or eviction")
+	flags.StringVar(&o.when, "when", "", "the `reason` to plan for: delete (the default), scale-in, scale-to-zero, rollout or eviction")
 	flags.IntVar(&o.replicas, "replicas", 0, "plan a scale-in to this `number` of pods")
-	completeFlag(command, "when", cobra.FixedCompletions([]string{"delete", "scale-in", "rollout", "eviction"}, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(command, "when", cobra.FixedCompletions([]string{"delete", "scale-in", "scale-to-zero", "rollout", "eviction"}, cobra.ShellCompDirectiveNoFileComp))
 	o.offerConfig(command)
 	o.output.offer(command)
 	o.strict.offer(command)

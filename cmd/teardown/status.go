@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"teardown/internal/cli/live"
 	"teardown/internal/cli/status"
 	"teardown/internal/cli/term"
+	"teardown/internal/planner"
 )
 
 func newStatusCommand(c *connection) *cobra.Command {
@@ -22,7 +25,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "status [KIND/NAME]",
-		Short: "Show each open teardown, its stage, what it waits for and its deadline",
+		Short: "Show each open teardown, and what each of its pods waits for",
 		Example: `  teardown status
   teardown status pod/db-0
   teardown status -A --watch`,
@@ -65,27 +68,59 @@ func newStatusCommand(c *connection) *cobra.Command {
 	return command
 }
 
+// mostPods bounds the pods that are listed of one teardown.
+const mostPods = 10
+
 func statusLines(report status.Report, withNamespace bool, now time.Time) []string {
 	if len(report.Teardowns) == 0 {
 		return []string{"No teardown is open."}
 	}
-	rows := [][]string{{"NAMESPACE", "TEARDOWN", "STAGE", "PODS", "AGE", "DEADLINE", "WAITING FOR"}}
+	teardowns := [][]string{{"NAMESPACE", "TEARDOWN", "STAGE", "PODS", "AGE", "DEADLINE", "WAITING FOR"}}
+	pods := [][]string{{"NAMESPACE", "POD", "REASON", "STATE", "DEADLINE", "WAITING FOR"}}
+	var failures []string
 	for _, t := range report.Teardowns {
-		age, deadline := "<unknown>", "<unknown>"
+		age := unknown
 		if !t.Started.IsZero() {
-			age, deadline = duration.HumanDuration(now.Sub(t.Started)), "in "+duration.HumanDuration(t.Deadline.Sub(now))
-			if late := now.Sub(t.Deadline); late > 0 {
-				deadline = duration.HumanDuration(late) + " ago"
+			age = duration.HumanDuration(now.Sub(t.Started))
+		}
+		teardowns = append(teardowns, []string{t.Namespace, t.Name, t.Stage, strconv.Itoa(len(t.Pods)), age, until(t.Deadline, now), t.WaitsFor})
+		for _, pod := range t.Pods[:min(len(t.Pods), mostPods)] {
+			deadline, waitsFor := until(pod.Deadline, now), cmp.Or(pod.WaitsFor, "its delete")
+			if pod.State == planner.PodTerminating {
+				deadline, waitsFor = "-", fmt.Sprintf("its exit, within a grace of %ds", pod.GraceSeconds)
+			}
+			if pods = append(pods, []string{t.Namespace, pod.Name, string(pod.Reason), string(pod.State), deadline, waitsFor}); pod.Failure != "" {
+				failures = append(failures, fmt.Sprintf("Last failure in %s: %s", pod.Name, pod.Failure))
 			}
 		}
-		rows = append(rows, []string{t.Namespace, t.Name, t.Stage, strconv.Itoa(len(t.Pods)), age, deadline, t.WaitsFor})
-	}
-	if !withNamespace {
-		for i := range rows {
-			rows[i] = rows[i][1:]
+		if more := len(t.Pods) - mostPods; more > 0 {
+			pods = append(pods, []string{t.Namespace, fmt.Sprintf("(%d more)", more)})
 		}
 	}
-	return term.Table("", rows)
+	if !withNamespace {
+		for _, table := range [][][]string{teardowns, pods} {
+			for i, row := range table {
+				table[i] = row[1:]
+			}
+		}
+	}
+	if len(pods) == 1 {
+		return term.Table("", teardowns)
+	}
+	return slices.Concat(term.Table("", teardowns), []string{""}, term.Table("", pods), failures)
+}
+
+const unknown = "<unknown>"
+
+func until(deadline, now time.Time) string {
+	switch {
+	case deadline.IsZero():
+		return unknown
+	case now.After(deadline):
+		return duration.HumanDuration(now.Sub(deadline)) + " ago"
+	default:
+		return "in " + duration.HumanDuration(deadline.Sub(now))
+	}
 }
 
 func warnings(report status.Report) (all []string) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"teardown/config"
 	"teardown/internal/planner"
 )
 
@@ -23,18 +24,24 @@ const (
 
 // Progress is how far a pod of a teardown has got.
 type Progress struct {
-	Stage string           `json:"stage"`
-	State planner.PodState `json:"state"`
+	Reason config.Reason    `json:"reason"`
+	Stage  string           `json:"stage"`
+	State  planner.PodState `json:"state"`
 	// Step counts from 1 to Steps, for a pod that is draining.
 	Step  int `json:"step,omitempty"`
 	Steps int `json:"steps,omitempty"`
+	// WaitsFor is what is next in its way, and Failure the cause of its step's last failed attempt.
+	WaitsFor string `json:"waitsFor,omitempty"`
+	Failure  string `json:"failure,omitempty"`
+	// Deadline is when it is stopped, whatever it waits for.
+	Deadline time.Time `json:"deadline,omitzero"`
 }
 
 // ProgressOf leaves out what the policy says.
 func ProgressOf(pod *planner.PodStatus) Progress {
-	p := Progress{Stage: pod.Stage.Name, State: pod.State}
+	p := Progress{Reason: pod.Reason, Stage: pod.Stage.Name, State: pod.State, WaitsFor: pod.WaitsFor, Failure: pod.Failure, Deadline: pod.Deadline.UTC()}
 	if pod.State == planner.PodDraining {
-		p.Step, p.Steps = pod.Step+1, len(pod.Steps)
+		p.Step, p.Steps = min(pod.Step+1, len(pod.Steps)), len(pod.Steps)
 	}
 	return p
 }

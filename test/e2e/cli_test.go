@@ -25,6 +25,7 @@ func TestCommands(t *testing.T) {
 		Dir:   filepath.Join("testdata", "cli"),
 		Setup: setScene,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits":          exits,
 			"mode":           sceneCommand((*scene).mode),
 			"start":          sceneCommand((*scene).start),
 			"tenant":         sceneCommand((*scene).tenant),
@@ -38,6 +39,13 @@ func TestCommands(t *testing.T) {
 			"no-replacement": sceneCommand((*scene).noReplacement),
 		},
 	})
+}
+
+// exits CODE PROGRAM [ARG...]
+func exits(script *testscript.TestScript, _ bool, args []string) {
+	if err := script.Exec(args[1], args[2:]...); err == nil || err.Error() != "exit status "+args[0] {
+		script.Fatalf("got %v, want the exit code %s", err, args[0])
+	}
 }
 
 // scene is one script's namespace and pods.

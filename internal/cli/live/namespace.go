@@ -41,8 +41,8 @@ type Namespace struct {
 
 	// History is what the function's Events have said. Load brings it up to date.
 	History History
-	// Stored marks the teardowns whose records the last Load has read.
-	Stored map[planner.TeardownKey]bool
+	// Stored has the records that the last Load has read.
+	Stored map[planner.TeardownKey]planner.Record
 	// Notes say what the readings had to go without.
 	Notes term.Notes
 	// Unreadable are those of the notes that are about a kind whose pods the gate holds.
@@ -91,14 +91,14 @@ func (n *Namespace) Load(ctx context.Context) (planner.Input, error) {
 	if err != nil {
 		return in, err
 	}
-	n.Stored = map[planner.TeardownKey]bool{}
+	n.Stored = map[planner.TeardownKey]planner.Record{}
 	for i := range in.Records {
-		n.Stored[in.Records[i].Key] = true
+		n.Stored[in.Records[i].Key] = in.Records[i]
 	}
 	observed := in
 	observed.Mode, in.Records = config.Observe, slices.Clone(in.Records)
 	for _, record := range planner.Next(observed).Records {
-		if !n.Stored[record.Key] {
+		if _, stored := n.Stored[record.Key]; !stored {
 			in.Records = append(in.Records, record)
 		}
 	}
@@ -125,22 +125,18 @@ func (n *Namespace) Hidden(graph *ownership.Graph, plan *planner.Plan) []planner
 	return n.History.Held(graph, plan.Open)
 }
 
-// Reload has nothing to do, since every Load reads the policy and the records.
+// Reload has nothing to do for a command that stores nothing, since every Load reads the policy and the records.
 func (*Namespace) Reload(_ context.Context, in planner.Input) (planner.Input, error) { return in, nil }
 
 // Save stores nothing: the records are the function's.
 func (*Namespace) Save(context.Context, *planner.Plan) error { return nil }
 
-// EditRecords changes the stored records, if the caller may.
-func (n *Namespace) EditRecords(ctx context.Context, edit func([]planner.Record) []planner.Record) error {
-	if n.loader == nil || n.loader.Forbidden.Records {
+// SaveRecords replaces the records that the last Load has read, if the caller may. It returns state.ErrTaken if one has changed since.
+func (n *Namespace) SaveRecords(ctx context.Context, records []planner.Record) error {
+	if n.loader == nil || n.RecordsHidden() {
 		return nil
 	}
-	stored, err := n.loader.Store.Load(ctx)
-	if err == nil {
-		err = n.loader.Store.SaveTeardowns(ctx, edit(stored.Teardowns))
-	}
-	return UnlessRefused(err)
+	return UnlessRefused(n.loader.Store.SaveTeardowns(ctx, records))
 }
 
 // UnlessRefused drops the error of a request that the caller may not make.

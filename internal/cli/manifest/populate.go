@@ -72,13 +72,14 @@ type workloadSpec struct {
 }
 
 type container struct {
-	Name  string                 `json:"name"`
-	Ports []corev1.ContainerPort `json:"ports"`
+	Name      string                 `json:"name"`
+	Ports     []corev1.ContainerPort `json:"ports"`
+	Lifecycle *corev1.Lifecycle      `json:"lifecycle"`
 }
 
 func containers(all []container) (whole []corev1.Container) {
 	for _, c := range all {
-		whole = append(whole, corev1.Container{Name: c.Name, Ports: c.Ports})
+		whole = append(whole, corev1.Container{Name: c.Name, Ports: c.Ports, Lifecycle: c.Lifecycle})
 	}
 	return whole
 }

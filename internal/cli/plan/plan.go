@@ -120,8 +120,12 @@ func Of(in planner.Input, targets []*ownership.Object, notes []string) Output {
 	}
 	p.spare(next.Spared, open)
 	for _, event := range next.Events {
-		if event.Reason == planner.OrderNotKept && slices.ContainsFunc(open, func(s planner.Status) bool { return s.Key == event.Teardown.Key }) {
+		switch {
+		case event.Teardown == nil || !slices.ContainsFunc(open, func(s planner.Status) bool { return s.Key == event.Teardown.Key }):
+		case event.Reason == planner.OrderNotKept:
 			p.Warnings = append(p.Warnings, event.Message)
+		case event.Reason == planner.OrderSkipped:
+			p.Notes.Addf("%s", event.Message)
 		}
 	}
 	p.Notes = append(p.Notes, notes...)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,7 +24,7 @@ type Disruption struct {
 func (d Disruption) Plan(in planner.Input, targets []*ownership.Object, notes []string) (Output, error) {
 	p := newBuilder(in, targets)
 	p.When, p.in.Records = d.Reason, nil
-	p.in.Requests, p.in.Scales, p.in.DryRunResults = map[types.UID]planner.Request{}, map[types.UID]ownership.Scale{}, map[types.UID]planner.DryRunResult{}
+	p.in.Scales, p.in.DryRunResults = map[types.UID]ownership.Scale{}, map[types.UID]planner.DryRunResult{}
 	var asked []*ownership.Object
 	for _, target := range targets {
 		pods, err := p.ask(d, target)
@@ -33,27 +32,43 @@ func (d Disruption) Plan(in planner.Input, targets []*ownership.Object, notes []
 			return Output{}, err
 		}
 		asked = append(asked, pods...)
+		if scale := p.in.Scales[target.UID]; d.Reason == config.ReasonScaleIn && target.GroupKind() == ownership.StatefulSet && scale.Replicas == 0 {
+			p.When = config.ReasonScaleToZero
+		}
 	}
 	by := planner.ByController
 	if d.Reason == config.ReasonEviction {
 		by = planner.ByEviction
 		p.noteBudgets()
 	}
-	for i, pod := range asked {
-		p.in.Requests[pod.UID], p.in.DryRunResults[pod.UID] = planner.Request{By: by, At: p.in.Now.Add(time.Duration(i - len(asked)))}, planner.DryRunResult{}
+	for _, pod := range asked {
+		p.in.Requests, p.in.DryRunResults[pod.UID] = append(p.in.Requests, planner.Request{UID: pod.UID, By: by, At: p.in.Now}), planner.DryRunResult{}
+	}
+	// An evicted pod is taken not to be surplus or outdated as well.
+	for _, owner := range planner.ScalesToRead(p.in) {
+		if by == planner.ByEviction {
+			p.in.Scales[owner.UID] = workload.Sets(p.in.Graph, owner, workload.Desired{}, false)[0].Scale
+		}
 	}
 	next := planner.Next(p.in)
 	for i := range next.Open {
-		if status := &next.Open[i]; status.Reason == d.Reason {
+		if status := &next.Open[i]; status.Reason != config.ReasonDelete {
 			p.space(status)
 			p.Teardowns = append(p.Teardowns, p.teardown(status))
 		}
 	}
-	for _, pod := range asked {
-		if verdict := next.Verdicts[pod.UID]; verdict.Action == planner.Refuse {
-			p.Spared = append(p.Spared, Survivor{Name: pod.Name, Reason: "it would be refused for now: " + verdict.Why})
-		} else if verdict.Action == planner.Pass {
-			p.Spared = append(p.Spared, Survivor{Name: pod.Name, Reason: fmt.Sprintf("no step of its stage says \"when: %s\", so Kubernetes stops it at once", d.Reason)})
+	for _, request := range p.in.Requests {
+		switch answer, name := next.Answers[request.ID()], p.in.Graph.Object(request.UID).Name; answer.Action {
+		case planner.Refuse:
+			p.Spared = append(p.Spared, Survivor{Name: name, Reason: "it would be refused for now, with a 429: " + answer.Why})
+		case planner.Allow:
+			p.Spared = append(p.Spared, Survivor{Name: name, Reason: fmt.Sprintf("no step of its stage says \"when: %s\", so Kubernetes stops it at once", p.When)})
+		default:
+		}
+	}
+	for _, event := range next.Events {
+		if event.Reason == planner.StepsSkipped {
+			p.Notes.Addf("%s", event.Message)
 		}
 	}
 	slices.SortStableFunc(p.Teardowns, func(a, b PlannedTeardown) int { return strings.Compare(a.Name, b.Name) })
@@ -75,6 +90,8 @@ func (p *builder) ask(d Disruption, target *ownership.Object) (pods []*ownership
 		}), nil
 	case !workload.Scales(target.GroupKind()) || (d.Reason == config.ReasonRollout && target.GroupKind() == ownership.ReplicaSet):
 		return nil, fmt.Errorf("no %s of %s is held: a StatefulSet or a Deployment has both, and a ReplicaSet only scales", d.Reason, target)
+	case d.Reason == config.ReasonScaleToZero && target.GroupKind() != ownership.StatefulSet:
+		return nil, fmt.Errorf("only a StatefulSet has the reason %s; for %s, use --replicas 0, which is a scale-in", d.Reason, target)
 	case d.Reason == config.ReasonRollout:
 		if desired.Replicas, desired.Revision = nil, "next"; desired.OnDelete {
 			p.Notes.Addf("%s has the update strategy OnDelete. Whoever rolls it out deletes its pods directly, which is never held.", target)
@@ -105,7 +122,7 @@ func (p *builder) noteBudgets() {
 
 // space gives each pod a batch of its own, where its controller asks for one at a time.
 func (p *builder) space(s *planner.Status) {
-	if len(s.Owners) > 0 && (workload.Set{Owner: s.Owners[0], Scale: p.in.Scales[s.Owners[0].UID]}).OneAtATime() {
+	if s.Reason != config.ReasonEviction && len(s.Owners) == 1 && (workload.Set{Owner: s.Owners[0], Scale: p.in.Scales[s.Owners[0].UID]}).OneAtATime() {
 		for i := range s.Remaining {
 			s.Remaining[i].Batch = i
 		}

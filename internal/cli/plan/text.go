@@ -17,7 +17,7 @@ func (p Output) Text() []string {
 	for i, target := range p.Targets {
 		names[i] = target.String()
 	}
-	doing := map[config.Reason]string{"": "Deleting", config.ReasonScaleIn: "Scaling in", config.ReasonRollout: "Rolling out", config.ReasonEviction: "Evicting"}[p.When]
+	doing := map[config.Reason]string{"": "Deleting", config.ReasonScaleIn: "Scaling in", config.ReasonScaleToZero: "Scaling to zero", config.ReasonRollout: "Rolling out", config.ReasonEviction: "Evicting"}[p.When]
 	lines := []string{fmt.Sprintf("%s %s (namespace %s, mode %s):", doing, cmp.Or(strings.Join(names, ", "), "nothing"), p.Namespace, cmp.Or(p.Mode, "none"))}
 	heading, none, spared := "Teardown of ", "No teardown: the function would delete no pod.", "Spared"
 	if p.When != "" {

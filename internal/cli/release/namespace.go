@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -28,6 +29,8 @@ type releasing struct {
 	freed map[finalizerOn]bool
 	// pending is what the last plan found.
 	pending Pending
+	// records are the stored ones, as that plan leaves them.
+	records map[planner.TeardownKey]planner.Record
 	// cutShort names the teardowns that were open when the release began.
 	cutShort map[planner.TeardownKey]string
 }
@@ -59,9 +62,9 @@ func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.Gr
 func (n *releasing) plan(in planner.Input) planner.Plan {
 	n.pending = Pending{Namespace: n.Name}
 	// After an uninstall, the collector may have taken the pods already.
-	for i := range in.Records {
-		if record := &in.Records[i]; n.scope.Whole() && in.Mode.Acts() && record.Aborted == "" && record.Reason == "" && n.cutShort[record.Key] == "" {
-			n.cutShort[record.Key] = "teardown of " + record.Subject.String()
+	for key, record := range n.Stored {
+		if n.scope.Whole() && in.Mode.Acts() && record.Reason == config.ReasonDelete && record.Outcome != planner.ReleasedOutcome && n.cutShort[key] == "" {
+			n.cutShort[key] = "teardown of " + record.Title()
 		}
 	}
 	unreleased := planner.Next(in)
@@ -92,6 +95,12 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 	}
 	in.Release = planner.Release{All: n.scope.Whole(), Teardowns: n.keys}
 	released := planner.Next(in)
+	n.records = maps.Clone(n.Stored)
+	for _, record := range released.Records {
+		if _, stored := n.records[record.Key]; stored && slices.Contains(n.keys, record.Key) {
+			n.records[record.Key] = record
+		}
+	}
 	n.pending.Finalizers = n.removals(in.Graph, released.Finalizers, unreleased.Finalizers)
 	next := planner.Plan{Finalizers: n.pending.Finalizers}
 	for _, d := range released.Deletes {
@@ -135,15 +144,12 @@ func (n *releasing) Save(ctx context.Context, _ *planner.Plan) error {
 	if err := n.markPods(ctx); err != nil {
 		return err
 	}
-	return n.EditRecords(ctx, func(records []planner.Record) []planner.Record {
-		for i := range records {
-			if record := &records[i]; record.Aborted == "" && slices.Contains(n.keys, record.Key) {
-				record.Aborted = planner.ReleasedOutcome
-				record.Revision++
-			}
-		}
-		return records
-	})
+	return n.SaveRecords(ctx, slices.Collect(maps.Values(n.records)))
+}
+
+// Reload reads again, since the function may have changed a record.
+func (n *releasing) Reload(ctx context.Context, _ planner.Input) (planner.Input, error) {
+	return n.Load(ctx)
 }
 
 // markPods keeps a tenant's deletes from being reported as a lost race. One who may not patch pods releases all the same.
@@ -208,7 +214,8 @@ func (n *releasing) forget(ctx context.Context) error {
 	if n.scope.Whole() {
 		return live.UnlessRefused(n.Environment().Forget(ctx, n.Name))
 	}
-	return n.EditRecords(ctx, func(records []planner.Record) []planner.Record {
-		return slices.DeleteFunc(records, func(r planner.Record) bool { return slices.Contains(n.keys, r.Key) })
-	})
+	for _, key := range n.keys {
+		delete(n.records, key)
+	}
+	return n.SaveRecords(ctx, slices.Collect(maps.Values(n.records)))
 }

@@ -126,7 +126,7 @@ func HeldPods(status *planner.Status) (held int) {
 
 // Noun names a teardown as it follows "the".
 func Noun(status *planner.Status) string {
-	if status.Reason == config.ReasonScaleIn || status.Reason == config.ReasonRollout || status.Reason == config.ReasonEviction {
+	if status.Reason != config.ReasonDelete {
 		return status.Title
 	}
 	return "teardown of " + status.Title

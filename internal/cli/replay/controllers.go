@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"teardown/config"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/workload"
 	"teardown/internal/ownership"
@@ -68,10 +67,9 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 	earlier := c.desiredOf(known.UID)
 	outdated := desired.Replaces(earlier)
 	scaled := desired.Replicas != nil && (earlier.Replicas == nil || *earlier.Replicas != *desired.Replicas)
-	// An event that is written by hand may leave out what has not changed.
-	desired.Replicas, desired.Revision, desired.Template = cmp.Or(desired.Replicas, earlier.Replicas), cmp.Or(desired.Revision, earlier.Revision), cmp.Or(desired.Template, earlier.Template)
+	desired = desired.After(earlier)
 	c.callers.desired[known.UID] = desired
-	moved := desired.FirstOrdinal != earlier.FirstOrdinal || desired.Partition != earlier.Partition
+	moved := desired.Scale.FirstOrdinal != earlier.Scale.FirstOrdinal || desired.Scale.Partition != earlier.Scale.Partition
 	underDeployment := slices.ContainsFunc(known.Owners, func(ref ownership.Ref) bool {
 		return ref.GroupKind() == ownership.Deployment && c.objects[ref.UID] != nil
 	})
@@ -86,7 +84,7 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 		case target.Superseded && desired.Revision != "" && c.desiredOf(uid).Revision == desired.Revision:
 			delete(c.callers.targets, uid) // it is the new ReplicaSet
 		case before.Superseded:
-		case running || slices.ContainsFunc(target.Unwanted(graph, nil), func(pod *ownership.Object) bool { return planner.Drains(&c.in.Policy, pod, reasonOf(target, pod)) }):
+		case running || slices.ContainsFunc(target.Unwanted(graph, nil), func(pod *ownership.Object) bool { return planner.DrainsOnScale(&c.in.Policy, pod) }):
 			c.callers.targets[uid] = target
 			c.changes++
 			message := "rolled out"
@@ -101,11 +99,15 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 	c.callers.rolled[known.UID] = known.GroupKind() == ownership.StatefulSet && (outdated || c.callers.rolled[known.UID])
 }
 
-func reasonOf(target workload.Set, pod *ownership.Object) config.Reason {
-	if target.Superseded || (target.Owner.GroupKind() == ownership.StatefulSet && !target.Condemns(pod)) {
-		return config.ReasonRollout
+// scales adds to what the scale-ins and rollouts have asked for the other owners that the planner wants to know.
+func (c *cluster) scales(in planner.Input) map[types.UID]ownership.Scale {
+	scales := maps.Clone(c.in.Scales)
+	for _, owner := range planner.ScalesToRead(in) {
+		if _, changed := scales[owner.UID]; !changed && !c.isGone(owner.UID) {
+			scales[owner.UID] = workload.Sets(in.Graph, owner, c.desiredOf(owner.UID), false)[0].Scale
+		}
 	}
-	return config.ReasonScaleIn
+	return scales
 }
 
 // hearOfEviction takes the request for a pod's eviction, unless it is on its way already.

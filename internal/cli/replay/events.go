@@ -258,7 +258,7 @@ func (c *cluster) hearOfFinalizers(known *ownership.Object, e Change) {
 
 func (c *cluster) hearOfUpdate(known, recorded *ownership.Object) {
 	after := *recorded
-	after.Ref = known.Ref
+	after.Ref, after.LowestCost = known.Ref, known.LowestCost
 	if manifest.MadeUp(known.UID) {
 		after.Owners, after.Labels, after.MayRun, after.Ready = known.Owners, known.Labels, after.MayRun || known.MayRun && !after.Finished, known.Ready
 	}
@@ -266,7 +266,7 @@ func (c *cluster) hearOfUpdate(known, recorded *ownership.Object) {
 		slices.DeleteFunc(slices.Clone(recorded.Finalizers), ours),
 		slices.DeleteFunc(slices.Clone(known.Finalizers), func(name string) bool { return !ours(name) }))
 	// Most updates are of status alone.
-	if after.MayRun != known.MayRun || (after.Ready && !known.Ready) || after.GraceOverride != nil || known.GraceOverride != nil ||
+	if after.MayRun != known.MayRun || after.NeverStarted != known.NeverStarted || (after.Ready && !known.Ready) || after.GraceOverride != nil || known.GraceOverride != nil ||
 		!maps.Equal(after.Labels, known.Labels) || !slices.Equal(after.Owners, known.Owners) || !slices.Equal(after.Finalizers, known.Finalizers) {
 		c.put(&after)
 	}

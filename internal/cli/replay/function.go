@@ -22,7 +22,7 @@ func (c *cluster) reconcile(ctx context.Context) bool {
 // round is one reconcile, which takes the gate's requests and gives it its verdicts.
 func (c *cluster) round(ctx context.Context) (changed bool) {
 	before, round := c.hookChanges, c.gate.Begin(c.namespace.Name)
-	c.in.Requests = round.Requests
+	c.reconciler.Callers, c.in.Requests = round, round.Requests()
 	result, _ := c.reconciler.Reconcile(ctx) // the model has no read that can fail
 	round.End(&result.Plan)
 	changed = result.Again || c.hookChanges != before
@@ -49,7 +49,9 @@ func (f function) Since(t time.Time) time.Duration { return f.in.Now.Sub(t) }
 func (f function) Load(context.Context) (planner.Input, error) {
 	f.graph()
 	f.Reconciled, f.loaded = f.Reconciled+len(f.objects), f.changes
-	return f.in, nil
+	in := f.in
+	in.Scales = f.scales(in)
+	return in, nil
 }
 
 func (function) Reload(_ context.Context, in planner.Input) (planner.Input, error) { return in, nil }
@@ -107,6 +109,16 @@ func (f function) Finalize(_ context.Context, change planner.FinalizerChange) er
 	default:
 		f.log(Action{Action: RemoveFinalizer, Finalizer: change.Finalizer}, change.Object.Ref)
 		f.dropFinalizer(change.Object, change.Finalizer)
+	}
+	return nil
+}
+
+// LowerDeletionCost has no line in the timeline: the model's controller keeps to the pods that it has asked for.
+func (f function) LowerDeletionCost(_ context.Context, pod *ownership.Object) error {
+	if f.objects[pod.UID] == pod {
+		after := *pod
+		after.LowestCost = true
+		f.put(&after)
 	}
 	return nil
 }

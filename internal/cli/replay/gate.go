@@ -74,7 +74,7 @@ func (c *cluster) ask(ctx context.Context, wanted map[types.UID]planner.Caller) 
 		pod, by := c.objects[uid], wanted[uid]
 		r, known := c.callers.requests[uid]
 		switch {
-		case pod == nil || pod.Terminating() || c.in.Now.Before(r.retry):
+		case pod == nil || pod.Terminating() || r.answer.Accepted || c.in.Now.Before(r.retry):
 			continue
 		case known && by == planner.ByController && c.members[uid]:
 			// The function will stop the pod, so the controller's further tries change nothing.
@@ -88,6 +88,8 @@ func (c *cluster) ask(ctx context.Context, wanted map[types.UID]planner.Caller) 
 		answer := c.decide(ctx, attempt)
 		c.callers.requests[uid] = request{by: by, answer: answer, retry: c.in.Now.Add(retryEvery)}
 		switch now := c.objects[uid]; {
+		case answer.Accepted:
+			c.log(Action{Action: Answer, Message: "yes: " + answer.Message}, pod.Ref)
 		case answer.Code != 0 && by == planner.ByEviction && answer != r.answer:
 			c.log(Action{Action: Answer, Message: fmt.Sprintf("%d: %s", answer.Code, answer.Message)}, pod.Ref)
 		case answer.Code == 0 && now != nil && !now.Terminating():

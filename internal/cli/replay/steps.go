@@ -40,17 +40,12 @@ type job struct {
 
 // Sync starts and cancels steps, and answers probes at once.
 func (f function) Sync(ctx context.Context, next *planner.Plan) {
-	wanted, steps := map[types.UID]bool{}, map[types.UID]int{}
-	for i := range next.Open {
-		for _, pod := range next.Open[i].Remaining {
-			steps[pod.Pod.UID] = len(pod.Steps)
-		}
-	}
+	wanted := map[types.UID]bool{}
 	for _, drain := range next.Drains {
 		uid := drain.Pod.UID
 		wanted[uid] = true
 		if j := f.jobs[uid]; j == nil || j.Step != drain.Step {
-			f.startStep(drain, steps[uid])
+			f.startStep(drain)
 		} else if !slices.Equal(j.Peers, drain.Peers) {
 			j.Peers, j.next = drain.Peers, cmp.Or(j.next, f.in.Now)
 			f.hookChanges++
@@ -75,15 +70,15 @@ func (f function) Sync(ctx context.Context, next *planner.Plan) {
 	f.in.ProbeResults = results
 }
 
-func (c *cluster) startStep(drain planner.Drain, steps int) {
+func (c *cluster) startStep(drain planner.Drain) {
 	j := &job{Drain: drain, rehearsal: hook.Rehearse(drain.Hook, drain.Values), pause: hook.Pauses(), next: c.in.Now.Add(c.options.DrainTime), said: map[string]string{}}
 	j.pause.Jitter = 0
 	c.jobs[drain.Pod.UID] = j
 	delete(c.in.Hooks, drain.Pod.UID)
 	c.hookChanges++
 	message := plan.DescribeHook(drain.Hook)
-	if steps > 1 {
-		message = fmt.Sprintf("step %d of %d: %s", drain.Step+1, steps, message)
+	if drain.Steps > 1 {
+		message = fmt.Sprintf("step %d of %d: %s", drain.Position+1, drain.Steps, message)
 	}
 	c.log(Action{Action: Drain, Message: message}, drain.Pod.Ref)
 }

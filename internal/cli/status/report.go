@@ -77,7 +77,7 @@ type SparedPod struct {
 func (n *namespace) read(ctx context.Context, scope live.Scope) (Report, error) {
 	// A namespace that has not opted in has pods that are worth showing and waiting for, too.
 	n.Kinds, n.AssumeMode = scope.Kinds(), func(mode config.Mode) config.Mode { return cmp.Or(mode, config.Observe) }
-	next, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock, Planner: withoutDryRuns}).Plan(ctx)
+	next, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock}).Plan(ctx)
 	if errors.Is(err, live.ErrNoNamespace) {
 		n.graph, n.deleted = nil, true
 	}
@@ -110,28 +110,18 @@ func (n *namespace) read(ctx context.Context, scope live.Scope) (Report, error) 
 	return r, nil
 }
 
-// withoutDryRuns takes each held request to be one that would succeed. The function has checked, or is about to.
-func withoutDryRuns(in planner.Input) planner.Plan {
-	in.DryRunResults = map[types.UID]planner.DryRunResult{}
-	for i := range in.Records {
-		for uid := range in.Records[i].Pods {
-			in.DryRunResults[uid] = planner.DryRunResult{}
-		}
-	}
-	return planner.Next(in)
-}
-
 func (n *namespace) describe(in planner.Input, status *planner.Status) OpenTeardown {
 	t := OpenTeardown{
 		Namespace: n.Name, Name: status.Title, Key: status.Key, Reason: status.Reason, Subject: status.Subject,
 		Stage: status.Stage, WaitsFor: status.WaitsFor, Pods: []RemainingPod{},
 	}
 	run := n.History.Of(status)
+	_, stored := n.Stored[status.Key]
 	var told map[types.UID]report.Progress
 	switch {
 	case !in.Mode.Acts():
 		t.WaitsFor = fmt.Sprintf("Kubernetes, since %s is neither enforce nor strict", config.ModeLabel)
-	case n.Stored[status.Key]:
+	case stored:
 		t.Started, t.Deadline = status.Started.UTC(), status.Deadline.UTC()
 	case run != nil:
 		t.Name, t.Key, t.Started, t.Deadline, told = cmp.Or(run.Title, t.Name), run.Key, run.Started, run.Deadline, run.Progress
@@ -142,31 +132,44 @@ func (n *namespace) describe(in planner.Input, status *planner.Status) OpenTeard
 	for _, member := range status.Remaining {
 		progress, found := told[member.Pod.UID]
 		if !found {
-			progress = report.ProgressOf(&member)
+			// The planner's deadline is true only if it has had the record.
+			if progress = report.ProgressOf(&member); !stored {
+				progress.Deadline = t.Deadline
+			}
 		}
-		pod := RemainingPod{Name: member.Pod.Name, UID: member.Pod.UID, Progress: progress}
-		switch {
-		case member.Pod.Terminating():
-			pod.State, pod.Step, pod.Steps, pod.GraceSeconds = planner.PodTerminating, 0, 0, member.Pod.Grace
-		case !in.Mode.Acts():
-			pod.State, pod.Step, pod.Steps = planner.PodDue, 0, 0
-		case pod.Step > 0 && pod.Step <= pod.Steps && pod.Steps == len(member.Steps):
-			pod.Doing = plan.DescribeHook(member.Steps[pod.Step-1])
+		pod := describePod(&member, progress, in.Mode)
+		if t.Pods, t.Stage = append(t.Pods, pod), cmp.Or(t.Stage, pod.Stage); pod.Deadline.After(t.Deadline) {
+			t.Deadline = pod.Deadline
 		}
-		t.Pods, t.Stage = append(t.Pods, pod), cmp.Or(t.Stage, pod.Stage)
 	}
-	t.WaitsFor = cmp.Or(t.steps(told != nil), t.WaitsFor, "its pods to be gone")
+	t.WaitsFor = cmp.Or(t.steps(), t.WaitsFor)
+	if t.WaitsFor == "" && len(t.Pods) > 0 {
+		t.WaitsFor = cmp.Or(t.Pods[0].WaitsFor, "Pod/"+t.Pods[0].Name+" to be gone")
+	}
 	return t
 }
 
-// steps says which step the first draining pods are at. Unless always is set, it is empty where the planner has said all.
-func (t *OpenTeardown) steps(always bool) string {
+func describePod(member *planner.PodStatus, progress report.Progress, mode config.Mode) RemainingPod {
+	pod := RemainingPod{Name: member.Pod.Name, UID: member.Pod.UID, Progress: progress}
+	switch {
+	case member.Pod.Terminating():
+		pod.Progress, pod.GraceSeconds = report.Progress{Reason: pod.Reason, Stage: pod.Stage, State: planner.PodTerminating}, member.Pod.Grace
+	case !mode.Acts():
+		pod.Progress = report.Progress{Reason: pod.Reason, Stage: pod.Stage, State: planner.PodDue}
+	case pod.Step > 0 && pod.Step <= pod.Steps && pod.Steps == len(member.Steps):
+		pod.Doing = plan.DescribeHook(member.Steps[pod.Step-1])
+	}
+	return pod
+}
+
+// steps says which step the first draining pods are at, or is empty.
+func (t *OpenTeardown) steps() string {
 	const most = 3
 	var places []string
 	for _, pod := range t.Pods {
 		if pod.Steps > 1 {
 			places = append(places, fmt.Sprintf("step %d of %d in Pod/%s", pod.Step, pod.Steps, pod.Name))
-		} else if pod.Steps == 1 && always {
+		} else if pod.Steps == 1 {
 			places = append(places, "the drain hook of Pod/"+pod.Name)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -23,19 +24,26 @@ func Sets(graph *ownership.Graph, workload ownership.Ref, desired Desired, outda
 	replicas := ptr.Deref(desired.Replicas, math.MaxInt32)
 	switch workload.GroupKind() {
 	case ownership.StatefulSet:
-		scale := ownership.Scale{Replicas: replicas, FirstOrdinal: desired.FirstOrdinal, Partition: desired.Partition}
-		if outdated && !desired.OnDelete {
+		scale := desired.Scale
+		if scale.Replicas = replicas; outdated && !desired.OnDelete {
 			scale.UpdateRevision = cmp.Or(desired.Revision, desired.Template)
 		}
 		return []Set{{workload, scale}}
 	case ownership.ReplicaSet:
 		return []Set{{workload, ownership.Scale{Replicas: replicas}}}
 	}
+	if desired.Replicas == nil {
+		replicas = 0
+		for _, set := range graph.Dependents(workload.UID) {
+			replicas += len(running(graph, set.UID))
+		}
+	}
+	whole := ownership.ReplicaSetScale(&appsv1.ReplicaSet{}, &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(min(replicas, math.MaxInt32))), Strategy: desired.Strategy}})
 	for _, set := range graph.Dependents(workload.UID) {
 		if set.GroupKind() != ownership.ReplicaSet {
 			continue
 		}
-		scale := ownership.Scale{Superseded: outdated}
+		scale := ownership.Scale{Superseded: outdated, Deployment: whole.Deployment}
 		if !outdated {
 			scale.Replicas = min(replicas, len(running(graph, set.UID)))
 			replicas -= scale.Replicas
@@ -71,7 +79,7 @@ func (s Set) Unwanted(graph *ownership.Graph, first func(a, b *ownership.Object)
 // OneAtATime reports whether the controller asks for the next pod only when the last is gone.
 // A Deployment's rollout may take more, by its maxSurge and maxUnavailable.
 func (s Set) OneAtATime() bool {
-	return s.Superseded || s.Owner.GroupKind() == ownership.StatefulSet
+	return s.Superseded || (s.Owner.GroupKind() == ownership.StatefulSet && (!s.Parallel || s.UpdateRevision != ""))
 }
 
 func running(graph *ownership.Graph, owner types.UID) []*ownership.Object {

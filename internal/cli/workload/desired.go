@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -24,9 +25,10 @@ type Desired struct {
 	// Revision is the controller's name for the template. Template is a digest, for an object that no controller has seen.
 	Revision, Template string
 
-	// The rest is for StatefulSets.
-	FirstOrdinal, Partition int
-	OnDelete                bool
+	// Scale and OnDelete are a StatefulSet's, and Strategy is a Deployment's.
+	Scale    ownership.Scale
+	OnDelete bool
+	Strategy appsv1.DeploymentStrategy
 }
 
 // Scales reports whether a kind is one whose scale-ins and rollouts can be held.
@@ -44,13 +46,26 @@ func DesiredOf(u *unstructured.Unstructured) Desired {
 		encoded, _ := json.Marshal(template) // it was read as JSON is
 		d.Template = fmt.Sprintf("%x", sha256.Sum256(encoded))
 	}
-	if u.GroupVersionKind().GroupKind() == ownership.StatefulSet {
-		first, _, _ := unstructured.NestedInt64(u.Object, "spec", "ordinals", "start")
-		partition, _, _ := unstructured.NestedInt64(u.Object, "spec", "updateStrategy", "rollingUpdate", "partition")
-		strategy, _, _ := unstructured.NestedString(u.Object, "spec", "updateStrategy", "type")
+	// A field of the wrong type is left out, and the rest is still read.
+	spec, _ := json.Marshal(u.Object["spec"])
+	switch u.GroupVersionKind().GroupKind() {
+	case ownership.StatefulSet:
+		var set appsv1.StatefulSet
+		_ = json.Unmarshal(spec, &set.Spec)
+		d.Scale, d.OnDelete = ownership.StatefulSetScale(&set), set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 		d.Revision, _, _ = unstructured.NestedString(u.Object, "status", "updateRevision")
-		d.FirstOrdinal, d.Partition, d.OnDelete = int(first), int(partition), strategy == string(appsv1.OnDeleteStatefulSetStrategyType)
+	case ownership.Deployment:
+		var deployment appsv1.DeploymentSpec
+		_ = json.Unmarshal(spec, &deployment)
+		d.Strategy = deployment.Strategy
 	}
+	return d
+}
+
+// After fills in what an event that is written by hand may leave out, since it has not changed.
+func (d Desired) After(earlier Desired) Desired {
+	d.Replicas, d.Revision, d.Template = cmp.Or(d.Replicas, earlier.Replicas), cmp.Or(d.Revision, earlier.Revision), cmp.Or(d.Template, earlier.Template)
+	d.Scale.Parallel, d.Strategy = d.Scale.Parallel || earlier.Scale.Parallel, cmp.Or(d.Strategy, earlier.Strategy)
 	return d
 }
 
