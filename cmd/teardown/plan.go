@@ -95,7 +95,8 @@ func (o *planOptions) readReason(withReplicas bool) (err error) {
 			return usageError{fmt.Errorf("--when: %w", err)}
 		}
 	}
-	if withReplicas != (o.reason == config.ReasonScaleIn) || o.replicas < 0 {
+	zero := o.reason == config.ReasonScaleToZero && o.replicas == 0
+	if !zero && (withReplicas != (o.reason == config.ReasonScaleIn) || o.replicas < 0) {
 		return usageError{errors.New("a scale-in, and nothing else, takes --replicas: the number of pods that stay")}
 	}
 	return nil

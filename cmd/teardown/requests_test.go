@@ -75,7 +75,8 @@ func (c cluster) asTenant() cluster {
 func TestStatusSaysWhichStepAPodIsAt(t *testing.T) {
 	t.Parallel()
 	for reason, title := range titles {
-		for _, c := range []cluster{draining(t, reason, 1), draining(t, reason, 1).asTenant()} {
+		replicas := map[config.Reason]int{config.ReasonScaleIn: 1, config.ReasonEviction: 2}[reason]
+		for _, c := range []cluster{draining(t, reason, replicas), draining(t, reason, replicas).asTenant()} {
 			c.run("status statefulset/db").mustEnd(0, "^"+title+` +all +1 +60s +in 23h +step 2 of 2 in Pod/db-1$`,
 				"^db-1 +"+string(reason)+" +Draining +in 23h +step 2 of 2 of its drain$", "^Last failure in db-1: b exited with 1$")
 			c.run("status -o yaml").mustEnd(0, "reason: "+string(reason), "state: Draining", "failure: b exited with 1", "!db-0")
@@ -115,7 +116,7 @@ func TestReleaseKeepsThePromiseToAnEvictor(t *testing.T) {
 			}
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(code)
-			_ = json.NewEncoder(w).Encode(map[string]any{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "the budget has no room"})
+			_ = json.NewEncoder(w).Encode(map[string]any{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "details": map[string]any{"causes": []any{map[string]any{"reason": "DisruptionBudget"}}}})
 		})
 		c.run("release --yes").mustEnd(0, "Pod db-1 evicted")
 		c.mustHaveCalled(calls...)

@@ -110,7 +110,7 @@ func (a *Actor) wrote(write Write, doing string, err error) {
 	}
 	switch err = fmt.Errorf("%s %s in %s: %w", doing, write.Object, a.Name, err); {
 	case errors.Is(err, kube.ErrStale):
-	case kube.IsRefusal(err) || (write.Evicted && apierrors.IsTooManyRequests(err)):
+	case kube.IsRefusal(err):
 		if a.Refused[write.Object.UID] = true; len(a.refusals) < maxRefusals {
 			a.refusals = append(a.refusals, err)
 		}

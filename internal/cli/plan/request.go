@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,30 +47,14 @@ func (d Disruption) Plan(in planner.Input, targets []*ownership.Object, notes []
 	}
 	// An evicted pod is taken not to be surplus or outdated as well.
 	for _, owner := range planner.ScalesToRead(p.in) {
-		if by == planner.ByEviction {
+		if _, read := p.in.Scales[owner.UID]; !read {
 			p.in.Scales[owner.UID] = workload.Sets(p.in.Graph, owner, workload.Desired{}, false)[0].Scale
 		}
 	}
-	next := planner.Next(p.in)
-	for i := range next.Open {
-		if status := &next.Open[i]; status.Reason != config.ReasonDelete {
-			p.space(status)
-			p.Teardowns = append(p.Teardowns, p.teardown(status))
-		}
-	}
-	for _, request := range p.in.Requests {
-		switch answer, name := next.Answers[request.ID()], p.in.Graph.Object(request.UID).Name; answer.Action {
-		case planner.Refuse:
-			p.Spared = append(p.Spared, Survivor{Name: name, Reason: "it would be refused for now, with a 429: " + answer.Why})
-		case planner.Allow:
-			p.Spared = append(p.Spared, Survivor{Name: name, Reason: fmt.Sprintf("no step of its stage says \"when: %s\", so Kubernetes stops it at once", p.When)})
-		default:
-		}
-	}
-	for _, event := range next.Events {
-		if event.Reason == planner.StepsSkipped {
-			p.Notes.Addf("%s", event.Message)
-		}
+	open := p.answerRequests()
+	for i := range open {
+		p.space(&open[i])
+		p.Teardowns = append(p.Teardowns, p.teardown(&open[i]))
 	}
 	slices.SortStableFunc(p.Teardowns, func(a, b PlannedTeardown) int { return strings.Compare(a.Name, b.Name) })
 	if !p.in.Webhook {
@@ -77,6 +62,51 @@ func (d Disruption) Plan(in planner.Input, targets []*ownership.Object, notes []
 	}
 	p.Notes = append(p.Notes, notes...)
 	return p.Output, nil
+}
+
+// answerRequests returns the teardowns that the requests begin. An evictor that is refused asks
+// again when the pods before it have been replaced, so each such round is a batch.
+func (p *builder) answerRequests() (open []planner.Status) {
+	for round := 0; len(p.in.Requests) > 0; round++ {
+		next := planner.Next(p.in)
+		for _, event := range next.Events {
+			if event.Reason == planner.StepsSkipped {
+				p.Notes.Addf("%s", event.Message)
+			}
+		}
+		for _, status := range next.Open {
+			if status.Reason == config.ReasonDelete {
+				continue
+			}
+			for i := range status.Remaining {
+				status.Remaining[i].Batch += round
+			}
+			if i := slices.IndexFunc(open, func(s planner.Status) bool { return s.Key == status.Key }); i >= 0 {
+				open[i].Remaining = append(open[i].Remaining, status.Remaining...)
+			} else {
+				open = append(open, status)
+			}
+		}
+		p.in.Requests = slices.DeleteFunc(p.in.Requests, func(request planner.Request) bool {
+			return !p.asksAgain(request, next.Answers[request.ID()], next.Accepts())
+		})
+	}
+	return open
+}
+
+// asksAgain notes a pod that is not drained, unless others' going makes room for it.
+func (p *builder) asksAgain(request planner.Request, answer planner.Verdict, othersGo bool) bool {
+	name := p.in.Graph.Object(request.UID).Name
+	switch {
+	case answer.Action == planner.Refuse && othersGo:
+		p.Notes.Addf("The eviction of a pod in a later batch gets a 429 until there is room, so it goes only if its evictor asks again.")
+		return true
+	case answer.Action == planner.Refuse:
+		p.Spared = append(p.Spared, Survivor{Name: name, Reason: "it would be refused for now: " + answer.Why})
+	case answer.Action == planner.Allow:
+		p.Spared = append(p.Spared, Survivor{Name: name, Reason: fmt.Sprintf("no step of its stage says \"when: %s\", so Kubernetes stops it at once", p.When)})
+	}
+	return false
 }
 
 // ask returns the pods that Kubernetes would be asked to stop.
@@ -120,11 +150,19 @@ func (p *builder) noteBudgets() {
 	}
 }
 
-// space gives each pod a batch of its own, where its controller asks for one at a time.
+// space keeps apart the pods of a controller that asks for one at a time, and sorts all by stage and batch.
 func (p *builder) space(s *planner.Status) {
-	if s.Reason != config.ReasonEviction && len(s.Owners) == 1 && (workload.Set{Owner: s.Owners[0], Scale: p.in.Scales[s.Owners[0].UID]}).OneAtATime() {
-		for i := range s.Remaining {
-			s.Remaining[i].Batch = i
+	asked := map[types.UID]int{}
+	for i := range s.Remaining {
+		pod := &s.Remaining[i]
+		owner, _ := ownership.ScaledOwner(pod.Pod)
+		if pod.Reason != config.ReasonEviction && (workload.Set{Owner: owner, Scale: p.in.Scales[owner.UID]}).OneAtATime() {
+			pod.Batch = max(pod.Batch, asked[owner.UID])
+			asked[owner.UID] = pod.Batch + 1
 		}
 	}
+	place := func(pod planner.PodStatus) int {
+		return slices.IndexFunc(s.Rule.Stages, func(stage config.Stage) bool { return stage.Name == pod.Stage.Name })
+	}
+	slices.SortStableFunc(s.Remaining, func(a, b planner.PodStatus) int { return cmp.Or(place(a)-place(b), a.Batch-b.Batch) })
 }
