@@ -45,7 +45,7 @@ func TestEveryNameIsDefinedOnce(t *testing.T) {
 		{"docs/configuration.md", "config/policy.go", `\sKey = "([a-z-]+)"`},
 		{"docs/configuration.md", "config/limits.go", `envconfig:"(\w+)"`},
 		{"docs/install.md", "config/settings.go", `envconfig:"(\w+)"`},
-		{"docs/observability.md", "internal/planner/event.go", `\sReason = "(\w+)"`},
+		{"docs/observability.md", "internal/planner/report_event.go", `\sReason = "(\w+)"`},
 		{"docs/observability.md", "internal/planner/record.go", `\sOutcome = "(\w+)"`},
 		{"docs/observability.md", "internal/report/*.go", `"(teardown_\w+)"`},
 		{"docs/observability.md", "internal/webhook/*.go", `"(teardown_\w+)"`},

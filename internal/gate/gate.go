@@ -113,10 +113,10 @@ func (g *Keeper) admit(a attempt) step {
 	now, n := g.clock.Now(), g.namespaces[a.Namespace]
 	verdict := n.verdict(a.Object.UID)
 	switch {
-	case (verdict.Action == planner.Allow && a.by == planner.ByCollector) || !(a.named(g.kinds) || n.concerns(a)):
-		return step{}
 	case n.stalled(now) && a.waitsWhenDown():
 		return step{answer: a.whileDown()}
+	case (verdict.Action == planner.Allow && a.by == planner.ByCollector) || !(a.named(g.kinds) || n.concerns(a)):
+		return step{}
 	case n.stalled(now):
 		return step{wake: true, opened: &planner.Event{Reason: planner.GateOpened, Object: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: a.Namespace}, Message: fmt.Sprintf(
 			"No reconcile of namespace %s has succeeded for %v, so its pods are left to Kubernetes, in no order and undrained, until one does. The function's log has the cause.", a.Namespace, OpenAfter)}}

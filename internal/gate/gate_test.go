@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,7 +46,8 @@ type function struct {
 	plan planner.Plan
 	// failing makes reconciles fail, and asleep keeps them from beginning.
 	failing, asleep bool
-	requests        map[types.UID]planner.Request
+	unstored        bool
+	requests        []planner.Request
 	events          []planner.Event
 }
 
@@ -71,11 +73,13 @@ func (f *function) Wake(namespace string) {
 		return
 	}
 	round := f.gate.Begin(namespace)
-	if f.requests = round.Requests; f.failing {
+	if f.requests = round.Requests(); f.failing {
 		round.Fail()
-	} else {
-		round.End(&f.plan)
+		return
 	}
+	round.Promise(&f.plan)
+	round.Accept(&f.plan, !f.unstored)
+	round.End(&f.plan)
 }
 
 func (f *function) Pod(_ context.Context, _, name string) (*ownership.Object, error) {
@@ -96,7 +100,13 @@ func (f *function) pod(name string, uid types.UID, app, ownerKind string) *owner
 }
 
 func (f *function) decides(uid types.UID, verdict planner.Verdict) {
-	f.plan = planner.Plan{Verdicts: map[types.UID]planner.Verdict{uid: verdict}}
+	f.replies(uid, verdict.Action)
+	f.plan.Verdicts = map[types.UID]planner.Verdict{uid: verdict}
+}
+
+// replies has the next plans answer a controller's or an evictor's request, with no verdict that stands.
+func (f *function) replies(uid types.UID, action planner.VerdictKind) {
+	f.plan = planner.Plan{Answers: map[planner.RequestID]planner.Verdict{{UID: uid, By: planner.ByController}: {Action: action}, {UID: uid, By: planner.ByEviction}: {Action: action}}}
 }
 
 func (f *function) answers(want int32, a webhook.Attempt) {
@@ -170,8 +180,11 @@ func TestADryRunOrAForgedRequestStartsNothing(t *testing.T) {
 		for _, a := range []webhook.Attempt{deletion(collector, pod), deletion(controller, pod), eviction("p")} {
 			dry, forged := a, a
 			dry.DryRun, forged.Trusted = true, false
-			f.gate.Decide(f.t.Context(), dry)
-			f.gate.Decide(f.t.Context(), forged)
+			for _, a := range []webhook.Attempt{dry, forged} {
+				if f.gate.Decide(f.t.Context(), a); slices.ContainsFunc(f.requests, func(r planner.Request) bool { return !r.DryRun }) {
+					t.Errorf("the reconcile is given %+v", f.requests)
+				}
+			}
 		}
 		f.remembersNothing()
 		if f.reads > 0 {
@@ -183,10 +196,10 @@ func TestADryRunOrAForgedRequestStartsNothing(t *testing.T) {
 func TestAPassIsOnlyForTheRequestThatItAnswers(t *testing.T) {
 	run(t, func(f *function) {
 		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
-		f.decides("1", planner.Verdict{Action: planner.Pass})
+		f.replies("1", planner.Allow)
 		f.answers(allowed, attempt)
 		f.remembersNothing()
-		f.decides("1", planner.Verdict{Action: planner.Wait})
+		f.decides("1", planner.Verdict{Action: planner.Hold})
 		f.answers(held, attempt)
 	})
 }
@@ -211,7 +224,7 @@ func TestADeleteThatOursOvertookDoesNotCutTheGrace(t *testing.T) {
 func TestARequestIsForgottenWhenItsPodIsSpared(t *testing.T) {
 	run(t, func(f *function) {
 		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
-		f.decides("1", planner.Verdict{Action: planner.Wait})
+		f.decides("1", planner.Verdict{Action: planner.Hold})
 		f.answers(held, attempt)
 		f.plan = planner.Plan{}
 		f.answers(held, attempt)
@@ -223,15 +236,15 @@ func TestAnOpenTeardownHoldsWhatThePolicyNoLongerNames(t *testing.T) {
 	run(t, func(f *function) {
 		pod := f.pod("p", "1", "web", "ReplicaSet")
 		f.policy = &config.Policy{}
-		f.decides("1", planner.Verdict{Action: planner.Wait})
+		f.decides("1", planner.Verdict{Action: planner.Hold})
 		f.remembersNothing()
 		f.answers(held, deletion(collector, pod))
-		f.answers(allowed, eviction("p"))
-		f.decides("1", planner.Verdict{Action: planner.Wait, Evictions: true})
-		f.Wake("shop")
 		f.answers(held, eviction("p"))
+		f.pod("other", "3", "web", "ReplicaSet")
+		f.answers(allowed, eviction("other"))
 
-		f.plan = planner.Plan{Verdicts: map[types.UID]planner.Verdict{"owner": {Action: planner.Wait}, "2": {Action: planner.Refuse}}}
+		f.replies("2", planner.Refuse)
+		f.plan.Verdicts = map[types.UID]planner.Verdict{"owner": {Action: planner.Hold}}
 		f.Wake("shop")
 		f.answers(held, deletion(controller, f.pod("sibling", "2", "web", "ReplicaSet")))
 	})
@@ -245,7 +258,7 @@ func TestANamespaceWithoutReconcilesLetsGoOfItsOwnPodsOnly(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(f *function) {
 				attempt := deletion(collector, f.pod("p", "1", "db", "StatefulSet"))
-				f.decides("1", planner.Verdict{Action: planner.Wait})
+				f.decides("1", planner.Verdict{Action: planner.Hold})
 				f.answers(held, attempt)
 				time.Sleep(time.Hour)
 				fault(f, true)
@@ -329,7 +342,7 @@ func TestAReplicaSetThatNamesAnotherPodEachTimeIsLetGo(t *testing.T) {
 		f.opened(1)
 
 		decided := next()
-		f.decides(decided.Object.UID, planner.Verdict{Action: planner.Wait})
+		f.decides(decided.Object.UID, planner.Verdict{Action: planner.Hold})
 		f.answers(held, decided)
 		f.answers(held, next())
 	})
@@ -341,25 +354,9 @@ func TestAnEvictionThatOrphansInTheOldWayIsFinishedSo(t *testing.T) {
 			f.pod("p", "1", "db", "StatefulSet")
 			attempt := eviction("p")
 			attempt.Options.OrphanDependents = &orphan //nolint:staticcheck // The API server still honours it.
-			if f.answers(held, attempt); f.requests["1"].Propagation != want {
+			if f.answers(held, attempt); f.requests[0].Propagation != want {
 				t.Errorf("with orphanDependents: %v the reconcile is given %+v, want %s", orphan, f.requests, want)
 			}
-		})
-	}
-}
-
-func TestASlowClientDoesNotEvictOneReplacementAfterAnother(t *testing.T) {
-	for _, pace := range []time.Duration{20 * time.Second, time.Minute} {
-		run(t, func(f *function) {
-			for _, uid := range []types.UID{"first", "second"} {
-				f.pod("p", uid, "db", "StatefulSet")
-				f.decides(uid, planner.Verdict{Action: planner.Wait, Evictions: true})
-				f.answers(held, eviction("p"))
-				time.Sleep(pace)
-				f.Wake("shop")
-			}
-			f.pod("p", "third", "db", "StatefulSet")
-			f.answers(http.StatusNotFound, eviction("p"))
 		})
 	}
 }
@@ -367,7 +364,7 @@ func TestASlowClientDoesNotEvictOneReplacementAfterAnother(t *testing.T) {
 func TestReadsThatFailNowAndThenCutNoDrainShort(t *testing.T) {
 	run(t, func(f *function) {
 		f.pod("p", "1", "db", "StatefulSet")
-		f.decides("1", planner.Verdict{Action: planner.Wait, Evictions: true})
+		f.decides("1", planner.Verdict{Action: planner.Hold})
 		for range 10 {
 			for _, f.readErr = range []error{errors.New("timeout"), nil} {
 				f.answers(held, eviction("p"))
@@ -389,7 +386,7 @@ func TestAnOldRefusalDoesNotCountAgainstANewRequest(t *testing.T) {
 func TestSlowReconcilesDelayAPassByOneTry(t *testing.T) {
 	run(t, func(f *function) {
 		attempt := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
-		f.decides("1", planner.Verdict{Action: planner.Pass})
+		f.replies("1", planner.Allow)
 		f.asleep = true
 		f.answers(held, attempt)
 		f.gate.Begin("shop").End(&f.plan)
@@ -411,18 +408,17 @@ func TestWaitWhenDownHoldsOnlyWhileTheOtherWebhookCannot(t *testing.T) {
 	})
 }
 
-func TestWaitWhenDownGoesByTheOtherWebhooksVerdict(t *testing.T) {
-	for action, want := range map[planner.VerdictKind]int32{planner.Pass: allowed, planner.LetThrough: allowed, planner.Wait: held, planner.Refuse: held} {
+// The real request may have failed open, or reached another replica.
+func TestWaitWhenDownGetsAnAnswerOfItsOwn(t *testing.T) {
+	for action, want := range map[planner.VerdictKind]int32{planner.Allow: allowed, planner.Refuse: held, "": held} {
 		run(t, func(f *function) {
-			trusted := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
-			public := trusted
+			public := deletion(controller, f.pod("p", "1", "db", "StatefulSet"))
 			public.Trusted = false
-			f.decides("1", planner.Verdict{Action: action})
-			// The other call has failed open.
-			f.answers(held, public)
-
-			time.AfterFunc(time.Second, func() { f.gate.Decide(f.t.Context(), trusted) })
-			f.answers(want, public)
+			f.replies("1", action)
+			for range 5 {
+				f.answers(want, public)
+				time.Sleep(gate.OpenAfter)
+			}
 		})
 	}
 }
@@ -448,38 +444,41 @@ func TestAnEvictionThatTheAPIServerWillRefuseStartsNothing(t *testing.T) {
 	})
 }
 
-func TestAClientThatRetriesByNameNeverEvictsTheReplacement(t *testing.T) {
-	for name, c := range map[string]struct {
-		meanwhile func(*function, *webhook.Attempt)
-		want      int32
-	}{
-		"its pod went in its turn": {func(*function, *webhook.Attempt) {}, http.StatusNotFound},
-		"it had stopped asking":    {func(*function, *webhook.Attempt) { time.Sleep(time.Minute) }, held},
-		"it is another client":     {func(_ *function, a *webhook.Attempt) { a.User = "autoscaler" }, held},
-		"it names the new pod":     {func(_ *function, a *webhook.Attempt) { a.Options.Preconditions = metav1.NewUIDPreconditions("2") }, held},
-		"it was let through, maybe by another replica": {func(f *function, _ *webhook.Attempt) {
-			f.decides("1", planner.Verdict{Action: planner.LetThrough})
-			f.Wake("shop")
-		}, held},
-		"it was let through, but we were quicker": {func(f *function, _ *webhook.Attempt) {
-			f.decides("1", planner.Verdict{Action: planner.LetThrough})
-			f.plan.Deletes = []planner.Delete{{Object: f.pods["p"]}}
-			f.Wake("shop")
-		}, http.StatusNotFound},
-	} {
-		t.Run(name, func(t *testing.T) {
-			run(t, func(f *function) {
-				f.pod("p", "1", "db", "StatefulSet")
-				f.decides("1", planner.Verdict{Action: planner.Wait, Evictions: true})
-				attempt := eviction("p")
-				f.answers(held, attempt)
-				time.Sleep(5 * time.Second)
-				c.meanwhile(f, &attempt)
-				f.pod("p", "2", "db", "StatefulSet")
-				f.decides("2", planner.Verdict{Action: planner.Wait, Evictions: true})
-				f.answers(c.want, attempt)
-				f.answers(held, attempt)
-			})
+func TestAYesIsGivenOnlyOnceItIsStored(t *testing.T) {
+	for _, unstored := range []bool{false, true} {
+		run(t, func(f *function) {
+			f.pod("p", "1", "db", "StatefulSet")
+			f.replies("1", planner.Accept)
+			f.unstored = unstored
+			if got := f.gate.Decide(f.t.Context(), eviction("p")); got.Code != allowed || got.Accepted == unstored {
+				t.Errorf("unstored: %t, and the answer is %+v", unstored, got)
+			}
+			f.remembersNothing()
+		})
+	}
+}
+
+func TestAnEvictorIsNeverToldNoWhileItsYesIsStored(t *testing.T) {
+	for _, promisedInTime := range []bool{false, true} {
+		run(t, func(f *function) {
+			f.pod("p", "1", "db", "StatefulSet")
+			f.replies("1", planner.Accept)
+			f.asleep = true
+			answer := make(chan webhook.Answer, 1)
+			go func() { answer <- f.gate.Decide(f.t.Context(), eviction("p")) }()
+			synctest.Wait()
+			round := f.gate.Begin("shop")
+			if promisedInTime {
+				round.Promise(&f.plan)
+			}
+			time.Sleep(time.Minute)
+			if round.Promise(&f.plan) != promisedInTime || (len(round.Requests()) == 1) != promisedInTime {
+				t.Errorf("promised in time: %t, and the reconcile is given %+v", promisedInTime, round.Requests())
+			}
+			round.Accept(&f.plan, true)
+			if got := <-answer; got.Accepted != promisedInTime || (got.Code == held) == promisedInTime {
+				t.Errorf("promised in time: %t, and the answer is %+v", promisedInTime, got)
+			}
 		})
 	}
 }

@@ -89,7 +89,7 @@ func (c *claims) expectsMore(g *group) bool {
 			if reason == "" && c.Scales[owner.UID].Superseded {
 				reason = config.ReasonRollout
 			}
-			return sure && Drains(&c.Policy, o, reason)
+			return sure && reason == g.Reason && Drains(&c.Policy, o, reason)
 		})
 	})
 }

@@ -168,7 +168,8 @@ func TestAOnceStepThatFailsEverywhereCostsNoPodItsOtherSteps(t *testing.T) {
 }
 
 func TestPeersThatStayComeFirst(t *testing.T) {
-	s := deletedUnderRule(t, `{name: all, order: reverse-ordinal, drain: {port: 80, path: /remove, peer: true}}`)
+	s := deletedUnderRule(t, "{name: all}")
+	s.setPolicy(dbRule("groupBy: app,", `{name: all, order: reverse-ordinal, drain: {port: 80, path: /remove, peer: true}}`))
 	s.statefulSet("standby", keys{"app": "db"}, 0, 1)
 	for _, name := range []string{"db-0", "db-1", "db-2", "standby-1", "web-0"} {
 		s.change(name, func(o *ownership.Object) { o.Ready = true })

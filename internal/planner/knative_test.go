@@ -25,7 +25,7 @@ func TestKnativeServiceGoesTopDownAndItsRouteLast(t *testing.T) {
 	s.remove("web")
 	s.descendToPods()
 	s.reconcile("web-a 1s", "web-b 1s")
-	if s.Records[0].Stored() {
+	if s.Records[0].Stored {
 		t.Error("a teardown in which nothing waits would be stored")
 	}
 	s.restart()

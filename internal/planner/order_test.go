@@ -105,7 +105,7 @@ func TestAPodWithAnUnreadableOwnerStrandsNoOther(t *testing.T) {
 func TestHeldPodsOfAnUninstalledKindAreReportedAndNotDeleted(t *testing.T) {
 	s := newScene(t, nil)
 	listed, unlisted := schema.GroupKind{Group: "example.com", Kind: "Cluster"}, schema.GroupKind{Group: "example.com", Kind: "Other"}
-	s.Kinds = append(s.Kinds, listed)
+	s.Mode, s.Kinds = config.Strict, append(s.Kinds, listed)
 	cluster := s.add(listed, "cluster", nil)
 	s.add(ownership.Pod, "held", nil, cluster)
 	s.add(ownership.Pod, "unheld", nil, s.add(unlisted, "other", nil))

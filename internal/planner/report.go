@@ -46,11 +46,13 @@ func (r report) changes() {
 		before, known := was.Pods[pod.uid()]
 		if (known || pod.fresh) && pod.Phase == Stopping && (before.Phase != Stopping || before.Ending != pod.Ending) {
 			ended = append(ended, pod)
-			r.ending(pod)
 		}
 	}
 	r.cutShort(ended, TimedOutEnding, TimedOut)
 	r.cutShort(ended, ReleasedEnding, Released)
+	for _, pod := range ended {
+		r.ending(pod)
+	}
 	if r.Outcome.cutShort() && !was.Outcome.cutShort() && len(ended) == 0 && len(r.serviceObjects()) > 0 {
 		r.tell(map[Outcome]Reason{TimedOutOutcome: TimedOut, ReleasedOutcome: Released}[r.Outcome], r.Subject,
 			"The %s is cut short (%s). What is left goes at once: %s.", r.noun(), r.Outcome, nameSome(r.serviceObjects()))

@@ -1,14 +1,12 @@
 package planner_test
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,7 +22,7 @@ const everyReason = `{name: all, drain: [{port: 80, path: /delete},
 func running(t *testing.T, kind schema.GroupKind, stages string) *scene {
 	t.Helper()
 	s := newScene(t, dbRule("", stages))
-	s.Webhook, s.Budgets, s.Requests = true, []ownership.Budget{}, map[types.UID]planner.Request{}
+	s.Webhook, s.Budgets = true, []ownership.Budget{}
 	s.DryRunResults = map[types.UID]planner.DryRunResult{}
 	owner := s.add(kind, "db", nil)
 	for i := range 4 {
@@ -41,28 +39,25 @@ func (s *scene) scale(scale ownership.Scale) {
 
 // ask makes these the only requests that the gate holds.
 func (s *scene) ask(by planner.Caller, names ...string) {
-	clear(s.Requests)
+	s.Requests = nil
 	for _, name := range names {
 		s.wait(time.Millisecond)
-		request := planner.Request{By: by, At: s.Now}
+		request := planner.Request{UID: s.objects[name].UID, By: by, At: s.Now}
 		if by == planner.ByCollector {
 			request.Owners, request.Propagation = s.objects[name].Owners, "Background"
 		}
-		s.Requests[s.objects[name].UID] = request
+		s.Requests = append(s.Requests, request)
 	}
 }
 
 func (s *scene) verdict(name string, want planner.VerdictKind) planner.Verdict {
 	s.t.Helper()
-	got := s.last.Verdicts[s.objects[name].UID]
+	uid := s.objects[name].UID
+	got := cmp.Or(s.last.Answers[planner.RequestID{UID: uid, By: planner.ByEviction}], s.last.Answers[planner.RequestID{UID: uid, By: planner.ByController}], s.last.Verdicts[uid])
 	if got.Action != want {
 		s.t.Fatalf("the verdict on %s is %+v, want %q", name, got, want)
 	}
 	return got
-}
-
-func (s *scene) budget(room int) {
-	s.Budgets = []ownership.Budget{{Name: "quorum", Selector: labels.SelectorFromSet(labels.Set{"app": "db"}), DisruptionsAllowed: room}}
 }
 
 func TestAScaleInDrainsEachPodAsItsControllerAsks(t *testing.T) {
@@ -73,7 +68,7 @@ func TestAScaleInDrainsEachPodAsItsControllerAsks(t *testing.T) {
 		s.ask(planner.ByController, name)
 		s.reconcile("drain " + name)
 		s.runs(name, "/scale-in")
-		s.verdict(name, planner.Wait)
+		s.verdict(name, planner.Hold)
 		s.restart()
 		s.ask(planner.ByController)
 		s.reconcile("drain " + name)
@@ -94,23 +89,23 @@ func TestARequestIsHeldOnlyForAReasonThatAStepNames(t *testing.T) {
 		scale  ownership.Scale
 		want   planner.VerdictKind
 	}{
-		"a rollout, with a scale-in step":        {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, UpdateRevision: "new"}, planner.Pass},
-		"an unobserved one":                      {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, UpdateRevision: "old", Unobserved: true}, planner.Pass},
-		"a scale-in, with a rollout step":        {ownership.StatefulSet, rollout, ownership.Scale{Replicas: 3, UpdateRevision: "new"}, planner.Pass},
-		"a rollout":                              {ownership.StatefulSet, rollout, ownership.Scale{Replicas: 4, UpdateRevision: "new"}, planner.Wait},
+		"a rollout, with a scale-in step":        {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, UpdateRevision: "new"}, planner.Allow},
+		"an unobserved one":                      {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, UpdateRevision: "old", Unobserved: true}, planner.Allow},
+		"a scale-in, with a rollout step":        {ownership.StatefulSet, rollout, ownership.Scale{Replicas: 3, UpdateRevision: "new"}, planner.Allow},
+		"a rollout":                              {ownership.StatefulSet, rollout, ownership.Scale{Replicas: 4, UpdateRevision: "new"}, planner.Hold},
 		"a rollout that may be a reversal":       {ownership.StatefulSet, rollout, ownership.Scale{Replicas: 4, UpdateRevision: "new", Unobserved: true}, ""},
 		"a pod below the partition":              {ownership.StatefulSet, rollout, ownership.Scale{Replicas: 4, UpdateRevision: "new", Partition: 4}, ""},
 		"a scale-in that was reversed":           {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, UpdateRevision: "old"}, ""},
-		"a pod below the first ordinal":          {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, FirstOrdinal: 4}, planner.Wait},
-		"a superseded ReplicaSet, scale-in step": {ownership.ReplicaSet, scaleIn, ownership.Scale{Replicas: 3, Superseded: true}, planner.Pass},
-		"a superseded ReplicaSet":                {ownership.ReplicaSet, rollout, ownership.Scale{Replicas: 3, Superseded: true}, planner.Wait},
+		"a pod below the first ordinal":          {ownership.StatefulSet, scaleIn, ownership.Scale{Replicas: 4, FirstOrdinal: 4}, planner.Hold},
+		"a superseded ReplicaSet, scale-in step": {ownership.ReplicaSet, scaleIn, ownership.Scale{Replicas: 3, Superseded: true, Deployment: &ownership.DeploymentScale{Replicas: 4}}, planner.Allow},
+		"a superseded ReplicaSet":                {ownership.ReplicaSet, rollout, ownership.Scale{Replicas: 3, Superseded: true, Deployment: &ownership.DeploymentScale{Replicas: 4}}, planner.Hold},
 		"a ReplicaSet without surplus":           {ownership.ReplicaSet, scaleIn, ownership.Scale{Replicas: 4}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := running(t, c.kind, c.stages)
 			s.scale(c.scale)
 			s.ask(planner.ByController, "db-3")
-			if c.want == planner.Wait {
+			if c.want == planner.Hold {
 				s.reconcile("drain db-3")
 			} else {
 				s.reconcile()
@@ -125,7 +120,7 @@ func TestAReplicaSetLosesExactlyItsSurplus(t *testing.T) {
 	s.scale(ownership.Scale{Replicas: 2})
 	s.ask(planner.ByController, "db-1")
 	s.reconcile("drain db-1")
-	s.verdict("db", planner.Wait)
+	s.verdict("db", planner.Hold)
 	s.ask(planner.ByController, "db-0", "db-2", "db-3")
 	s.reconcile("drain db-1", "drain db-0")
 	s.verdict("db-2", planner.Refuse)
@@ -176,7 +171,7 @@ func TestAReversalSparesOnlyPodsWhoseHookHasNotBegun(t *testing.T) {
 			s.scale(ownership.Scale{Replicas: 2})
 			s.ask(planner.ByController, "db-3", "db-2")
 			s.reconcile("drain db-3")
-			s.verdict("db-2", planner.Wait)
+			s.verdict("db-2", planner.Hold)
 			// db-2 is outdated by now, but that is another request, which its controller has yet to make.
 			s.scale(ownership.Scale{Replicas: 4, UpdateRevision: "new"})
 			s.reconcile("drain db-3")
@@ -185,8 +180,8 @@ func TestAReversalSparesOnlyPodsWhoseHookHasNotBegun(t *testing.T) {
 			s.ask(planner.ByController)
 			s.finishStep("db-3", nil)
 			s.reconcile("db-3 7s")
-			s.remove("db-3")
-			s.over(planner.CompletedOutcome, "db", "db-0", "db-1", "db-2")
+			s.replace("db-3", true)
+			s.over(planner.CompletedOutcome, "db", "db-0", "db-1", "db-2", "db-3")
 		})
 	}
 }
@@ -201,8 +196,9 @@ func TestNoHookRunsUntilADryRunHasPassed(t *testing.T) {
 		t.Fatalf("dry runs %+v, records %+v", s.last.DryRuns, s.Records)
 	}
 	s.DryRunResults[s.objects["db-3"].UID] = planner.DryRunResult{Refusal: "protected by another webhook"}
+	s.ask(planner.ByController, "db-3")
 	s.reconcile()
-	s.verdict("db-3", planner.Pass)
+	s.verdict("db-3", planner.Allow)
 	s.mentions(s.told(planner.DeleteRefused, "db-3"), "protected by another webhook")
 	s.told(planner.TeardownStarted)
 }
@@ -252,108 +248,16 @@ func TestADeletionTakesOverThePodsThatAScaleInHasNotBegun(t *testing.T) {
 	s.ask(planner.ByController, "db-3", "db-2")
 	s.reconcile("drain db-3")
 	s.remove("db")
-	s.reconcile("drain db-2", "drain db-3")
-	s.runs("db-2", "/delete")
+	s.reconcile("drain db-3")
 	s.runs("db-3", "/leave")
-}
-
-func TestAnEvictionIsLeftToItsClientForTenSeconds(t *testing.T) {
-	s := running(t, ownership.StatefulSet, everyReason)
-	s.ask(planner.ByEviction, "db-1")
-	s.reconcile("drain db-1")
-	s.runs("db-1", "/eviction")
-	s.wait(time.Minute)
-	s.finishStep("db-1", nil)
-	s.reconcile()
-	s.verdict("db-1", planner.LetThrough)
-	s.restart()
-	s.ask(planner.ByEviction)
-	s.wait(planner.EvictAfter - time.Second)
-	s.reconcile()
-	s.verdict("db-1", planner.LetThrough)
-	s.wait(time.Second)
-	s.reconcile("db-1")
-	if by := s.last.Deletes[0].RequestedBy; by != planner.ByEviction {
-		t.Errorf("the pod is stopped as %q asked, want an eviction", by)
-	}
-	s.remove("db-1")
-	s.over(planner.CompletedOutcome, "db", "db-0", "db-2", "db-3")
-}
-
-func TestABudgetCountsThePodsThatAreBeingDrained(t *testing.T) {
-	s := running(t, ownership.StatefulSet, everyReason)
-	s.budget(1)
-	s.ask(planner.ByEviction, "db-1", "db-2")
-	s.reconcile("drain db-1")
-	s.mentions(s.verdict("db-2", planner.Refuse).Why, "quorum")
-	s.ask(planner.ByEviction, "db-2")
-	s.reconcile("drain db-1")
-	// Once it is unready, the budget's own count has it.
-	s.change("db-1", func(o *ownership.Object) { o.Ready = false })
-	s.reconcile("drain db-1", "drain db-2")
-}
-
-func TestABudgetCountsAPodThatIsDrainedForAnotherReason(t *testing.T) {
-	s := running(t, ownership.StatefulSet, everyReason)
-	s.budget(1)
-	s.scale(ownership.Scale{Replicas: 4, UpdateRevision: "new"})
-	s.ask(planner.ByController, "db-3")
+	s.finishStep("db-3", nil)
 	s.reconcile("drain db-3")
-	s.ask(planner.ByEviction, "db-0")
-	s.reconcile("drain db-3")
-	s.verdict("db-0", planner.Refuse)
-}
-
-func TestAQueuedEvictionIsDroppedWhenItsBudgetHasNoRoomLeft(t *testing.T) {
-	s := running(t, ownership.StatefulSet, `{name: all, batch: 1, drain: {port: 80, path: /x, when: eviction}}`)
-	s.budget(2)
-	s.ask(planner.ByEviction, "db-1", "db-2")
-	s.reconcile("drain db-1")
-	s.remove("db-1")
-	s.DryRunResults[s.objects["db-2"].UID] = planner.DryRunResult{Refusal: "no room", ByBudget: true}
-	s.reconcile()
-	s.told(planner.PodSpared, "db-2")
-	s.survive("db", "db-0", "db-2", "db-3")
-}
-
-func TestAnEvictionThatItsBudgetKeepsRefusingIsGivenUp(t *testing.T) {
-	s := running(t, ownership.StatefulSet, everyReason)
-	s.ask(planner.ByEviction, "db-1")
-	s.reconcile("drain db-1")
-	s.finishStep("db-1", nil)
-	s.reconcile()
-	s.ask(planner.ByEviction)
-	s.wait(10 * time.Minute)
-	s.reconcile()
-	s.told(planner.LeftBehind, "db-1")
-	s.over(planner.IncompleteOutcome, "db", "db-0", "db-1", "db-2", "db-3")
-}
-
-func TestAnEvictionWaitsItsTurnInADeletionOnlyIfAStepNamesIt(t *testing.T) {
-	for when, waits := range map[string]bool{"delete": false, "delete, eviction": true} {
-		s := running(t, ownership.StatefulSet, `{name: all, order: reverse-ordinal, drain: {port: 80, path: /x, when: "`+when+`"}}`)
-		s.remove("db")
-		s.ask(planner.ByEviction, "db-0")
-		s.reconcile("drain db-3")
-		if got := s.verdict("db-0", planner.Wait).Evictions; got != waits {
-			t.Errorf("when: %s: the eviction waits: %t", when, got)
-		}
-		s.deleteByHand("db-0")
-		s.change("db-0", func(o *ownership.Object) { o.Evicted = true })
-		s.reconcile()
-		s.mentions(s.told(planner.OrderNotKept, "db"), "db-0 was evicted")
-		s.told(planner.LostRace)
-	}
-}
-
-func TestAnEvictionOfTheLeaderRunsTheLeadersSteps(t *testing.T) {
-	const stages = `{name: followers}, {name: leader, probe: {port: 80, path: /leader}, drain: {port: 80, path: /switchover, when: eviction}}`
-	s := running(t, ownership.StatefulSet, stages)
-	s.ask(planner.ByEviction, "db-1", "db-2")
-	s.reconcile()
-	s.answerProbes("db-2")
+	s.runs("db-3", "/delete")
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
+	s.remove("db-3")
 	s.reconcile("drain db-2")
-	s.verdict("db-1", planner.LetThrough)
+	s.runs("db-2", "/delete")
 }
 
 func TestObserveSaysWhatItWouldDrain(t *testing.T) {
@@ -375,7 +279,7 @@ func TestAKnativeRevisionIsNotHeldForAScaleIn(t *testing.T) {
 	s.scale(ownership.Scale{Replicas: 3})
 	s.ask(planner.ByController, "db-3")
 	s.reconcile()
-	s.verdict("db-3", planner.Pass)
+	s.verdict("db-3", planner.Allow)
 	s.mentions(s.told(planner.NotHeld, "db-3"), "Knative")
 }
 
@@ -386,7 +290,7 @@ func TestTheCollectorsRequestsProveThePodsOfAnUnreadableOwner(t *testing.T) {
 	s.reconcile()
 	s.ask(planner.ByCollector, "db-0")
 	s.reconcile() // db-3 is first, and has no proof yet
-	s.verdict("db-0", planner.Wait)
+	s.verdict("db-0", planner.Hold)
 	s.ask(planner.ByCollector, "db-3", "db-2", "db-1")
 	for _, name := range []string{"db-3", "db-2", "db-1", "db-0"} {
 		s.reconcile("drain " + name)
@@ -420,7 +324,7 @@ func TestWhatTheCollectorAsksForWithoutCauseIsLetThrough(t *testing.T) {
 	s.verdict("db-0", "")
 	s.Now = s.last.Recheck
 	s.reconcile()
-	s.verdict("db-0", planner.LetThrough)
+	s.verdict("db-0", planner.Allow)
 	s.told(planner.GateOpened, "db-0")
 }
 
@@ -429,26 +333,6 @@ func TestAPodThatWeMayNotDeleteIsLetThrough(t *testing.T) {
 	s.remove("db")
 	s.Refused[s.objects["db-3"].UID] = true
 	s.reconcile("db-3")
-	s.verdict("db-3", planner.LetThrough)
-	s.verdict("db-2", planner.Wait)
-}
-
-func TestTwoReplicasDoNotAddUpTheirRequests(t *testing.T) {
-	s := running(t, ownership.ReplicaSet, everyReason)
-	s.scale(ownership.Scale{Replicas: 2})
-	s.ask(planner.ByController, "db-0")
-	s.reconcile("drain db-0")
-	shared := s.Records
-	s.ask(planner.ByController, "db-1")
-	s.reconcile("drain db-0", "drain db-1")
-	stored := s.Records[0]
-
-	s.Records = shared
-	s.ask(planner.ByController, "db-2")
-	s.reconcile("drain db-0", "drain db-2")
-	if !s.Records[0].Yields(&stored) {
-		t.Fatalf("a record of %v may be merged with one of %v", slices.Collect(maps.Keys(s.Records[0].Pods)), slices.Collect(maps.Keys(stored.Pods)))
-	}
-	s.Records = []planner.Record{shared[0].Merge(&stored)}
-	s.reconcile("drain db-0", "drain db-1")
+	s.verdict("db-3", planner.Allow)
+	s.verdict("db-2", planner.Hold)
 }

@@ -135,6 +135,7 @@ func TestFinalizersComeOffWithTheLabel(t *testing.T) {
 
 func TestARuleOverUnheldPodsIsWarnedOfOnce(t *testing.T) {
 	s := etl(t, "", "")
+	s.Mode = config.Strict
 	widget := s.add(schema.GroupKind{Group: "example.com", Kind: "Widget"}, "widget", nil)
 	s.add(ownership.Pod, "x", keys{"job": "a"}, widget)
 	s.add(ownership.Pod, "y", keys{"job": "a"})

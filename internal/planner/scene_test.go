@@ -118,7 +118,7 @@ func (s *scene) wait(d time.Duration) { s.Now = s.Now.Add(d) }
 // restart keeps only what would have been stored.
 func (s *scene) restart() {
 	s.t.Helper()
-	data, err := json.Marshal(slices.DeleteFunc(s.Records, func(r planner.Record) bool { return !r.Stored() }))
+	data, err := json.Marshal(slices.DeleteFunc(s.Records, func(r planner.Record) bool { return !r.Stored }))
 	s.Records = nil
 	if err != nil || json.Unmarshal(data, &s.Records) != nil {
 		s.t.Fatalf("records do not survive JSON: %v", err)
@@ -146,6 +146,8 @@ func (s *scene) reconcile(want ...string) {
 	s.Graph = ownership.NewGraph(s.namespace, slices.Collect(maps.Values(s.objects)), absent)
 	s.last = planner.Next(s.Input)
 	s.Records = s.last.Records
+	// Only the collector's requests outlast a reconcile.
+	s.Requests = slices.DeleteFunc(s.Requests, func(r planner.Request) bool { return r.By != planner.ByCollector })
 	s.events = append(s.events, s.repeats.News("shop", s.last.Events, s.Now)...)
 	if diff := cmp.Diff(want, s.apply(), cmpopts.EquateEmpty()); diff != "" {
 		s.t.Fatalf("actions (-want +got):\n%s", diff)

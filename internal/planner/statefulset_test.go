@@ -86,7 +86,7 @@ func TestTheBudgetEnds(t *testing.T) {
 }
 
 func TestAnOverduePodIsNamedAndNeverForced(t *testing.T) {
-	s := deletedDatabase(t, nil)
+	s := deletedDatabase(t, keys{"statefulset-order": "reverse-ordinal"})
 	s.Reaper = true
 	s.reconcile("db-2")
 	s.wait(89 * time.Second)
@@ -161,7 +161,7 @@ func TestModesThatDoNotAct(t *testing.T) {
 	s.reconcile()
 	s.reconcile()
 	s.mentions(s.told(planner.WouldTearDown, "db"), "3 pods, highest ordinal first")
-	if s.Records[0].Stored() {
+	if s.Records[0].Stored {
 		t.Error("an observed teardown would be stored")
 	}
 	s.Mode = config.Off

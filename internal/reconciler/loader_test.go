@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"teardown/config"
@@ -15,7 +16,6 @@ import (
 	"teardown/internal/policy"
 	"teardown/internal/state"
 	"teardown/test/apiserver"
-	"teardown/test/kubetest"
 )
 
 // emptyCluster has no object other than the policy of "shop".
@@ -36,14 +36,14 @@ func newLoader(client *kube.Client, namespace *ownership.Object) *Loader {
 	settings := config.DefaultSettings()
 	env := Environment{Settings: settings, Client: client, Defaults: policy.NewDefaults(client, settings, clock.RealClock{}), Clock: clock.RealClock{}}
 	l := NewLoader(env, namespace, client.NewCache(namespace.Name, settings.Kinds))
-	l.Store = state.NewStore(kubetest.NewCore().ConfigMaps(settings.SystemNamespace), namespace.Name, namespace.UID)
 	return l
 }
 
 // The graph has an eligible pod that the cluster no longer has, so the plan tells which was used.
 func TestReloadKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
 	drainOf := func(name string) []planner.Record {
-		return []planner.Record{{Key: planner.TeardownKey("owner/" + name), Subject: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: name}, Revision: 1}}
+		return []planner.Record{{Key: planner.TeardownKey("owner/" + name), Subject: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: name}, Stored: true,
+ Pods: map[types.UID]planner.Member{types.UID(name): {Phase: planner.Waiting}}}}
 	}
 	for name, tt := range map[string]struct {
 		foreground string
@@ -63,12 +63,12 @@ func TestReloadKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
 				string(config.KeyStatefulSetGrace): "7s", string(config.KeyForeground): tt.foreground,
 			}), namespace)
 			// With this one open, another StatefulSet's record adds no kind to read.
-			r.stored.Teardowns = drainOf("cache")
-			if err := r.Store.SaveTeardowns(t.Context(), tt.stored); err != nil {
+			r.stored.Teardowns, r.graph = drainOf("cache"), graph
+			if err := state.NewStore(r.Client.Core.ConfigMaps(r.Settings.SystemNamespace), "shop", "shop").SaveTeardowns(t.Context(), tt.stored); err != nil {
 				t.Fatal(err)
 			}
 
-			d, err := (&Reconciler{Source: r, Clock: r.Clock}).replan(t.Context(), Decision{Input: planner.Input{Graph: graph}})
+			d, err := (&Reconciler{Source: r, Clock: r.Clock}).replan(t.Context(), Decision{Input: planner.Input{Graph: graph}}, true)
 
 			switch {
 			case err != nil:

@@ -11,15 +11,15 @@ import (
 	"teardown/internal/ownership"
 	"teardown/internal/report"
 	"teardown/internal/state"
-	"teardown/test/kubetest"
+	"teardown/test/apiserver"
 )
 
 func TestTheReconcileAfterAConflictTakesInTheOtherWritersWork(t *testing.T) {
 	namespace := &ownership.Object{Ref: ownership.Ref{Name: "shop", UID: "shop"}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}}
-	configMaps := kubetest.NewCore().ConfigMaps(config.DefaultSystemNamespace)
+	configMaps := apiserver.New(t, "").Core().ConfigMaps(config.DefaultSystemNamespace)
 	r, other := newLoader(emptyCluster(t, nil), namespace), state.NewStore(configMaps, "shop", "shop")
 	r.Store = state.NewStore(configMaps, "shop", "shop")
-	reconciler := Reconciler{Source: r, Writer: r.Cache, Observer: logged{report.New(kubetest.NewCore(), "", prometheus.NewRegistry(), nil)}, Clock: r.Clock}
+	reconciler := Reconciler{Source: r, Writer: r.Cache, Observer: logged{report.New(apiserver.New(t, "").Core(), "", prometheus.NewRegistry(), nil)}, Clock: r.Clock}
 	reconcile := func() {
 		t.Helper()
 		if result, err := reconciler.Reconcile(t.Context()); errors.Join(err, result.SaveErr) != nil {

@@ -4,10 +4,10 @@ import (
 	"testing"
 
 	"teardown/config"
-	"teardown/test/kubetest"
+	"teardown/test/apiserver"
 	"teardown/test/storetest"
 )
 
 func TestTwoWriters(t *testing.T) {
-	storetest.TwoWriters(t, kubetest.NewCore().ConfigMaps(config.DefaultSystemNamespace))
+	storetest.TwoWriters(t, apiserver.New(t, "").Core().ConfigMaps(config.DefaultSystemNamespace))
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,18 +26,14 @@ import (
 func TwoWriters(t *testing.T, configMaps corev1.ConfigMapInterface) {
 	t.Helper()
 	for name, run := range map[string]func(a, b *writer){
-		"progress-is-merged":         progressIsMerged,
-		"writes-at-once":             writesAtOnce,
-		"release-is-kept":            releaseIsKept,
-		"finished-stays-finished":    finishedStaysFinished,
-		"finished-and-then-reloaded": finishedAndThenReloaded,
-		"late-progress-is-removed":   lateProgressIsRemoved,
-		"unseen-pod-keeps-record":    unseenPodKeepsTheRecord,
-		"replacement-is-kept":        replacementIsKept,
-		"replacement-is-stored":      replacementIsStored,
-		"kinds-are-a-union":          kindsAreAUnion,
-		"policies-agree":             policiesAgree,
-		"clear-follows-changes":      clearFollowsChanges,
+		"a-stale-write-is-refused":  staleWriteIsRefused,
+		"a-stale-end-is-refused":    staleEndIsRefused,
+		"finished-stays-finished":   finishedStaysFinished,
+		"a-second-start-is-refused": secondStartIsRefused,
+		"a-voided-write-is-undone":  voidedWriteIsUndone,
+		"kinds-are-a-union":         kindsAreAUnion,
+		"policies-agree":            policiesAgree,
+		"clear-follows-changes":     clearFollowsChanges,
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newWriter(t, configMaps, name), newWriter(t, configMaps, name)
@@ -50,97 +45,57 @@ func TwoWriters(t *testing.T, configMaps corev1.ConfigMapInterface) {
 	}
 }
 
-func progressIsMerged(a, b *writer) {
+func staleWriteIsRefused(a, b *writer) {
 	a.drain("0").save()
+	b.drain("1").mustBeTaken()
+	b.reload()
+	b.equal("drained in memory", []types.UID{"0"}, drained(b.Teardowns[0]))
 	b.drain("1").save()
-	// Neither has loaded the other's work.
-	a.drain("2").save()
-	b.drain("3").save()
-	a.mustHaveStored("0", "1", "2", "3")
+	a.mustHaveStored("0", "1")
 	mustSettle(a, b)
-	for _, w := range []*writer{a, b} {
-		w.equal("drained in memory", []types.UID{"0", "1", "2", "3"}, drained(w.Teardowns[0]))
-	}
 }
 
-func writesAtOnce(a, b *writer) {
-	var group errgroup.Group
-	for w, pods := range map[*writer][]types.UID{a: {"0", "1"}, b: {"2", "3"}} {
-		group.Go(func() (err error) {
-			for _, pod := range pods {
-				err = errors.Join(err, w.store.SaveTeardowns(w.t.Context(), w.drain(pod).Teardowns))
-			}
-			return err
-		})
-	}
-	a.must(group.Wait())
-	a.mustHaveStored("0", "1", "2", "3")
-}
-
-func releaseIsKept(function, release *writer) {
-	function.drain("0").save()
-	release.Teardowns[0].Aborted = planner.ReleasedOutcome
-	release.Teardowns[0].Revision++
-	release.save()
-	function.drain("1").save()
-	function.mustHaveStored("0", "1")
-	function.equal("cut", planner.ReleasedOutcome, function.stored().Teardowns[0].Aborted)
-	function.equal("behind", true, function.store.Behind())
+func staleEndIsRefused(a, b *writer) {
+	b.drain("joiner").save()
+	a.Teardowns = nil
+	a.mustBeTaken()
+	a.mustHaveStored("joiner")
 }
 
 func finishedStaysFinished(a, b *writer) {
-	a.finish()
-	b.drain("0").save()
-	b.drain("1").save()
-	b.equal("records", 0, len(b.stored().Teardowns))
-
+	a.Teardowns = nil
+	a.save()
+	b.drain("0").mustBeTaken()
+	b.reload()
+	b.equal("records in memory", 0, len(b.Teardowns))
 	b.Teardowns = []planner.Record{record(1)}
 	b.save()
 	b.equal("the key's next teardown", b.Teardowns, b.stored().Teardowns)
 }
 
-func finishedAndThenReloaded(a, b *writer) {
-	a.finish()
-	b.reload()
-	b.drain("0").save()
-	b.equal("records", 0, len(b.stored().Teardowns))
-}
-
-func lateProgressIsRemoved(a, b *writer) {
-	b.drain("0").save()
-	a.finish()
-	a.equal("records", 0, len(a.stored().Teardowns))
-}
-
-func unseenPodKeepsTheRecord(a, b *writer) {
-	b.drain("joiner").save()
-	a.finish()
-	a.mustHaveStored("joiner")
-	a.equal("behind", true, a.store.Behind())
-}
-
-func replacementIsKept(a, b *writer) {
-	c := newWriter(a.t, a.configMaps, a.namespace)
-	c.reload()
-	a.Teardowns = []planner.Record{record(1)}
+func secondStartIsRefused(a, b *writer) {
+	a.Teardowns, b.Teardowns = append(a.Teardowns, record(1)), append(b.Teardowns, record(2))
+	a.Teardowns[1].Key, b.Teardowns[1].Key = "rule/web", "rule/web"
 	a.save()
-	b.drain("0").save()
-	c.finish()
+	b.mustBeTaken()
 	mustSettle(a, b)
-	b.equal("adopted", []planner.Record{record(1)}, b.Teardowns)
-	b.equal("stored", []planner.Record{record(1)}, b.stored().Teardowns)
+	b.equal("adopted", a.Teardowns, b.Teardowns)
 }
 
-func replacementIsStored(a, b *writer) {
-	b.drain("0").save()
-	a.Teardowns = []planner.Record{record(1)}
-	a.save()
-	b.Teardowns = []planner.Record{record(2)}
-	if err := b.store.SaveTeardowns(b.t.Context(), b.Teardowns); !errors.Is(err, state.ErrTaken) {
-		b.t.Errorf("a second start of the next teardown: %v, want ErrTaken", err)
+// Each begins a pod of another group, and the two may share a disruption budget.
+func voidedWriteIsUndone(a, b *writer) {
+	before := b.Teardowns
+	for w, key := range map[*writer]planner.TeardownKey{a: "rule/a", b: "rule/b"} {
+		begun := planner.Member{Phase: planner.Draining, Began: start(0), Request: &planner.Request{By: planner.ByEviction}}
+		w.Teardowns = append(slices.Clip(w.Teardowns), planner.Record{Key: key, Stored: true, Pods: map[types.UID]planner.Member{types.UID(key): begun}})
+		w.save()
 	}
-	mustSettle(a, b)
-	b.equal("adopted", []planner.Record{record(1)}, b.Teardowns)
+	b.equal("confirmed", false, b.store.Confirm(b.t.Context()) == nil)
+	b.Teardowns = before
+	b.reload()
+	b.save()
+	a.must(a.store.Confirm(a.t.Context()))
+	a.equal("records", 2, len(a.stored().Teardowns))
 }
 
 func kindsAreAUnion(a, b *writer) {
@@ -188,7 +143,7 @@ func mustSettle(a, b *writer) {
 func start(minute int) time.Time { return time.Date(2026, 1, 1, 0, minute, 0, 0, time.UTC) }
 
 func record(minute int) planner.Record {
-	return planner.Record{Key: "rule/db", Started: start(minute), Revision: 1, Pods: map[types.UID]planner.Member{"0": {}, "1": {}, "2": {}, "3": {}}}
+	return planner.Record{Key: "rule/db", Started: start(minute), Stored: true, Pods: map[types.UID]planner.Member{"0": {}, "1": {}, "2": {}, "3": {}}}
 }
 
 func policy(timeout string) state.KeptPolicy {
@@ -196,7 +151,7 @@ func policy(timeout string) state.KeptPolicy {
 }
 
 func drained(record planner.Record) []types.UID {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(record.Pods)), func(uid types.UID) bool { return !record.Pods[uid].Drained })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(record.Pods)), func(uid types.UID) bool { return record.Pods[uid].Ending != planner.DrainedEnding })
 }
 
 // writer is a replica, or a command, with what it has in memory.
@@ -221,7 +176,7 @@ func (w *writer) must(err error) {
 
 func (w *writer) equal(what string, want, got any) {
 	w.t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(planner.Member{})); diff != "" {
 		w.t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
@@ -242,15 +197,15 @@ func (w *writer) reload() {
 func (w *writer) drain(pod types.UID) *writer {
 	record := &w.Teardowns[0]
 	record.Pods = maps.Clone(record.Pods)
-	record.Pods[pod] = planner.Member{Drained: true}
-	record.Revision++
+	record.Pods[pod] = planner.Member{Ending: planner.DrainedEnding}
 	return w
 }
 
-func (w *writer) finish() {
+func (w *writer) mustBeTaken() {
 	w.t.Helper()
-	w.Teardowns = nil
-	w.save()
+	if err := w.store.SaveTeardowns(w.t.Context(), w.Teardowns); !errors.Is(err, state.ErrTaken) {
+		w.t.Fatalf("a write over another writer's: %v, want ErrTaken", err)
+	}
 }
 
 // stored is what a process that starts now would find.
