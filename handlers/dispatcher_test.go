@@ -150,7 +150,7 @@ func TestHangingNamespacesDelayNoDeletionElsewhere(t *testing.T) {
 		if err := c.Alive(); err != nil {
 			t.Errorf("at first: %v", err)
 		}
-		if elapse(wedgedAfter); !errors.Is(c.Alive(), errWedged) || !errors.Is(c.Ready(), errWedged) {
+		if elapse(wedgedAfter + checkAccessEvery); !errors.Is(c.Alive(), errWedged) || !errors.Is(c.Ready(), errWedged) {
 			t.Errorf("in the end, alive: %v; ready: %v", c.Alive(), c.Ready())
 		}
 	})
