@@ -42,12 +42,24 @@ func newFunction() function {
 
 // restart leaves the function with only the JSON of its stored records.
 func (s *simulation) restart() {
-	stored := slices.DeleteFunc(slices.Clone(s.records), func(r planner.Record) bool { return !r.Stored() })
 	s.function = newFunction()
-	if err := json.Unmarshal([]byte(s.encode(stored)), &s.records); err != nil {
+	if err := json.Unmarshal([]byte(s.encode(s.stored)), &s.records); err != nil {
 		s.fail("reading the records: %v", err)
 	}
 	s.tell("restart")
+}
+
+// store, like the real one, writes a record only if that adds something.
+func (s *simulation) store(records []planner.Record) {
+	stored := slices.DeleteFunc(slices.Clone(records), func(r planner.Record) bool { return !r.Stored })
+	for i := range stored {
+		for _, was := range s.stored {
+			if was.Key == stored[i].Key && !stored[i].AddsTo(&was) {
+				stored[i] = was
+			}
+		}
+	}
+	s.stored = stored
 }
 
 func (s *simulation) encode(value any) string {
@@ -78,7 +90,7 @@ func (s *simulation) passWith(release planner.Release) {
 	}
 	s.tell("pass: %d deletes, %d drains, %d finalizers, %d records", len(next.Deletes), len(next.Drains), len(next.Finalizers), len(next.Records))
 	s.mustBeSafe(next)
-	s.mustRevise(next.Records)
+	s.store(next.Records)
 	s.onReconcile(next)
 	s.noteOutcomes(next)
 	s.syncHooks(next.Drains)
@@ -106,18 +118,6 @@ func (s *simulation) mustBeSafe(next planner.Plan) {
 	for _, drain := range next.Drains {
 		if i := s.index(drain.Pod); !stock.Garbage(i) {
 			s.fail("%s: the plan drains #%d, which the collector would not delete", ownergraph.NotEarly, i)
-		}
-	}
-}
-
-// mustRevise requires a new revision of each stored record that changed, as no other is written.
-func (s *simulation) mustRevise(records []planner.Record) {
-	for _, after := range records {
-		for _, before := range s.records {
-			same := before.Key == after.Key && before.Started.Equal(after.Started) && before.Revision == after.Revision
-			if same && after.Stored() && s.encode(before) != s.encode(after) {
-				s.fail("a record changed without a new revision, from\n%s\nto\n%s", s.encode(before), s.encode(after))
-			}
 		}
 	}
 }

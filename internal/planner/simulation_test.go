@@ -46,6 +46,8 @@ type simulation struct {
 	meta    [ownergraph.MaxObjects]simulatedMeta
 	story   []string
 	history ownergraph.History
+	// stored are the records that outlast a restart.
+	stored []planner.Record
 	// hidden is a kind that the function cannot read just now, and why.
 	hidden   schema.GroupVersionKind
 	hiddenAs ownership.Absence

@@ -88,6 +88,8 @@ func (j *judge) ahead(i int, at time.Time) (all, overtaken []int) {
 		case by(j.Lives[other].Deleted, at.Add(j.Slack)) && j.Lives[other].Reported && j.timedOut(other, at, false):
 		case j.placeOf(other).stage < place.stage:
 			overtaken = append(overtaken, other)
+		// The order within a stage says who begins. A pod that has begun is not put back for one that comes later.
+		case by(j.Lives[i].Called, j.eligible(other)):
 		// Within a stage nothing waits for another workload's deletion to be seen.
 		case j.Nodes[other].Owners == j.Nodes[i].Owners || j.Independent:
 			peers = append(peers, other)
