@@ -6,27 +6,16 @@ package disruption
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
-)
-
-// Reason is why a pod is stopped, as a step's "when" has it.
-type Reason string
-
-// The reasons.
-const (
-	Delete   Reason = "delete"
-	ScaleIn  Reason = "scale-in"
-	Rollout  Reason = "rollout"
-	Eviction Reason = "eviction"
 )
 
 // Phase is how far a pod's life has got.
 type Phase string
 
-// The phases. A Pending pod has no node.
+// The phases. No container of a Pending pod has ever started.
 const (
 	Pending Phase = "Pending"
 	Running Phase = "Running"
@@ -52,12 +41,18 @@ type Pod struct {
 	Labels            map[string]string
 	Ordinal, Template int
 	Phase             Phase
-	Ready             bool
+	Scheduled, Ready  bool
 	Deleted           time.Time
 	Health            Health
 	// Leader is its answer to a probe.
 	Leader bool
+	// Cheap is set once it has the lowest deletion cost, and Evicted if the Eviction API stopped it.
+	Cheap, Evicted bool
+	// Version grows with every change.
+	Version int
 
+	gone bool
+	rule *Rule
 	history
 }
 
@@ -66,17 +61,24 @@ func (p *Pod) String() string { return p.Name + "#" + p.UID }
 // Terminating reports whether the pod has been deleted.
 func (p *Pod) Terminating() bool { return !p.Deleted.IsZero() }
 
-// Garbage reports whether the collector deletes the pod.
-func (p *Pod) Garbage() bool { return p.Set != nil && p.Set.Gone }
-
+func (p *Pod) garbage() bool   { return p.Set != nil && p.Set.Gone }
 func (p *Pod) active() bool    { return !p.Terminating() && p.Phase != Failed }
 func (p *Pod) available() bool { return !p.Terminating() && p.Ready }
+
+// Caller is who asks for a pod to stop.
+type Caller string
+
+// The callers.
+const (
+	Collector  Caller = "the collector"
+	Controller Caller = "its controller"
+	Evictor    Caller = "an evictor"
+)
 
 // Request is a delete or an eviction as admission sees it.
 type Request struct {
 	Pod *Pod
-	// Reason tells who asks: the collector, the pod's controller or an evicting client.
-	Reason Reason
+	By  Caller
 	// Forged is set if it does not come from the API server.
 	DryRun, Forged bool
 }
@@ -84,13 +86,14 @@ type Request struct {
 func (r Request) real() bool { return !r.DryRun && !r.Forged }
 
 // Answer is the gate's.
-type Answer int
+type Answer string
 
-// The answers. NotFound ends a client's retries.
+// The answers.
 const (
-	Allowed Answer = iota
-	Held
-	NotFound
+	Allowed Answer = "allowed"
+	Refused Answer = "refused"
+	// Accepted turns an eviction into a dry run.
+	Accepted Answer = "accepted"
 )
 
 // Cluster is one namespace, and a clock that jumps from each thing that happens to the next.
@@ -102,29 +105,20 @@ type Cluster struct {
 	// Budget is nil if there is none.
 	Budget *Budget
 	Policy *Policy
-	// Version grows with every change.
-	Version int
 
 	// Gate is nil while the function is down.
 	Gate func(Request) Answer
-	// Changed is the function's watch.
+	// Changed is the function's watch on pods and owners' metadata.
 	Changed func()
-	// Blind is set once the function cannot read owners' specs and budgets.
-	Blind bool
+	// Story, if set, is told all that happens.
+	Story io.Writer
 
-	// Faults start with the check that they fail.
-	Faults []string
-	// Seen counts what the checks have had to judge.
-	Seen map[string]int
-
+	judge
 	dice
 	agenda  []appointment
-	story   []string
 	created []*Pod
 	// unreadyWhenDrained makes pods fail their readiness probe once a step has been called.
 	unreadyWhenDrained bool
-	// interrupted is when the function last had an excuse, and forgot when it last lost track.
-	interrupted, forgot time.Time
 }
 
 type appointment struct {
@@ -138,9 +132,9 @@ type dice struct{ *rand.Rand }
 // OneIn is true once in n times.
 func (d dice) OneIn(n int) bool { return d.IntN(n) == 0 }
 
-// UpTo returns a random delay.
-func (d dice) UpTo(limit time.Duration) time.Duration {
-	return 1 + time.Duration(d.Int64N(int64(limit)))
+// UpTo returns a random delay, under one of the limits.
+func (d dice) UpTo(limits ...time.Duration) time.Duration {
+	return 1 + time.Duration(d.Int64N(int64(pick(d, limits...))))
 }
 
 func pick[T any](d dice, items ...T) T { return items[d.IntN(len(items))] }
@@ -163,28 +157,27 @@ func (c *Cluster) Run() {
 		}
 		next := c.agenda[0]
 		c.agenda, c.Now = c.agenda[1:], next.at
+		c.checkClocks()
 		next.do()
-		c.checkHolds()
+		c.observe()
 	}
 	if len(c.Faults) == 0 {
 		c.checkRest()
 	}
 }
 
-// Tell adds a line to the story of a failure.
+// Tell adds a line to the story.
 func (c *Cluster) Tell(format string, args ...any) {
-	c.story = append(c.story, c.Now.Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+	if c.Story != nil {
+		_, _ = fmt.Fprintln(c.Story, c.Now.Format("15:04:05.000"), fmt.Sprintf(format, args...))
+	}
 }
 
-func (c *Cluster) String() string {
-	return c.Policy.Data()["rules"] + strings.Join(c.story, "\n")
-}
-
-// changed is what every watch makes of a write.
-func (c *Cluster) changed(set *Set) {
-	c.Version++
-	if set != nil {
-		c.enqueue(set)
+// changed is what every watch makes of a write to a pod.
+func (c *Cluster) changed(p *Pod) {
+	p.Version++
+	if p.Set != nil {
+		c.enqueue(p.Set)
 	}
 	c.enqueueBudget()
 	c.Changed()
@@ -202,27 +195,39 @@ func (c *Cluster) podsOf(set *Set, is func(*Pod) bool) []*Pod {
 	return slices.DeleteFunc(slices.Clone(c.Pods), func(p *Pod) bool { return p.Set != set || !is(p) })
 }
 
-func anyPod(*Pod) bool { return true }
+func count(pods []*Pod, is func(*Pod) bool) (n int) {
+	for _, p := range pods {
+		if is(p) {
+			n++
+		}
+	}
+	return n
+}
 
-// create adds a pod, and has the scheduler and a kubelet start it.
+// create adds a pod, and has the scheduler and a kubelet start it unless its template is broken.
 func (c *Cluster) create(set *Set, ordinal, template int) {
 	p := &Pod{
 		UID: fmt.Sprint(len(c.created)), Name: fmt.Sprint(set.Name, "-", ordinal), Set: set, Labels: set.Labels,
-		Ordinal: ordinal, Template: template, Phase: Pending, Leader: c.OneIn(3), history: history{asked: map[Reason]time.Time{}},
+		Ordinal: ordinal, Template: template, Phase: Pending, Scheduled: !c.OneIn(4), Leader: c.OneIn(3), rule: c.Policy.ruleOf(set.Labels),
 	}
-	if c.OneIn(8) {
+	if c.OneIn(10) {
 		p.Health = pick(c.dice, Failing, Failing, Endless)
 	}
 	c.Pods, c.created = append(c.Pods, p), append(c.created, p)
-	c.Tell("%s is created %s", p, p.Health)
-	c.changed(set)
-	c.After(c.UpTo(pick(c.dice, time.Second, time.Second, 10*time.Second)), func() {
-		if p.active() {
-			p.Phase, p.Ready = Running, true
-			c.changed(p.Set)
+	c.Tell("%s is created from template %d %s", p, template, p.Health)
+	c.changed(p)
+	c.After(c.UpTo(time.Second, time.Second, 10*time.Second), func() {
+		if p.active() && !broken(template) {
+			c.Tell("%s is Ready", p)
+			p.Phase, p.Scheduled, p.Ready = Running, true, true
+			c.noteReady(p)
+			c.changed(p)
 		}
 	})
 }
+
+// broken reports whether a template names an image that cannot be pulled.
+func broken(template int) bool { return template < 0 }
 
 // terminate is a delete that the API server has accepted.
 func (c *Cluster) terminate(p *Pod) {
@@ -230,30 +235,51 @@ func (c *Cluster) terminate(p *Pod) {
 		return
 	}
 	p.Deleted = c.Now
-	c.changed(p.Set)
-	c.After(c.UpTo(2*time.Second), func() {
-		c.Pods = slices.DeleteFunc(c.Pods, func(other *Pod) bool { return other == p })
+	if p.Set != nil {
+		p.Set.refusedSince = time.Time{}
+	}
+	c.changed(p)
+	c.After(c.UpTo(time.Second, 2*time.Second, 2*time.Second, 20*time.Second), func() {
+		c.Pods, p.gone = slices.DeleteFunc(c.Pods, func(other *Pod) bool { return other == p }), true
 		c.Tell("%s is gone", p)
-		c.changed(p.Set)
+		c.changed(p)
 	})
 }
 
-func (c *Cluster) admit(r Request) (answer Answer) {
-	c.noteAsked(r)
+// admit takes a request through the gate and then, for an eviction, past the budget. It reports whether the caller is told yes.
+func (c *Cluster) admit(r Request) (yes bool) {
+	c.noteRequest(r)
+	answer := Allowed
 	if c.Gate != nil {
 		answer = c.Gate(r)
 	}
-	c.Tell("%s of %s: real %v, %s", r.Reason, r.Pod, r.real(), []string{"allowed", "held", "not found"}[answer])
-	c.noteAnswer(r, answer)
-	return answer
+	yes = answer != Refused && (r.By != Evictor || c.BudgetAllows(r.Pod))
+	c.Tell("%s is asked for by %s (real: %v): %s, yes: %v", r.Pod, r.By, r.real(), answer, yes)
+	if !r.real() {
+		return yes
+	}
+	c.checkAnswer(r, answer, yes)
+	switch {
+	case !yes || answer == Accepted:
+	case r.By == Evictor:
+		c.evict(r.Pod)
+	default:
+		c.terminate(r.Pod)
+	}
+	return yes
 }
 
-// deleteFor is a delete by the collector or a controller. It reports whether that went through.
-func (c *Cluster) deleteFor(reason Reason, p *Pod) bool {
-	if c.admit(Request{Pod: p, Reason: reason}) != Allowed {
-		return false
-	}
-	c.checkLetThrough(p, reason)
+// Delete is the function's delete of a pod.
+func (c *Cluster) Delete(p *Pod) {
+	c.Tell("the function deletes %s", p)
+	c.checkStop(p)
 	c.terminate(p)
-	return true
+}
+
+// LowerDeletionCost is the function's patch of a pod.
+func (c *Cluster) LowerDeletionCost(p *Pod) {
+	c.Tell("the function lowers the deletion cost of %s", p)
+	c.Begin(p)
+	p.Cheap = true
+	c.changed(p)
 }

@@ -7,14 +7,16 @@ import (
 )
 
 func TestEveryScenarioComesToRestWithoutTheFunction(t *testing.T) {
-	for seed := range uint64(300) {
-		c := Random(seed)
+	for seed := range uint64(1000) {
+		c := Random(seed, nil)
 		if c.Run(); len(c.Faults) > 0 {
-			t.Fatalf("seed %d: %v\n%v", seed, c.Faults, c)
+			t.Fatalf("seed %d: %v", seed, c.Faults)
 		}
 		for _, set := range c.Sets {
-			if pods := c.podsOf(set, (*Pod).available); !set.Gone && len(pods) != set.Replicas {
-				t.Fatalf("seed %d: %s has the pods %v\n%v", seed, set.Name, pods, c)
+			sets, replicas := set.workload()
+			stuck := slices.ContainsFunc(c.Pods, func(p *Pod) bool { return slices.Contains(sets, p.Set) && broken(p.Template) })
+			if available := c.availableIn(sets...); !set.Gone && !stuck && available != replicas {
+				t.Fatalf("seed %d: %s has %d pods available, want %d", seed, set.Name, available, replicas)
 			}
 		}
 	}
@@ -22,46 +24,36 @@ func TestEveryScenarioComesToRestWithoutTheFunction(t *testing.T) {
 
 // A check that no wrong function fails would prove nothing of the right one.
 func TestEachCheckCatchesAWrongFunction(t *testing.T) {
-	finish := func(c *Cluster, r Request) {
-		if r.Reason == Eviction {
-			c.Evict(r.Pod)
-		} else {
-			c.Delete(r.Pod)
+	// obedient takes on each request that it hears of, drains the pod by one step, and stops it.
+	obedient := func(c *Cluster, r Request) Answer {
+		p, reason, answer := r.Pod, c.wants(r.Pod, anyPod), Refused
+		if r.By == Evictor {
+			reason, answer = Eviction, Accepted
 		}
+		steps := p.stepsFor(reason)
+		if len(steps) == 0 || p.Health != Healthy || p.Phase != Running || p.Terminating() {
+			return Allowed
+		}
+		if p.begun.IsZero() {
+			c.Call(p, steps[0].Path, func(bool) { c.Delete(p) })
+		}
+		return answer
 	}
-	// drain holds a request and calls its first step.
-	drain := func(c *Cluster, r Request, then func()) bool {
-		steps := c.Policy.stepsFor(r.Pod, r.Reason)
-		if len(steps) != 1 || r.Pod.Health != Healthy || r.Pod.Terminating() {
-			return false
+	impatient := func(c *Cluster, r Request) Answer {
+		if !r.Pod.begun.IsZero() {
+			return Allowed
 		}
-		if r.Pod.begun.IsZero() {
-			c.Call(r.Pod, steps[0].Path, func(bool) { then() })
-		}
-		return true
+		return obedient(c, r)
 	}
-	obedient := func(c *Cluster, r Request) bool { return drain(c, r, func() { finish(c, r) }) }
-	for check, holds := range map[Check]func(*Cluster, Request) bool{
-		Asked:        obedient,
-		Surplus:      obedient,
-		Budgets:      obedient,
-		Replacements: obedient,
-		Steps:        func(*Cluster, Request) bool { return false },
-		HoldsEnd:     func(*Cluster, Request) bool { return true },
-		Reversal: func(c *Cluster, r Request) bool {
-			c.After(retryEvery, func() { finish(c, r) })
-			return true
-		},
+	stubborn := func(*Cluster, Request) Answer { return Refused }
+	for check, gate := range map[Check]func(*Cluster, Request) Answer{
+		Asked: obedient, Surplus: obedient, Steps: obedient, Batch: obedient, Budgets: obedient, MaxUnavailable: obedient, Stages: obedient,
+		Undisturbed: impatient, Needless: stubborn, HoldsEnd: stubborn,
 	} {
 		caught := false
-		for seed := uint64(0); seed < 2000 && !caught; seed++ {
-			c := Random(seed)
-			c.Gate = func(r Request) Answer {
-				if holds(c, r) {
-					return Held
-				}
-				return Allowed
-			}
+		for seed := uint64(0); seed < 5000 && !caught; seed++ {
+			c := Random(seed, nil)
+			c.Gate = func(r Request) Answer { return gate(c, r) }
 			c.Run()
 			caught = slices.ContainsFunc(c.Faults, func(fault string) bool { return strings.HasPrefix(fault, string(check)) })
 		}

@@ -12,17 +12,16 @@ import (
 	"teardown/test/disruption"
 )
 
-const retryStepAfter = 5 * time.Second
-
-// hooks is the reconciler's Drainer. Like the real one, it forgets what a plan no longer lists.
+// hooks is the reconciler's Drainer. Like the real one, it ends and forgets what a plan no longer lists.
 type hooks struct {
-	*function
+	*process
 	steps  map[types.UID]*step
 	probes map[planner.ProbeID]*probe
 }
 
 type step struct {
 	teardown planner.TeardownKey
+	call     *disruption.Call
 	result   planner.HookResult
 }
 
@@ -31,20 +30,22 @@ type probe struct {
 	result   planner.ProbeResult
 }
 
-func newHooks(f *function) *hooks {
-	return &hooks{function: f, steps: map[types.UID]*step{}, probes: map[planner.ProbeID]*probe{}}
+func newHooks(p *process) *hooks {
+	return &hooks{process: p, steps: map[types.UID]*step{}, probes: map[planner.ProbeID]*probe{}}
 }
 
 func (h *hooks) Sync(_ context.Context, plan *planner.Plan) {
-	maps.DeleteFunc(h.steps, func(uid types.UID, s *step) bool {
-		return !slices.ContainsFunc(plan.Drains, func(d planner.Drain) bool {
+	for uid, s := range h.steps {
+		if !slices.ContainsFunc(plan.Drains, func(d planner.Drain) bool {
 			return d.Pod.UID == uid && d.Teardown == s.teardown && d.Step == s.result.Step
-		})
-	})
+		}) {
+			h.Cancel(s.call)
+			delete(h.steps, uid)
+		}
+	}
 	for _, d := range plan.Drains {
 		if h.steps[d.Pod.UID] == nil {
-			h.steps[d.Pod.UID] = &step{teardown: d.Teardown, result: planner.HookResult{Step: d.Step}}
-			h.call(d, h.steps[d.Pod.UID])
+			h.steps[d.Pod.UID] = h.call(d)
 		}
 	}
 	maps.DeleteFunc(h.probes, func(id planner.ProbeID, _ *probe) bool {
@@ -52,39 +53,39 @@ func (h *hooks) Sync(_ context.Context, plan *planner.Plan) {
 	})
 	for _, p := range plan.Probes {
 		if h.probes[p.ID] == nil {
-			h.probes[p.ID] = h.ask(h.pod(p.Pod))
+			h.probes[p.ID] = h.ask(h.api.pod(p.Pod.UID))
 		}
 	}
 }
 
-// call tries a step until it succeeds or is no longer wanted.
-func (h *hooks) call(d planner.Drain, s *step) {
-	pod := h.pod(d.Pod)
-	if h.running != h.function || h.steps[d.Pod.UID] != s || pod == nil {
-		return
-	}
-	h.Call(pod, string(d.Hook.Path), func(done bool) {
-		h.enqueue()
-		if s.result.Drained = done; done {
-			return
-		}
-		if s.result.FailingSince.IsZero() {
+func (h *hooks) call(d planner.Drain) *step {
+	s := &step{teardown: d.Teardown, result: planner.HookResult{Step: d.Step}}
+	h.Tell("    %s runs a step", h.name)
+	s.call = h.Call(h.api.pod(d.Pod.UID), string(d.Hook.Path), func(done bool) {
+		if s.result.Drained = done; !done {
 			s.result.Failure, s.result.FailingSince = "status 500", h.Now
 		}
-		h.After(retryStepAfter, func() { h.call(d, s) })
+		h.enqueue()
 	})
+	return s
 }
 
 func (h *hooks) ask(pod *disruption.Pod) *probe {
-	p := &probe{result: planner.ProbeResult{Passed: pod.Leader}}
-	if pod.Health == disruption.Failing {
-		p.result = planner.ProbeResult{Failure: "status 500"}
+	p := &probe{result: planner.ProbeResult{Failure: "status 500"}}
+	if leader, answered := pod.Probe(); answered {
+		p.result = planner.ProbeResult{Passed: leader}
 	}
 	h.After(h.UpTo(time.Second), func() {
 		p.answered = true
 		h.enqueue()
 	})
 	return p
+}
+
+func (h *hooks) lose() {
+	for _, s := range h.steps {
+		s.call.Lose()
+	}
 }
 
 func (h *hooks) Results() map[types.UID]planner.HookResult {

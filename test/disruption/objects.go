@@ -3,6 +3,7 @@ package disruption
 import (
 	"fmt"
 	"maps"
+	"math"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // grace is every pod's.
@@ -30,18 +32,24 @@ func podTemplate(template int) corev1.PodTemplateSpec {
 // Object is the pod as the API has it.
 func (p *Pod) Object() *corev1.Pod {
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: p.Name, UID: types.UID(p.UID), Labels: maps.Clone(p.Labels)},
+		ObjectMeta: metav1.ObjectMeta{Name: p.Name, UID: types.UID(p.UID), ResourceVersion: fmt.Sprint(p.Version), Labels: maps.Clone(p.Labels)},
 		Status:     corev1.PodStatus{Phase: corev1.PodPhase(p.Phase)},
 	}
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = revision(p.Template)
 	if p.Set != nil {
 		pod.OwnerReferences = ownedBy(string(p.Set.Kind), p.Set.Name)
 	}
-	if p.Phase != Pending {
+	if p.Scheduled {
 		pod.Spec.NodeName = "node"
 	}
 	if p.Ready {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	}
+	if p.Evicted {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI"})
+	}
+	if p.Cheap {
+		pod.Annotations = map[string]string{corev1.PodDeletionCost: fmt.Sprint(math.MinInt32)}
 	}
 	if p.Terminating() {
 		pod.DeletionTimestamp = &metav1.Time{Time: p.Deleted.Add(grace)}
@@ -67,11 +75,15 @@ func (set *Set) StatefulSet() *appsv1.StatefulSet {
 	if set.OnDelete {
 		strategy = appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}
 	}
+	management := appsv1.OrderedReadyPodManagement
+	if set.Parallel {
+		management = appsv1.ParallelPodManagement
+	}
 	return &appsv1.StatefulSet{
 		ObjectMeta: *set.Meta(),
 		Spec: appsv1.StatefulSetSpec{
 			Replicas: new(int32(set.Replicas)), Template: podTemplate(set.Template),
-			Ordinals: &appsv1.StatefulSetOrdinals{Start: int32(set.Start)}, UpdateStrategy: strategy,
+			Ordinals: &appsv1.StatefulSetOrdinals{Start: int32(set.Start)}, UpdateStrategy: strategy, PodManagementPolicy: management,
 		},
 		Status: appsv1.StatefulSetStatus{
 			ObservedGeneration: int64(set.Status.Generation), UpdateRevision: revision(set.Status.Template), CurrentRevision: revision(set.Status.CurrentTemplate),
@@ -86,21 +98,30 @@ func (set *Set) ReplicaSet() *appsv1.ReplicaSet {
 	return &appsv1.ReplicaSet{ObjectMeta: *set.Meta(), Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(set.Replicas)), Template: template}}
 }
 
+// Meta is the Deployment's metadata.
+func (d *Deployment) Meta() *metav1.ObjectMeta { return new(meta(d.Name)) }
+
 // Object is the Deployment as the API has it, or nil for nil.
 func (d *Deployment) Object() *appsv1.Deployment {
 	if d == nil {
 		return nil
 	}
-	return &appsv1.Deployment{ObjectMeta: meta(d.Name), Spec: appsv1.DeploymentSpec{Replicas: new(int32(d.Replicas)), Template: podTemplate(d.Template)}}
+	strategy := appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	if !d.Recreate {
+		strategy = appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
+			MaxSurge: new(intstr.FromInt32(int32(d.MaxSurge))), MaxUnavailable: new(intstr.FromInt32(int32(d.MaxUnavailable))),
+		}}
+	}
+	return &appsv1.Deployment{ObjectMeta: meta(d.Name), Spec: appsv1.DeploymentSpec{Replicas: new(int32(d.Replicas)), Template: podTemplate(d.Template), Strategy: strategy}}
 }
 
 // Object is the budget as the API has it.
 func (b *Budget) Object() *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{
 		ObjectMeta: meta("budget"),
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{BudgetLabel: "true"}}},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{budgetLabel: "true"}}},
 		Status: policyv1.PodDisruptionBudgetStatus{
-			DisruptionsAllowed: int32(b.Allowed), CurrentHealthy: int32(b.CurrentHealthy), DesiredHealthy: int32(b.MinAvailable),
+			DisruptionsAllowed: int32(b.Allowed), CurrentHealthy: int32(b.CurrentHealthy), DesiredHealthy: int32(b.DesiredHealthy),
 		},
 	}
 }

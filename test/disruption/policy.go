@@ -7,10 +7,13 @@ import (
 	"time"
 )
 
-// Narrow and Broad name the two rules, in their order, and the labels that they select.
 const (
-	Narrow = "narrow"
-	Broad  = "broad"
+	// narrow and broad name the two rules, in their order, and the labels that they select.
+	narrow = "narrow"
+	broad  = "broad"
+	// lastLabel selects the pods of each rule's last stage, and groupLabel is what a rule may group by.
+	lastLabel  = "last"
+	groupLabel = "instance"
 )
 
 // Step is one step of a drain.
@@ -26,32 +29,39 @@ type Step struct {
 type Rule struct {
 	Name    string
 	Timeout time.Duration
+	Grouped bool
 	// Batch is that of each stage, or zero for all pods at once.
 	Batch int
-	// Leaders are the steps of a last stage, for the pods that pass a probe. Without any there is no such stage.
-	Steps, Leaders []Step
+	// These are the steps of its stages. Without Leaders, for the pods that pass a probe, there is no such stage.
+	Rest, Leaders, Last []Step
 }
 
 // Policy is a namespace's policy, as the manual describes it.
 type Policy struct {
-	Rules []Rule
+	Rules []*Rule
 	// MaxHold is the administrator's limit.
 	MaxHold time.Duration
 }
 
+// noRule is for the pods that no rule selects.
+var noRule = &Rule{Timeout: 3 * time.Minute}
+
 func randomPolicy(d dice) *Policy {
 	steps := func(stage string) (steps []Step) {
 		for n := range 1 + d.IntN(3) {
-			when := []Reason{Delete, ScaleIn, Rollout, Eviction}
+			when := []Reason{Delete, ScaleToZero, ScaleIn, Rollout, Eviction}
 			d.Shuffle(len(when), func(i, j int) { when[i], when[j] = when[j], when[i] })
-			steps = append(steps, Step{Path: fmt.Sprint("/", stage, "/", n), When: when[:1+d.IntN(3)], Hold: d.OneIn(6), Once: d.OneIn(8)})
+			steps = append(steps, Step{Path: fmt.Sprint("/", stage, "/", n), When: when[:1+d.IntN(4)], Hold: d.OneIn(10), Once: d.OneIn(12)})
 		}
 		return steps
 	}
-	p := &Policy{MaxHold: 10 * time.Minute}
-	for _, name := range []string{Narrow, Broad} {
-		rule := Rule{Name: name, Timeout: pick(d, time.Minute, 2*time.Minute), Batch: pick(d, 0, 0, 1, 2), Steps: steps(name)}
-		if d.OneIn(3) {
+	p := &Policy{MaxHold: 4 * time.Minute}
+	for _, name := range []string{narrow, broad} {
+		rule := &Rule{
+			Name: name, Timeout: pick(d, 45*time.Second, 90*time.Second), Grouped: d.OneIn(3), Batch: pick(d, 0, 1, 1, 2, 4),
+			Rest: steps(name), Last: steps(name + "/last"),
+		}
+		if d.OneIn(4) {
 			rule.Leaders = steps(name + "/leader")
 		}
 		p.Rules = append(p.Rules, rule)
@@ -61,60 +71,73 @@ func randomPolicy(d dice) *Policy {
 
 // Data is the policy as the data of its ConfigMap.
 func (p *Policy) Data() map[string]string {
-	var rules strings.Builder
-	write := func(batch int, steps []Step) {
-		if batch > 0 {
-			fmt.Fprintf(&rules, "      order: reverse-ordinal\n      batch: %d\n", batch)
-		}
-		rules.WriteString("      drain:\n")
-		for _, step := range steps {
-			fmt.Fprintf(&rules, "        - {when: %s, port: 80, path: %s", strings.ReplaceAll(fmt.Sprint(step.When), " ", ", "), step.Path)
-			if step.Hold {
-				rules.WriteString(", onFailure: hold")
-			}
-			if step.Once {
-				rules.WriteString(", once: true")
-			}
-			rules.WriteString("}\n")
-		}
-	}
+	var text strings.Builder
 	for _, rule := range p.Rules {
-		fmt.Fprintf(&rules, "- name: %[1]s\n  selector: %[1]s\n  timeout: %v\n  stages:\n    - name: rest\n", rule.Name, rule.Timeout)
-		write(rule.Batch, rule.Steps)
-		if rule.Leaders != nil {
-			rules.WriteString("    - name: leaders\n      probe: {port: 80, path: /role, equals: leader}\n")
-			write(rule.Batch, rule.Leaders)
+		fmt.Fprintf(&text, "- name: %[1]s\n  selector: %[1]s\n  timeout: %v\n", rule.Name, rule.Timeout)
+		if rule.Grouped {
+			text.WriteString("  groupBy: " + groupLabel + "\n")
 		}
+		text.WriteString("  stages:\n    - name: rest\n" + rule.stage(rule.Rest))
+		if rule.Leaders != nil {
+			text.WriteString("    - name: leaders\n      selector: '!" + lastLabel + "'\n      probe: {port: 80, path: /role, equals: leader}\n" + rule.stage(rule.Leaders))
+		}
+		text.WriteString("    - name: last\n      selector: " + lastLabel + "\n" + rule.stage(rule.Last))
 	}
-	return map[string]string{"rules": rules.String()}
+	return map[string]string{"timeout": noRule.Timeout.String(), "rules": text.String()}
 }
 
-// ruleOf is the first rule that matches a pod, or the zero Rule.
-func (p *Policy) ruleOf(pod *Pod) Rule {
-	if i := slices.IndexFunc(p.Rules, func(rule Rule) bool { return pod.Labels[rule.Name] != "" }); i >= 0 {
+func (r *Rule) stage(steps []Step) string {
+	var text strings.Builder
+	if r.Batch > 0 {
+		fmt.Fprintf(&text, "      order: reverse-ordinal\n      batch: %d\n", r.Batch)
+	}
+	text.WriteString("      drain:\n")
+	for _, step := range steps {
+		fmt.Fprintf(&text, "        - {when: %s, port: 80, path: %s", strings.ReplaceAll(fmt.Sprint(step.When), " ", ", "), step.Path)
+		if step.Hold {
+			text.WriteString(", onFailure: hold")
+		}
+		if step.Once {
+			text.WriteString(", once: true")
+		}
+		text.WriteString("}\n")
+	}
+	return text.String()
+}
+
+func (r *Rule) has(is func(Step) bool) bool {
+	return slices.ContainsFunc(slices.Concat(r.Rest, r.Leaders, r.Last), is)
+}
+
+// ruleOf is the first rule that matches.
+func (p *Policy) ruleOf(labels map[string]string) *Rule {
+	if i := slices.IndexFunc(p.Rules, func(rule *Rule) bool { return labels[rule.Name] != "" }); i >= 0 {
 		return p.Rules[i]
 	}
-	return Rule{}
+	return noRule
 }
 
-// stepsOf returns the steps of a pod's stage. One that fails its steps gives no answer to a probe either.
-func (p *Policy) stepsOf(pod *Pod) []Step {
-	rule := p.ruleOf(pod)
-	if pod.Leader && pod.Health != Failing && rule.Leaders != nil {
-		return rule.Leaders
+func (p *Pod) last() bool { return p.Labels[lastLabel] != "" }
+
+func (p *Pod) sameGroup(other *Pod) bool {
+	return p.rule == other.rule && p.rule != noRule && (!p.rule.Grouped || p.Labels[groupLabel] == other.Labels[groupLabel])
+}
+
+// sameStage goes by labels, since a leader can move.
+func (p *Pod) sameStage(other *Pod) bool { return p.sameGroup(other) && p.last() == other.last() }
+
+// steps are those of the pod's stage. One that fails its steps gives no answer to a probe either.
+func (p *Pod) steps() []Step {
+	switch {
+	case p.last():
+		return p.rule.Last
+	case p.Leader && p.Health != Failing && p.rule.Leaders != nil:
+		return p.rule.Leaders
+	default:
+		return p.rule.Rest
 	}
-	return rule.Steps
 }
 
-func (p *Policy) stepsFor(pod *Pod, reason Reason) []Step {
-	return slices.DeleteFunc(slices.Clone(p.stepsOf(pod)), func(step Step) bool { return !slices.Contains(step.When, reason) })
-}
-
-// couples reports whether one pod's drain can wait for another's.
-func (r Rule) couples() bool {
-	return r.Batch > 0 || slices.ContainsFunc(slices.Concat(r.Steps, r.Leaders), func(step Step) bool { return step.Once })
-}
-
-func (r Rule) holds() bool {
-	return slices.ContainsFunc(slices.Concat(r.Steps, r.Leaders), func(step Step) bool { return step.Hold })
+func (p *Pod) stepsFor(reason Reason) []Step {
+	return slices.DeleteFunc(slices.Clone(p.steps()), func(step Step) bool { return !slices.Contains(step.When, reason) })
 }

@@ -1,42 +1,46 @@
 package disruption
 
 import (
+	"io"
 	"math/rand/v2"
 	"slices"
 	"time"
 )
 
-// settled is when the workloads of a scenario have started, and its user begins.
-const settled = time.Minute
+// Settled is when the workloads of a scenario have started, and its user begins.
+const Settled = time.Minute
 
-// Random returns the scenario of a seed, with its agenda: two workloads, and a user
-// who scales, rolls, evicts and deletes them, and often thinks again.
-func Random(seed uint64) *Cluster {
+// Random returns the scenario of a seed, with its agenda: some workloads, and a user
+// who scales, rolls, evicts and deletes them, and often thinks again. The story may be nil.
+func Random(seed uint64, story io.Writer) *Cluster {
 	d := dice{rand.New(rand.NewPCG(seed, 3))}
 	c := &Cluster{
-		Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Policy: randomPolicy(d), Changed: func() {}, Seen: map[string]int{},
-		dice: d, unreadyWhenDrained: d.OneIn(2),
+		Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Policy: randomPolicy(d), Changed: func() {}, Story: story,
+		judge: judge{Seen: map[string]int{}}, dice: d, unreadyWhenDrained: d.OneIn(2),
 	}
-	workloads := []workload{c.addWorkload("db"), c.addWorkload("web")}
+	var workloads []workload
+	for _, name := range []string{"db", "web", "queue"}[:1+d.IntN(3)] {
+		workloads = append(workloads, c.addWorkload(name))
+	}
 	if d.OneIn(2) {
-		c.After(settled-time.Second, func() {
-			c.Budget = &Budget{}
-			c.Budget.MinAvailable = max(c.healthy(anyPod)-pick(d, 0, 1, 1, 1, 2), 0)
-			c.Tell("the budget needs %d pods", c.Budget.MinAvailable)
-			c.changed(nil)
+		c.After(Settled-time.Second, func() {
+			c.Budget = &Budget{MaxUnavailable: pick(d, 0, 0, 1, 2)}
+			c.Budget.MinAvailable = max(count(c.Pods, c.guards)-pick(d, 0, 1, 1, 1, 2), 0)
+			c.Tell("the budget is %+v", *c.Budget)
+			c.syncBudget()
 		})
 	}
-	for range 1 + d.IntN(4) {
-		c.After(c.Sometime(), func() { c.act(pick(d, workloads...)) })
+	for range 1 + d.IntN(5) {
+		c.After(c.Sometime(), func() { c.act(workloads) })
 	}
 	return c
 }
 
 // Sometime is a delay from the start to a moment when drains may be under way.
-func (c *Cluster) Sometime() time.Duration { return settled + c.soon() }
+func (c *Cluster) Sometime() time.Duration { return Settled + c.soon() }
 
 func (c *Cluster) soon() time.Duration {
-	return c.UpTo(pick(c.dice, 200*time.Millisecond, 3*time.Second, 20*time.Second, 2*time.Minute))
+	return c.UpTo(200*time.Millisecond, 3*time.Second, 20*time.Second, 20*time.Second, 2*time.Minute)
 }
 
 // workload is what a user edits: a Set, or else a Deployment.
@@ -46,21 +50,25 @@ type workload struct {
 }
 
 func (c *Cluster) addWorkload(name string) workload {
-	labels := map[string]string{"app": name}
-	for _, label := range pick(c.dice, []string{Narrow, Broad}, []string{Narrow}, []string{Broad}, []string{Broad}, nil) {
+	labels := map[string]string{"app": name, groupLabel: pick(c.dice, "a", "a", "b")}
+	for _, label := range pick(c.dice, []string{narrow, broad}, []string{broad}, []string{broad}, []string{broad}, []string{broad, lastLabel}, []string{broad, lastLabel}, nil) {
 		labels[label] = "true"
 	}
 	if !c.OneIn(4) {
-		labels[BudgetLabel] = "true"
+		labels[budgetLabel] = "true"
 	}
 	set := &Set{Kind: ReplicaSet, Name: name, Labels: labels, Replicas: 2 + c.IntN(4)}
-	switch c.IntN(5) {
-	case 0, 1:
-		d := &Deployment{Name: name, Labels: labels, Replicas: set.Replicas, Recreate: c.OneIn(4)}
+	switch c.IntN(7) {
+	case 0, 1, 2:
+		d := &Deployment{Name: name, Labels: labels, Replicas: set.Replicas, MaxUnavailable: c.IntN(3), Recreate: c.OneIn(6)}
+		if d.MaxUnavailable == 0 || c.OneIn(2) {
+			d.MaxSurge = 1
+		}
 		c.Deployments = append(c.Deployments, d)
+		c.Tell("%+v", *d)
 		c.syncDeployment(d)
 		return workload{deployment: d}
-	case 2, 3:
+	case 3, 4, 5:
 		set.Kind, set.Parallel, set.OnDelete = StatefulSet, c.OneIn(2), c.OneIn(8)
 		set.Start, set.Partition = pick(c.dice, 0, 0, 8), pick(c.dice, 0, 0, 0, 2)
 	}
@@ -70,27 +78,35 @@ func (c *Cluster) addWorkload(name string) workload {
 	return workload{set: set}
 }
 
-func (c *Cluster) act(w workload) {
-	switch n := c.IntN(21); {
+func (c *Cluster) act(all []workload) {
+	switch n, w := c.IntN(26), pick(c.dice, all...); {
 	case n < 6:
-		by := 1 + c.IntN(3)
+		by := pick(c.dice, 1, 1, 2, 3, 5)
 		c.change(w, func(replicas, _ *int) { *replicas = max(*replicas-by, 0) })
-	case n < 10:
-		c.change(w, func(_, template *int) { *template++ })
-	case n < 11 && w.set != nil && w.set.Kind == StatefulSet && !w.set.Gone:
+	case n < 11:
+		next := pick(c.dice, 1, 1, 2, 3, -1)
+		c.change(w, func(_, template *int) { *template = next })
+	case n < 12 && w.set != nil && w.set.Kind == StatefulSet && !w.set.Gone:
 		c.edit(w.set, func() { w.set.Start++ })
-	case n < 17:
-		c.drainNode()
 	case n < 18:
+		c.drainNode()
+	case n < 21:
+		c.deschedule()
+	case n < 22:
 		c.breakPod()
-	case n < 19:
+	case n < 23:
 		c.forge()
+	case n < 24:
+		c.deleteWorkload(w, c.OneIn(2))
 	default:
-		c.deleteWorkload(w, c.OneIn(3))
+		// An uninstall.
+		for _, w := range all {
+			c.After(c.UpTo(time.Second), func() { c.deleteWorkload(w, false) })
+		}
 	}
 }
 
-// change edits a workload, and every other time undoes that.
+// change edits a workload, and often undoes that.
 func (c *Cluster) change(w workload, edit func(replicas, template *int)) {
 	apply := func(edit func(replicas, template *int)) {
 		switch d := w.deployment; {
@@ -98,6 +114,8 @@ func (c *Cluster) change(w workload, edit func(replicas, template *int)) {
 			edit(&d.Replicas, &d.Template)
 			c.Tell("%s has %d replicas, template %d", d.Name, d.Replicas, d.Template)
 			c.syncDeployment(d)
+			c.enqueueBudget()
+			c.Changed()
 		case d == nil && !w.set.Gone:
 			c.edit(w.set, func() { edit(&w.set.Replicas, &w.set.Template) })
 		}
@@ -112,23 +130,11 @@ func (c *Cluster) change(w workload, edit func(replicas, template *int)) {
 	}
 }
 
-// drainNode evicts a few pods at once. No pod gets two clients, of which the second would meet its replacement.
-func (c *Cluster) drainNode() {
-	dryRun, until := c.OneIn(5), c.Now.Add(pick(c.dice, 0, patience, patience))
-	every := pick(c.dice, retryEvery, retryEvery, 20*time.Second, time.Minute)
-	for _, n := range c.Perm(len(c.Pods))[:min(len(c.Pods), 1+c.IntN(3))] {
-		if p := c.Pods[n]; !p.hasClient {
-			p.hasClient = true
-			c.After(c.UpTo(5*time.Millisecond), func() { c.askToEvict(client{target: p, dryRun: dryRun, every: every, until: until}) })
-		}
-	}
-}
-
 // forge asks the gate about each pod in the name of someone who wants nothing.
 func (c *Cluster) forge() {
 	for _, p := range slices.Clone(c.Pods) {
 		if p.Set != nil {
-			c.admit(Request{Pod: p, Reason: pick(c.dice, Delete, ScaleIn, Eviction), Forged: true})
+			c.admit(Request{Pod: p, By: pick(c.dice, Collector, Controller, Evictor), Forged: true})
 		}
 	}
 }
@@ -139,8 +145,7 @@ func (c *Cluster) breakPod() {
 		p := pick(c.dice, c.Pods...)
 		p.Phase, p.Ready = Failed, false
 		c.Tell("%s fails", p)
-		c.syncBudget()
-		c.changed(p.Set)
+		c.changed(p)
 	}
 }
 
@@ -148,14 +153,20 @@ func (c *Cluster) deleteWorkload(w workload, orphan bool) {
 	sets := []*Set{w.set}
 	if w.deployment != nil {
 		// Orphaning a Deployment would change nothing for its pods.
-		sets, orphan, w.deployment.Gone = c.setsOf(w.deployment), false, true
+		sets, orphan, w.deployment.Gone = w.deployment.sets, false, true
 	}
-	for _, set := range slices.DeleteFunc(sets, func(set *Set) bool { return set.Gone }) {
+	for _, set := range sets {
+		if set.Gone {
+			continue
+		}
 		c.Tell("%s is deleted: orphan %v", set.Name, orphan)
 		for _, p := range c.podsOf(set, func(*Pod) bool { return orphan }) {
 			p.Set = nil
+			c.changed(p)
 		}
-		set.Gone = true
-		c.changed(set)
+		set.Gone, set.deleted = true, c.Now
+		c.enqueue(set)
+		c.enqueueBudget()
+		c.Changed()
 	}
 }

@@ -1,0 +1,82 @@
+package disruption
+
+import "slices"
+
+// out reports whether a pod is out of service by the function's doing.
+func (c *Cluster) out(p *Pod) bool {
+	return p.served && ((!p.gone && p.Phase != Failed) || (p.unreplaced && c.Now.Sub(p.Deleted) < p.rule.Timeout))
+}
+
+func (c *Cluster) checkBatch(p *Pod) {
+	out := slices.DeleteFunc(slices.Clone(c.created), func(other *Pod) bool { return !c.out(other) || !other.sameStage(p) })
+	if p.rule.Batch > 0 && len(out) >= p.rule.Batch {
+		c.fault(Batch, "%s is begun besides %v", p, out)
+	}
+	if len(out) > 0 {
+		c.Seen["pods that were begun besides others"]++
+	}
+}
+
+// checkBudget goes by the pods, and also by the status: what its lag allows, it allows in stock Kubernetes too.
+func (c *Cluster) checkBudget(p *Pod) {
+	if !c.guards(p) || !p.available() {
+		return
+	}
+	b := c.Budget
+	staying := count(c.Pods, func(other *Pod) bool { return c.guards(other) && other.available() && notBegun(other) })
+	if begun := len(b.counted) - count(b.counted, notBegun); staying <= b.DesiredHealthy && b.Allowed <= begun {
+		c.fault(Budgets, "%s is evicted with %d pods in service, of which the budget needs %d", p, staying, b.DesiredHealthy)
+	}
+}
+
+// checkMaxUnavailable leaves it to the controller unless that takes a begun pod for available.
+func (c *Cluster) checkMaxUnavailable(p *Pod) {
+	sets, replicas := p.Set.workload()
+	maxUnavailable := 1
+	if d := p.Set.Deployment; d != nil {
+		if maxUnavailable = d.MaxUnavailable; d.Recreate {
+			return
+		}
+	}
+	staying := count(c.Pods, func(other *Pod) bool { return slices.Contains(sets, other.Set) && other.available() && notBegun(other) })
+	if p.Ready && staying < c.availableIn(sets...) && staying <= replicas-maxUnavailable {
+		c.fault(MaxUnavailable, "%s goes with %d of %d pods in service, and maxUnavailable is %d", p, staying, replicas, maxUnavailable)
+	}
+}
+
+// noteReady takes a pod that has started for the replacement of one that the function began.
+func (c *Cluster) noteReady(p *Pod) {
+	if p.Set == nil {
+		return
+	}
+	waiting := c.unreplaced(p.Set, func(old *Pod) bool { return p.Set.Kind == ReplicaSet || old.Name == p.Name })
+	if len(waiting) > 0 {
+		waiting[0].unreplaced = false
+	}
+}
+
+// unreplaced returns a workload's pods that await a replacement, first the one that would count for longest.
+func (c *Cluster) unreplaced(set *Set, is func(*Pod) bool) []*Pod {
+	sets, _ := set.workload()
+	pods := slices.DeleteFunc(slices.Clone(c.created), func(p *Pod) bool { return !p.unreplaced || !slices.Contains(sets, p.Set) || !is(p) })
+	slices.SortStableFunc(pods, func(a, b *Pod) int { return b.begun.Compare(a.begun) })
+	return pods
+}
+
+// noteReplacements stops waiting for those that a workload does not want.
+func (c *Cluster) noteReplacements() {
+	for _, p := range c.created {
+		switch set := p.Set; {
+		case !p.unreplaced:
+		case set == nil || set.Gone || slices.ContainsFunc(p.reasons, func(r Reason) bool { return r.strength() > Rollout.strength() }):
+			p.unreplaced = false
+		case set.Kind == StatefulSet:
+			p.unreplaced = !set.condemns(p)
+		case p.Terminating():
+			sets, replicas := set.workload()
+			if waiting := c.unreplaced(set, (*Pod).Terminating); len(waiting) > replicas-c.availableIn(sets...) {
+				waiting[0].unreplaced = false
+			}
+		}
+	}
+}
