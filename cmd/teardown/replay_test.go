@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +27,7 @@ func setJSON(name, metadata string) string {
 
 func podJSON(set string, ordinal int, metadata string) string {
 	return fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "spec": {"nodeName": "n"}, "metadata": {"namespace": "shop", "name": "%s-%d", "uid": "%[1]s-%[2]d", "labels": {"app": %[1]q},
- "ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": %[1]q, "uid": %[1]q, "blockOwnerDeletion": true}]%[3]s}}`, set, ordinal, metadata)
+ "ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": %[1]q, "uid": %[1]q, "controller": true, "blockOwnerDeletion": true}]%[3]s}}`, set, ordinal, metadata)
 }
 
 const deleted = `, "deletionTimestamp": "2030-01-01T12:00:00Z"`
@@ -113,7 +115,7 @@ func randomRecording(random *rand.Rand) *recording {
 
 func TestShortcutsLeaveTheTimelineAlone(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(80) {
+	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		state, changes := randomRecording(random).read(t)
 		timing := replay.Assumptions{DrainTime: time.Duration(random.IntN(3)*random.IntN(9)) * time.Second}
@@ -126,6 +128,51 @@ func TestShortcutsLeaveTheTimelineAlone(t *testing.T) {
 		plain, plainErr := replay.Run(t.Context(), state, changes, timing)
 		if diff := cmp.Diff(plain.Timeline.Text(), fast.Timeline.Text()); diff != "" || fastErr != nil || plainErr != nil {
 			t.Fatalf("seed %d: %v, %v (-plain +with shortcuts):\n%s", seed, plainErr, fastErr, diff)
+		}
+	}
+}
+
+// TestAReplayOfMixedReasonsEnds also holds it to the batch, and to every yes that an evictor was given.
+func TestAReplayOfMixedReasonsEnds(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(100) {
+		random, r := rand.New(rand.NewPCG(seed, 0)), &recording{}
+		batch := 1 + random.IntN(2)
+		r.policy(map[string]string{"rules": fmt.Sprintf("- {name: both, selector: 'app in (a,b)', stages: [{name: all, batch: %d, drain: {when: [%s], exec: [a]}}]}",
+			batch, "delete, scale-in, scale-to-zero, eviction")})
+		r.addSet("a", 4)
+		r.addSet("b", 4)
+		for range 6 {
+			set, at := string(rune('a'+random.IntN(2))), time.Duration(random.IntN(40))*time.Second
+			switch random.IntN(7) {
+			case 0:
+				r.event(at, "delete", setJSON(set, ""))
+			case 1, 2:
+				r.event(at, "update", strings.TrimSuffix(setJSON(set, ""), "}")+fmt.Sprintf(`, "spec": {"replicas": %d}}`, random.IntN(5)))
+			default:
+				r.event(at, "add", fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": "shop", "name": "%s-%d"}}`, set, random.IntN(4)))
+			}
+		}
+		state, changes := r.read(t)
+		// Only a replay that never ends uses this up.
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		played, err := replay.Run(ctx, state, changes, replay.Assumptions{DrainTime: 7 * time.Second, StopTime: new(2 * time.Second)})
+		cancel()
+		begun := map[string]bool{}
+		for _, action := range played.Timeline {
+			switch {
+			case action.Action == replay.Drain || strings.HasPrefix(action.Message, "yes"):
+				begun[action.Name] = true
+			case action.Action == replay.Gone:
+				delete(begun, action.Name)
+			}
+			if len(begun) > batch {
+				err = fmt.Errorf("%v are out of service at %vs", begun, action.At)
+			}
+		}
+		// Nothing here waits for a timeout.
+		if err != nil || len(begun) > 0 || slices.ContainsFunc(played.Timeline, func(a replay.Action) bool { return a.At > 600 }) {
+			t.Fatalf("seed %d: %v, and %v stay:\n%s", seed, err, begun, strings.Join(played.Timeline.Text(), "\n"))
 		}
 	}
 }

@@ -54,7 +54,10 @@ func (d Disruption) Plan(in planner.Input, targets []*ownership.Object, notes []
 	open := p.answerRequests()
 	for i := range open {
 		p.space(&open[i])
-		p.Teardowns = append(p.Teardowns, p.teardown(&open[i]))
+		t := p.teardown(&open[i])
+		if p.Teardowns = append(p.Teardowns, t); len(t.Stages) > 1 {
+			p.Notes.Addf("Stages give each pod its steps and its batch, but set an order only in a deletion. Here Kubernetes picks which pod goes first.")
+		}
 	}
 	slices.SortStableFunc(p.Teardowns, func(a, b PlannedTeardown) int { return strings.Compare(a.Name, b.Name) })
 	if !p.in.Webhook {
@@ -96,15 +99,19 @@ func (p *builder) answerRequests() (open []planner.Status) {
 
 // asksAgain notes a pod that is not drained, unless others' going makes room for it.
 func (p *builder) asksAgain(request planner.Request, answer planner.Verdict, othersGo bool) bool {
-	name := p.in.Graph.Object(request.UID).Name
+	pod := p.in.Graph.Object(request.UID)
 	switch {
 	case answer.Action == planner.Refuse && othersGo:
 		p.Notes.Addf("The eviction of a pod in a later batch gets a 429 until there is room, so it goes only if its evictor asks again.")
 		return true
 	case answer.Action == planner.Refuse:
-		p.Spared = append(p.Spared, Survivor{Name: name, Reason: "it would be refused for now: " + answer.Why})
+		p.Spared = append(p.Spared, Survivor{Name: pod.Name, Reason: "it would be refused for now: " + answer.Why})
+	case answer.Action == planner.Allow && (!pod.MayRun || pod.NeverStarted):
+		p.Spared = append(p.Spared, Survivor{Name: pod.Name, Reason: "it is not running, so Kubernetes deletes it at once"})
+	case answer.Action == planner.Allow && config.Skipped(pod.Labels):
+		p.Spared = append(p.Spared, Survivor{Name: pod.Name, Reason: "it has the label " + config.SkipLabel})
 	case answer.Action == planner.Allow:
-		p.Spared = append(p.Spared, Survivor{Name: name, Reason: fmt.Sprintf("no step of its stage says \"when: %s\", so Kubernetes stops it at once", p.When)})
+		p.Spared = append(p.Spared, Survivor{Name: pod.Name, Reason: fmt.Sprintf("no step of its stage says \"when: %s\", so Kubernetes stops it at once", p.When)})
 	}
 	return false
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"teardown/config"
+	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/workload"
 	"teardown/internal/ownership"
 )
@@ -72,6 +73,11 @@ func redact(whole *unstructured.Unstructured, also ...[]string) *unstructured.Un
 		if found {
 			_ = unstructured.SetNestedSlice(safe.Object, items, keep.list...)
 		}
+	}
+	if pod, _, err := manifest.ObjectOf(whole); err == nil && pod.WaitsForQuorum {
+		// The command itself may hold a secret.
+		containers, _, _ := unstructured.NestedFieldNoCopy(safe.Object, "spec", "containers")
+		_ = unstructured.SetNestedStringSlice(containers.([]any)[0].(map[string]any), []string{"await_online_quorum_plus_one"}, "lifecycle", "preStop", "exec", "command")
 	}
 	return safe
 }

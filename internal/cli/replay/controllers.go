@@ -99,15 +99,12 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 	c.callers.rolled[known.UID] = known.GroupKind() == ownership.StatefulSet && (outdated || c.callers.rolled[known.UID])
 }
 
-// scales adds to what the scale-ins and rollouts have asked for the other owners that the planner wants to know.
-func (c *cluster) scales(in planner.Input) map[types.UID]ownership.Scale {
-	scales := maps.Clone(c.in.Scales)
-	for _, owner := range planner.ScalesToRead(in) {
-		if _, changed := scales[owner.UID]; !changed && !c.isGone(owner.UID) {
-			scales[owner.UID] = workload.Sets(in.Graph, owner, c.desiredOf(owner.UID), false)[0].Scale
-		}
+// scale is what a StatefulSet or a ReplicaSet wants: by its scale-in or rollout, or else by its spec.
+func (c *cluster) scale(owner ownership.Ref) ownership.Scale {
+	if scale, changed := c.in.Scales[owner.UID]; changed {
+		return scale
 	}
-	return scales
+	return workload.Sets(c.graph(), owner, c.desiredOf(owner.UID), false)[0].Scale
 }
 
 // hearOfEviction takes the request for a pod's eviction, unless it is on its way already.
@@ -192,14 +189,18 @@ func (c *cluster) replacePods() (changed bool) {
 // replacement is nil for a pod that is not replaced, and for a ReplicaSet's whose replacement the recording brings.
 func (c *cluster) replacement(old *ownership.Object) *ownership.Object {
 	ref, _ := ownership.ScaledOwner(old)
-	owner, next := c.objects[ref.UID], *old
-	scale, scaled := c.in.Scales[ref.UID]
-	next.UID, next.Ready = manifest.Successor(old.UID), true
-	switch {
-	case owner == nil || owner.Terminating() || c.willBeDeleted(owner):
+	owner := c.objects[ref.UID]
+	next := ownership.Object{
+		Ref: old.Ref, Labels: old.Labels, Owners: old.Owners, NonControllers: old.NonControllers, BlocksOwner: old.BlocksOwner,
+		Grace: old.Grace, GraceOverride: old.GraceOverride, WaitsForQuorum: old.WaitsForQuorum, MayRun: true, Ready: true,
+	}
+	next.UID = manifest.Successor(old.UID)
+	if owner == nil || owner.Terminating() || c.willBeDeleted(owner) {
 		return nil
+	}
+	switch scale := c.scale(ref); {
 	case ref.GroupKind() == ownership.StatefulSet:
-		if scaled && scale.Condemns(old) {
+		if scale.Condemns(old) {
 			return nil
 		}
 		if recorded := c.callers.replacements[old.Name]; recorded != nil {
@@ -207,7 +208,7 @@ func (c *cluster) replacement(old *ownership.Object) *ownership.Object {
 			delete(c.callers.replacements, old.Name)
 		}
 		next.Labels = labels.Merge(old.Labels, labels.Set{appsv1.StatefulSetRevisionLabel: cmp.Or(scale.UpdateRevision, old.Labels[appsv1.StatefulSetRevisionLabel])})
-	case !manifest.MadeUp(old.UID) || (scaled && !scale.Superseded && len(c.graph().Dependents(ref.UID)) >= scale.Replicas):
+	case !manifest.MadeUp(old.UID) || (!scale.Superseded && len(c.graph().Dependents(ref.UID)) >= scale.Replicas):
 		return nil
 	case scale.Superseded:
 		set := *owner

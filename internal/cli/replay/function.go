@@ -50,7 +50,12 @@ func (f function) Load(context.Context) (planner.Input, error) {
 	f.graph()
 	f.Reconciled, f.loaded = f.Reconciled+len(f.objects), f.changes
 	in := f.in
-	in.Scales = f.scales(in)
+	in.Scales = map[types.UID]ownership.Scale{}
+	for _, owner := range planner.ScalesToRead(in) {
+		if !f.isGone(owner.UID) {
+			in.Scales[owner.UID] = f.scale(owner)
+		}
+	}
 	return in, nil
 }
 

@@ -53,18 +53,20 @@ func Sets(graph *ownership.Graph, workload ownership.Ref, desired Desired, outda
 	return sets
 }
 
-// Unwanted returns the running pods that the controller will stop, in its order. A
+// Unwanted returns the pods that the controller will stop, in its order. A
 // ReplicaSet's controller goes by their health, age and nodes, so first has the say there, if it is not nil.
 func (s Set) Unwanted(graph *ownership.Graph, first func(a, b *ownership.Object) int) []*ownership.Object {
-	pods := running(graph, s.Owner.UID)
-	slices.Reverse(pods)
 	if s.Owner.GroupKind() == ownership.ReplicaSet {
+		pods := running(graph, s.Owner.UID)
+		slices.Reverse(pods)
 		if first != nil {
 			slices.SortStableFunc(pods, first)
 		}
 		return pods[:max(len(pods)-s.Replicas, 0)]
 	}
-	pods = slices.DeleteFunc(pods, func(pod *ownership.Object) bool { return !s.Condemns(pod) && !s.Outdates(pod) })
+	pods := slices.DeleteFunc(slices.Clone(graph.Dependents(s.Owner.UID)), func(o *ownership.Object) bool {
+		return !o.IsPod() || o.Terminating() || (!s.Condemns(o) && !s.Outdates(o))
+	})
 	rank := func(pod *ownership.Object) int64 {
 		_, ordinal, _ := ownership.SplitOrdinal(pod.Name)
 		if s.Condemns(pod) {
