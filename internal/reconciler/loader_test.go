@@ -43,7 +43,7 @@ func newLoader(client *kube.Client, namespace *ownership.Object) *Loader {
 func TestReloadKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
 	drainOf := func(name string) []planner.Record {
 		return []planner.Record{{Key: planner.TeardownKey("owner/" + name), Subject: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: name}, Stored: true,
- Pods: map[types.UID]planner.Member{types.UID(name): {Phase: planner.Waiting}}}}
+			Pods: map[types.UID]planner.Member{types.UID(name): {Phase: planner.Waiting}}}}
 	}
 	for name, tt := range map[string]struct {
 		foreground string

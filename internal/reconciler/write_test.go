@@ -14,7 +14,7 @@ import (
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/report"
-	"teardown/test/kubetest"
+	"teardown/test/apiserver"
 )
 
 // recordedWrites notes whom each write is for. Those to finalizers end in err.
@@ -63,7 +63,7 @@ func TestOwnersGiveWayBeforeAnyDeleteAndHoldNoneUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			writer := &recordedWrites{err: c.err}
 			r := Reconciler{
-				Writer: writer, Observer: logged{report.New(kubetest.NewCore(), "", prometheus.NewRegistry(), nil)},
+				Writer: writer, Observer: logged{report.New(apiserver.New(t, "").Core(), "", prometheus.NewRegistry(), nil)},
 				Clock: clocktesting.NewFakePassiveClock(time.Time{}), Interrupted: func() bool { return c.interrupted },
 			}
 			if result := r.write(t.Context(), d); !slices.Equal(writer.names, c.want) || !result.Again {
