@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,9 +59,11 @@ func (a attempt) named(kinds config.Kinds) bool {
 		return true
 	case a.by == planner.ByCollector:
 		return planner.Holds(a.policy, a.Object, kinds)
+	case a.Eviction:
+		// Its budget may span a pod that another replica has just begun.
+		return slices.ContainsFunc(a.policy.Rules, drainsLivePods)
 	default:
-		// An evicted pod may be surplus too.
-		return planner.DrainsOnScale(a.policy, a.Object) || (a.Eviction && planner.Drains(a.policy, a.Object, config.ReasonEviction))
+		return planner.DrainsOnScale(a.policy, a.Object) || planner.Drains(a.policy, a.Object, config.ReasonEviction)
 	}
 }
 

@@ -173,21 +173,24 @@ func (g *Keeper) await(ctx context.Context, a attempt, call *call) step {
 	defer g.mu.Unlock()
 	switch call.verdict.Action {
 	case planner.Allow:
+		if call.verdict == notStored {
+			return giveUp(a, notStored.Why)
+		}
 		return step{}
 	case planner.Accept:
 		return step{answer: webhook.Answer{Accepted: true, Message: call.verdict.Why}}
 	case planner.Hold, planner.Refuse:
 		return step{answer: refuse(call.verdict.Why)}
 	}
-	n := g.namespace(a.Namespace)
-	switch {
-	case a.Eviction && !a.named(g.kinds) && n.verdict(a.Object.UID).Action != planner.Hold:
-		return step{}
-	case !a.real():
+	if !a.real() {
 		return step{answer: refuse(notReached)}
-	default:
-		return n.undecided(a, g.clock.Now())
 	}
+	return g.namespace(a.Namespace).undecided(a, g.clock.Now())
+}
+
+// giveUp lets an attempt through, and says why.
+func giveUp(a attempt, why string) step {
+	return step{opened: &planner.Event{Reason: planner.GateOpened, Object: a.Object.Ref, Message: fmt.Sprintf("%s is left to Kubernetes, undrained: %s.", a.Object, why)}}
 }
 
 const notReached = "teardown has not reached this object yet"

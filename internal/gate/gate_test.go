@@ -241,6 +241,7 @@ func TestAnOpenTeardownHoldsWhatThePolicyNoLongerNames(t *testing.T) {
 		f.answers(held, deletion(collector, pod))
 		f.answers(held, eviction("p"))
 		f.pod("other", "3", "web", "ReplicaSet")
+		f.replies("3", planner.Allow)
 		f.answers(allowed, eviction("other"))
 
 		f.replies("2", planner.Refuse)
@@ -444,6 +445,15 @@ func TestAnEvictionThatTheAPIServerWillRefuseStartsNothing(t *testing.T) {
 	})
 }
 
+// This replica may not have heard yet of a drain that another has begun.
+func TestARequestWithoutStepsStillAsksTheReconcile(t *testing.T) {
+	run(t, func(f *function) {
+		f.pod("p", "1", "web", "ReplicaSet")
+		f.replies("1", planner.Refuse)
+		f.answers(held, eviction("p"))
+	})
+}
+
 func TestAYesIsGivenOnlyOnceItIsStored(t *testing.T) {
 	for _, unstored := range []bool{false, true} {
 		run(t, func(f *function) {
@@ -452,6 +462,9 @@ func TestAYesIsGivenOnlyOnceItIsStored(t *testing.T) {
 			f.unstored = unstored
 			if got := f.gate.Decide(f.t.Context(), eviction("p")); got.Code != allowed || got.Accepted == unstored {
 				t.Errorf("unstored: %t, and the answer is %+v", unstored, got)
+			}
+			if unstored {
+				f.opened(1)
 			}
 			f.remembersNothing()
 		})

@@ -100,8 +100,7 @@ func (n *namespace) undecided(a attempt, now time.Time) step {
 	if n.runs[a.subject()] = r; r.tries < minTries || now.Sub(r.first) < OpenAfter {
 		return step{answer: refuse(notReached)}
 	}
-	return step{opened: &planner.Event{Reason: planner.GateOpened, Object: a.Object.Ref, Message: fmt.Sprintf(
-		"%s is left to Kubernetes, undrained: for %v teardown could not tell what to do about the request to stop it.", a.Object, OpenAfter)}}
+	return giveUp(a, fmt.Sprintf("for %v teardown could not tell what to do about the request to stop it", OpenAfter))
 }
 
 // prune forgets the callers that have gone, and the namespaces with nothing left to remember.

@@ -11,6 +11,9 @@ import (
 	"teardown/internal/planner"
 )
 
+// notStored is the answer to an evictor whose yes may or may not have been stored.
+var notStored = planner.Verdict{Action: planner.Allow, Why: "teardown could not store its promise to evict it"}
+
 // Round is one reconcile of a namespace, as the gate takes part in it.
 type Round struct {
 	gate      *Keeper
@@ -126,7 +129,7 @@ func (r *Round) Accept(plan *planner.Plan, stored bool) {
 		if stored {
 			c.answer(plan.Answers[c.request.ID()])
 		} else {
-			c.answer(planner.Verdict{Action: planner.Allow})
+			c.answer(notStored)
 		}
 	}
 }
@@ -143,7 +146,7 @@ func (r *Round) Fail() {
 	n.unansweredSince = cmp.Or(n.unansweredSince, r.began)
 	for _, c := range r.calls {
 		if c.promised {
-			c.answer(planner.Verdict{Action: planner.Allow})
+			c.answer(notStored)
 		}
 		c.answer(planner.Verdict{})
 	}

@@ -68,11 +68,6 @@ type Loader struct {
 	budgeted bool
 }
 
-// recordsNotStored tells a failure to store records from one to store the rest of the state.
-type recordsNotStored struct{ error }
-
-func (e recordsNotStored) Unwrap() error { return e.error }
-
 // Forbidden marks the parts of a namespace's input that could not be read.
 type Forbidden struct{ Records, Policy, Defaults bool }
 
@@ -243,8 +238,6 @@ func (l *Loader) Save(ctx context.Context, plan *planner.Plan) error {
 	}
 	if errors.Is(err, state.ErrTaken) {
 		return err
-	} else if err != nil {
-		err = recordsNotStored{err}
 	}
 	l.stored.Teardowns = plan.Records
 	// A kind that could not be listed may still carry our finalizers.

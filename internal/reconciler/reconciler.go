@@ -118,24 +118,25 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 	}
 	// A policy that is about to be pinned may have been written a moment before the delete.
 	// A pod that seems to have been missed, or a request that seems new, may be another replica's work.
-	if d.beginsTeardown() || d.missesPod() || len(d.DryRuns) > 0 {
+	// So may a drain that stands in the way of a request that seems free to go.
+	if d.beginsTeardown() || d.missesPod() || d.letsThrough() || len(d.DryRuns) > 0 {
 		if d, err = r.replan(ctx, d, true); err != nil {
 			return Result{}, err
 		}
 	}
 	saveErr := r.save(ctx, &d.Plan)
-	for try := 2; errors.Is(saveErr, state.ErrTaken); try++ {
-		if try > maxTries {
-			return Result{}, saveErr
-		}
+	for try := 2; try <= maxTries && worthRetrying(saveErr); try++ {
 		// The last try leaves the evictors to ask again, and takes back what an earlier one stored for them.
 		if d, err = r.replan(ctx, d, try < maxTries); err != nil {
 			return Result{}, err
 		}
 		saveErr = r.save(ctx, &d.Plan)
 	}
+	if errors.Is(saveErr, state.ErrTaken) {
+		return Result{}, saveErr
+	}
 	if r.Callers != nil {
-		r.Callers.Accept(&d.Plan, !errors.As(saveErr, new(recordsNotStored)))
+		r.Callers.Accept(&d.Plan, !errors.Is(saveErr, state.ErrNotStored))
 	}
 
 	r.Observer.Report(ctx, d.Input.Graph.Namespace, d.Events)
@@ -151,6 +152,11 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 		result.Busy = true
 	}
 	return result, nil
+}
+
+// worthRetrying reports whether records may yet be stored. That write is the claim on a pod, so nothing should begin without it.
+func worthRetrying(err error) bool {
+	return errors.Is(err, state.ErrTaken) || (errors.Is(err, state.ErrNotStored) && !kube.IsRefusal(err))
 }
 
 // save treats an evictor that has stopped waiting like another writer's change: either voids the plan.
@@ -213,6 +219,10 @@ func (d Decision) beginsTeardown() bool {
 		known[d.Input.Records[i].Key] = d.Input.Records[i].Started
 	}
 	return slices.ContainsFunc(d.Open, func(s planner.Status) bool { return !known[s.Key].Equal(s.Started) })
+}
+
+func (d Decision) letsThrough() bool {
+	return slices.ContainsFunc(d.Input.Requests, func(r planner.Request) bool { return d.Answers[r.ID()].Action == planner.Allow })
 }
 
 func (d Decision) missesPod() bool {

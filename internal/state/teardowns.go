@@ -15,6 +15,9 @@ import (
 // ErrTaken means that another writer has changed a record since it was read. Reload, and plan again.
 var ErrTaken = errors.New("another replica has changed the teardown's record")
 
+// ErrNotStored is any other failure to write a record, or to confirm it. The write may have gone through.
+var ErrNotStored = errors.New("could not store")
+
 // SaveTeardowns stores the records that have changed, and removes the others that were loaded or saved.
 // Each write has the version that was read as its precondition.
 func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) error {
@@ -53,7 +56,7 @@ func takenOr(name string, err error) error {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (apierrors.IsNotFound(err) && !namespaceMissing(err)):
 		return ErrTaken
 	default:
-		return fmt.Errorf("storing %s: %w", name, err)
+		return fmt.Errorf("%w %s: %w", ErrNotStored, name, err)
 	}
 }
 
@@ -91,7 +94,7 @@ func (b *Store) reloadTeardowns(own []planner.Record, before map[string]page, na
 func (b *Store) Confirm(ctx context.Context) error {
 	list, err := b.list(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w a drain safely: %w", ErrNotStored, err)
 	}
 	for i := range list {
 		known := b.pages[list[i].Name]

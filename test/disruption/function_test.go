@@ -190,7 +190,7 @@ func (p *process) reconcileAt(when time.Time) {
 
 func (p *process) reconcile() {
 	round := p.gate.Begin(namespace)
-	p.reconciler.Callers, p.queued, p.failed = callers{round, p.storage}, time.Time{}, false
+	p.reconciler.Callers, p.queued, p.failed = round, time.Time{}, false
 	result, err := p.reconciler.Reconcile(p.ctx)
 	if err != nil {
 		round.Fail()

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
-	"teardown/internal/gate"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/state"
@@ -22,8 +21,8 @@ type storage struct {
 	*process
 	store   *state.Store
 	records []planner.Record
-	// current is cleared by the watch on records, and unsaved is set if the last plan's could not be stored.
-	current, unsaved bool
+	// current is cleared by the watch on records.
+	current bool
 }
 
 func newStorage(p *process) *storage {
@@ -88,7 +87,7 @@ func (s *storage) Save(ctx context.Context, plan *planner.Plan) error {
 	if errors.Is(err, state.ErrTaken) {
 		return err
 	}
-	s.records, s.unsaved = plan.Records, err != nil
+	s.records = plan.Records
 	for i := range plan.Records {
 		members := plan.Records[i].Pods
 		for _, uid := range slices.Sorted(maps.Keys(members)) {
@@ -99,11 +98,3 @@ func (s *storage) Save(ctx context.Context, plan *planner.Plan) error {
 	}
 	return err
 }
-
-// callers tells the gate whether the records are stored, as the real Storage's error does.
-type callers struct {
-	*gate.Round
-	storage *storage
-}
-
-func (c callers) Accept(plan *planner.Plan, _ bool) { c.Round.Accept(plan, !c.storage.unsaved) }
