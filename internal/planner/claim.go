@@ -164,14 +164,15 @@ func (c *claims) claimDeletions() {
 // join makes a pod a member. After a timeout or a release it begins a teardown of its own, in the same record.
 func (c *claims) join(g *group, o *ownership.Object, member Member) *pod {
 	if g.spent {
-		g.finish()
+		// Its pods still count against the batch until they are replaced.
 		next := c.newRecord(g.Key, g.Subject, g.Rule)
-		next.Group, next.Pods, next.Claim, next.OwnersGone, next.Stored = g.Group, g.Pods, g.Claim, g.OwnersGone, true
+		next.Group, next.Pods, next.Claim, next.OwnersGone, next.Stored = g.Group, maps.Clone(g.Pods), g.Claim, g.OwnersGone, true
+		g.finish()
 		for uid, carried := range next.Pods {
 			carried.Joined = cmp.Or(carried.Joined, g.Started)
 			next.Pods[uid] = carried
 		}
-		g.Record, g.was, g.spent = next, nil, false
+		g.Record, g.was, g.spent, g.joined = next, nil, false, true
 	}
 	pod := g.add(o, member)
 	pod.fresh, g.Pods[o.UID], c.members[o.UID] = true, member, pod

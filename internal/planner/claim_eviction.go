@@ -10,6 +10,12 @@ import (
 // claimEvictions gives each evictor a true answer. Some take a refusal as final and evict another
 // pod instead, so a refusal starts nothing, and a pod is a member only once it has been promised.
 func (c *claims) claimEvictions() {
+	// An evicted pod of a ReplicaSet is surplus in place of one that still waits.
+	for _, pod := range c.members {
+		if pod.Phase == Waiting && pod.Place != nil && Holdable(pod.object) {
+			c.surplusOf(pod.Place.Owner).held--
+		}
+	}
 	for _, request := range c.Requests {
 		_, answered := c.Answers[request.ID()]
 		if o := c.Graph.Object(request.UID); o != nil && request.By == ByEviction && !answered {

@@ -104,9 +104,10 @@ func (c *claims) admit(o *ownership.Object, request Request) Verdict {
 		return pod.verdict()
 	}
 	counted := c.Verdicts[owner.UID].Action == Hold && !o.NeverStarted
-	named := reason != "" && Drains(&c.Policy, o, reason)
+	// A rollout takes the pods that we drain for available, so its own wait for room even without steps.
+	named := Drains(&c.Policy, o, reason) || (reason == config.ReasonRollout && o.Ready && c.capacity.disrupts(c.workloadOf(o)))
 	switch {
-	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !DrainsOnScale(&c.Policy, o)):
+	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !named && !DrainsOnScale(&c.Policy, o)):
 		return Verdict{Action: Allow}
 	case reason == "" && counted:
 		return Verdict{Action: Refuse, Why: "other pods of " + owner.String() + " are being drained in its place"}

@@ -60,6 +60,8 @@ type Member struct {
 	Stopped time.Time `json:"stopped,omitzero"`
 
 	Stage int `json:"stage,omitempty"`
+	// Asked is set once probes have had their say on its stage.
+	Asked bool `json:"asked,omitempty"`
 	// Batch numbers the batches of a stage in a deletion.
 	Batch int `json:"batch,omitempty"`
 	// Grace pins an override that came from the pod's Knative Service, which goes first.

@@ -111,10 +111,10 @@ func (pod *pod) mayBegin() (waitsFor string) {
 		return fmt.Sprintf("batch %d to be gone", pod.Batch)
 	case pod.deleted() && g.turn.waitsFor != "":
 		return g.turn.waitsFor
-	case !pod.deleted() && !ruleDrains(&g.Rule, pod.object, pod.Reason) && !ruleDrains(&g.Rule, pod.object, pod.Request.Reason):
-		return "" // it is a member only so that the surplus is counted
 	}
-	if batch := pod.batch(); batch > 0 && len(g.outOfService[pod.labelStage()]) >= batch {
+	// A requested pod without steps is a member only to be counted.
+	delayed := pod.deleted() || ruleDrains(&g.Rule, pod.object, pod.Reason) || ruleDrains(&g.Rule, pod.object, pod.Request.Reason)
+	if batch := pod.batch(); delayed && batch > 0 && len(g.outOfService[pod.labelStage()]) >= batch {
 		return fmt.Sprintf("room in its batch of %d, which counts pod %s until it is gone and any replacement is Ready", batch, g.outOfService[pod.labelStage()][0])
 	}
 	if pod.Request != nil && pod.Request.By == ByEviction {

@@ -127,7 +127,7 @@ func (pod *pod) takeAnswers(round int) (failures []string) {
 			break
 		}
 	}
-	if stage != pod.Stage {
+	if pod.Asked = true; stage != pod.Stage {
 		pod.Stage, pod.Batch, pod.moved = stage, 0, true
 	}
 	return failures

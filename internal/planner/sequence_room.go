@@ -84,11 +84,15 @@ func (c *capacity) fullBudget(o *ownership.Object) (name string, ours bool) {
 	return "", false
 }
 
+// disrupts reports whether a workload is short of pods that we began.
+func (c *capacity) disrupts(workload ownership.Ref) bool {
+	return c.replacing[workload.UID] || (!c.empty() && slices.ContainsFunc(c.podsOf(workload), func(o *ownership.Object) bool { return c.taken[o.UID] != nil }))
+}
+
 // rolloutHasRoom holds a pod back only for pods that we began. The controller has allowed for the others.
 func (c *capacity) rolloutHasRoom(pod *pod) bool {
 	workload := pod.Place.Workload
-	ours := c.replacing[workload.UID] || slices.ContainsFunc(c.podsOf(workload), func(o *ownership.Object) bool { return c.taken[o.UID] != nil })
-	return !ours || !pod.object.Ready || c.serving(workload) > c.p.Scales[pod.Place.Owner.UID].MinAvailable()
+	return !c.disrupts(workload) || !pod.object.Ready || c.serving(workload) > c.p.Scales[pod.Place.Owner.UID].MinAvailable()
 }
 
 // awaitsReplacement reports whether a pod that we stopped has left a gap that its workload is going to fill.
