@@ -60,7 +60,9 @@ type history struct {
 	scaledIn bool
 	// served is set if it had started when it was begun, and unreplaced until a replacement is Ready or none is wanted.
 	served, unreplaced bool
-	calls              []*Call
+	// replacedEarly is set if its workload has had a new pod Ready for it.
+	replacedEarly bool
+	calls         []*Call
 }
 
 func (c *Cluster) fault(check Check, format string, args ...any) {
@@ -86,6 +88,10 @@ func (c *Cluster) Blind() { c.blind = true }
 
 // GateOpens notes that the function gives up on the present request, as only trouble may make it.
 func (c *Cluster) GateOpens() {
+	if p := c.evicting; p != nil {
+		// It may have stored the pod as begun.
+		p.since = cmp.Or(p.since, c.Now)
+	}
 	if c.opened = c.Now; c.troubled.IsZero() && !c.blind {
 		c.fault(Steps, "the gate opens, and nothing is wrong")
 	}
@@ -143,17 +149,19 @@ func (c *Cluster) Begin(p *Pod) {
 		c.fault(Asked, "%s is begun, and nobody wants that", p)
 	}
 	p.since = cmp.Or(p.since, c.Now)
-	// Kubernetes would have evicted a deleted pod that has nothing to drain.
-	evicted := c.evicting == p && p.garbage()
-	if p.Phase == Running && !c.over(p) && !evicted {
-		c.checkBatch(p)
+	// Kubernetes would have stopped a pod without steps at once, but for the order of a deletion.
+	delayed := (p.garbage() && c.evicting != p) || slices.ContainsFunc(p.reasons, func(r Reason) bool { return len(p.stepsFor(r)) > 0 })
+	if p.Phase == Running && !c.over(p) {
+		if delayed {
+			c.checkBatch(p)
+		}
 		if !stands {
 			c.checkBudget(p)
 		} else if c.evicting != p && !slices.ContainsFunc(p.reasons, func(r Reason) bool { return r != Rollout }) {
 			c.checkMaxUnavailable(p)
 		}
 	}
-	p.begun, p.served, p.unreplaced = c.Now, p.Phase == Running && !evicted, p.Ready
+	p.begun, p.served, p.unreplaced = c.Now, p.Phase == Running && delayed, p.Ready
 }
 
 // checkAnswer judges the gate's answer to a real request. yes is what the caller is told in the end.
@@ -228,7 +236,9 @@ func (c *Cluster) observe() {
 			c.noteReasons(p)
 		case p.garbage():
 			// Workloads that are deleted as a teardown starts share its timeout.
-			p.since = cmp.Or(p.since, c.Now.Add(-min(settle, p.rule.Timeout/10)))
+			if shared := p.Set.deleted.Add(-min(settle, p.rule.Timeout/10)); p.since.IsZero() || shared.Before(p.since) {
+				p.since = shared
+			}
 		case p.since.IsZero():
 		case c.wants(p, anyPod) != "" || c.troubled.Equal(c.Now):
 			p.wanted = c.Now

@@ -51,7 +51,7 @@ func (c *Cluster) noteReady(p *Pod) {
 	}
 	waiting := c.unreplaced(p.Set, func(old *Pod) bool { return p.Set.Kind == ReplicaSet || old.Name == p.Name })
 	if len(waiting) > 0 {
-		waiting[0].unreplaced = false
+		waiting[0].unreplaced, waiting[0].replacedEarly = false, p.Set.Kind == ReplicaSet
 	}
 }
 
@@ -76,6 +76,12 @@ func (c *Cluster) noteReplacements() {
 			sets, replicas := set.workload()
 			if waiting := c.unreplaced(set, (*Pod).Terminating); len(waiting) > replicas-c.availableIn(sets...) {
 				waiting[0].unreplaced = false
+			}
+			// A new pod stands in for whichever goes first.
+			for _, other := range c.Pods {
+				if p.gone && p.unreplaced && other.replacedEarly && slices.Contains(sets, other.Set) {
+					p.unreplaced, other.unreplaced, other.replacedEarly = false, true, false
+				}
 			}
 		}
 	}

@@ -16,12 +16,16 @@ type Call struct {
 // Call starts a step. Unless the pod is Endless, it answers after a while. A Failing pod's step goes on.
 func (c *Cluster) Call(p *Pod, path string, answer func(done bool)) *Call {
 	c.Tell("the function calls %s of %s", path, p)
-	c.Begin(p)
+	// A step that runs once for a deleted stage may borrow any of its pods.
+	borrowed := p.garbage() && slices.ContainsFunc(p.steps(), func(step Step) bool { return step.Path == path && step.Once })
+	if !borrowed {
+		c.Begin(p)
+	}
 	c.checkCall(p, path)
 	call := &Call{pod: p, path: path, running: true}
 	p.calls = append(p.calls, call)
 	c.After(c.UpTo(100*time.Millisecond, 6*time.Second), func() {
-		if c.unreadyWhenDrained && p.Ready && !p.gone {
+		if c.unreadyWhenDrained && !borrowed && p.Ready && !p.gone {
 			c.Tell("%s is no longer Ready", p)
 			p.Ready = false
 			c.changed(p)
@@ -78,7 +82,8 @@ func (c *Cluster) checkCall(p *Pod, path string) {
 	}
 	p.scaledIn = p.scaledIn || slices.Equal(explains, []Reason{ScaleIn})
 	for _, other := range c.Pods {
-		if steps[n].Once && other.sameGroup(p) && other.active() && other.had(func(call *Call) bool { return call.path == path && call.running && !call.failed }) {
+		if steps[n].Once && other.sameGroup(p) && other.active() && other.had(func(call *Call) bool { return call.path == path && call.running && !call.failed }) &&
+			len(picks) == 1 && slices.Equal(c.picks(other), picks) {
 			c.fault(Undisturbed, "%s gets %s, which is running in %s", p, path, other)
 		}
 	}

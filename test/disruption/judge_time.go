@@ -11,11 +11,9 @@ const promptly = 5 * time.Second
 
 // limit is how long a pod may be held. A step that says "hold" keeps its pod, and those that wait for that.
 func (c *Cluster) limit(p *Pod) time.Duration {
-	waits := p.begun.IsZero() || p.garbage() || p.rule.has(func(step Step) bool { return step.Once })
-	stuck := func(other *Pod) bool {
-		return (other == p || (waits && other.sameGroup(p))) && slices.ContainsFunc(other.calls, func(call *Call) bool { return !call.done })
-	}
-	if p.rule.has(func(step Step) bool { return step.Hold }) && slices.ContainsFunc(c.created, stuck) {
+	holds := func(step Step) bool { return step.Hold }
+	waits := p.begun.IsZero() || p.garbage()
+	if slices.ContainsFunc(p.steps(), holds) || (waits && p.rule.has(holds)) {
 		return c.Policy.MaxHold
 	}
 	return p.rule.Timeout
