@@ -23,10 +23,10 @@ var outcomeCodes = map[planner.Outcome]int{
 const exitUnknown = 6
 
 // outcomeError has the teardowns that did not complete.
-type outcomeError []status.Ending
+type outcomeError []status.Conclusion
 
-func judge(endings []status.Ending) error {
-	short := slices.DeleteFunc(endings, func(e status.Ending) bool { return e.Outcome == planner.CompletedOutcome })
+func judge(conclusions []status.Conclusion) error {
+	short := slices.DeleteFunc(conclusions, func(e status.Conclusion) bool { return e.Outcome == planner.CompletedOutcome })
 	if len(short) == 0 {
 		return nil
 	}
@@ -35,8 +35,8 @@ func judge(endings []status.Ending) error {
 
 func (e outcomeError) Error() string {
 	messages := make([]string, len(e))
-	for i, ending := range e {
-		messages[i] = ending.Message
+	for i, conclusion := range e {
+		messages[i] = conclusion.Message
 	}
 	return strings.Join(messages, "\n")
 }
@@ -44,8 +44,8 @@ func (e outcomeError) Error() string {
 // exitCode is the lowest of its teardowns'.
 func (e outcomeError) exitCode() int {
 	code := exitUnknown
-	for _, ending := range e {
-		code = min(code, cmp.Or(outcomeCodes[ending.Outcome], exitUnknown))
+	for _, conclusion := range e {
+		code = min(code, cmp.Or(outcomeCodes[conclusion.Outcome], exitUnknown))
 	}
 	return code
 }

@@ -133,7 +133,7 @@ func (o *planOptions) planFiles(command *cobra.Command, c *connection, names []o
 	if len(names) == 0 {
 		var leftOut []string
 		if targets, leftOut = state.Uninstall(); len(targets)+len(leftOut) == 0 {
-			return plan.Output{}, errors.New("the files have no workload with pods in namespace " + state.Graph.Namespace.Name)
+			return plan.Output{}, errors.New(strings.Join(append([]string{"the files have no workload with pods in namespace " + state.Graph.Namespace.Name}, state.Notes...), "\n"))
 		}
 		o.warnings = append(o.warnings, leftOut...)
 	}

@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"teardown/config"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
+	"teardown/internal/lint"
 )
 
 // verdict is what validate says of one policy.
@@ -42,12 +44,16 @@ files in it, and - for standard input. It fails if the files hold no policy at a
 			}
 			objects, unread := manifest.Read(files, command.InOrStdin())
 			warnings := manifest.Suspect(objects, settings.Limits)
-			newWarner(command).warn(warnings...)
 			verdicts, refused := []verdict{}, 0
 			for _, checked := range manifest.Check(objects, c.overrides.Context.Namespace, settings.Limits) {
 				verdicts = append(verdicts, verdict{File: checked.File, Object: checked.Title(), Valid: len(checked.Mistakes) == 0, Mistakes: checked.Mistakes})
-				refused += min(len(checked.Mistakes), 1)
+				if refused += min(len(checked.Mistakes), 1); len(checked.Mistakes) == 0 {
+					for _, rule := range config.Resolve(nil, []*config.Document{checked.Document}, settings.Limits).Rules {
+						warnings = append(warnings, lint.CheckRule(&rule)...)
+					}
+				}
 			}
+			newWarner(command).warn(warnings...)
 			err = errors.Join(unread, write(command.OutOrStdout(), output, verdicts, func(p *term.Printer) { printVerdicts(p, verdicts) }))
 			switch {
 			case refused > 0:

@@ -92,11 +92,11 @@ func follow(ctx context.Context, command *cobra.Command, cluster *live.Connectio
 	if out.Linef("No pod is left to tear down."); expect == noOutcome {
 		return out.Err()
 	}
-	endings, err := watcher.Endings(ctx, expect == drainedPods)
-	if absent && len(endings) == 0 {
+	conclusions, err := watcher.Conclusions(ctx, expect == drainedPods)
+	if absent && len(conclusions) == 0 {
 		warner.warn(fmt.Sprintf("There is no %s, and no pod of it. Its teardown is over, or the name or the namespace is wrong.", scope.Owner))
 	}
-	return cmp.Or(err, judge(endings), out.Err())
+	return cmp.Or(err, judge(conclusions), out.Err())
 }
 
 // progress tells how the pods have fared between two reports.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/hook"
@@ -30,6 +31,9 @@ type Inventory struct {
 
 	NetworkPolicies []networkingv1.NetworkPolicy
 	Function        FunctionPod
+
+	// OnDelete marks the StatefulSets whose controller rolls nothing out.
+	OnDelete map[types.UID]bool
 
 	// ExecDenied is set if the function is known to lack the right to run commands here.
 	ExecDenied bool

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/pager"
 
 	"teardown/config"
@@ -54,6 +55,9 @@ func (s *Survey) Read(ctx context.Context, namespace string, policy config.Polic
 	}
 	if slices.ContainsFunc(steps, config.Hook.UsesHTTP) {
 		errs = append(errs, s.tolerate("networkpolicies", s.readNetwork(ctx)))
+	}
+	if slices.ContainsFunc(steps, func(step config.Hook) bool { return step.RunsFor(config.ReasonRollout) }) {
+		errs = append(errs, s.tolerate("statefulsets", s.readStrategies(ctx)))
 	}
 	if s.AsFunction != nil && slices.ContainsFunc(steps, config.Hook.UsesExec) {
 		allowed, err := MayExec(ctx, s.AsFunction, namespace)
@@ -143,6 +147,24 @@ func (s *Survey) stepsInUse() (steps []config.Hook) {
 		}
 	}
 	return steps
+}
+
+// readStrategies reads only the StatefulSets that have a pod under a rule.
+func (s *Survey) readStrategies(ctx context.Context) error {
+	var sets []ownership.Ref
+	for _, item := range s.in.Items {
+		owner, _ := ownership.ScaledOwner(item.Object)
+		ruled := slices.ContainsFunc(s.in.Policy.Rules, func(rule config.Rule) bool { return rule.Selector.Matches(item.Labels) })
+		if item.IsPod() && ruled && owner.GroupKind() == ownership.StatefulSet && !slices.Contains(sets, owner) {
+			sets = append(sets, owner)
+		}
+	}
+	scales, err := s.Client.Scales(ctx, s.in.Namespace, sets)
+	s.in.OnDelete = map[types.UID]bool{}
+	for uid, scale := range scales {
+		s.in.OnDelete[uid] = scale.OnDelete
+	}
+	return err
 }
 
 func (s *Survey) readSecret(ctx context.Context) error {

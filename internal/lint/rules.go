@@ -80,16 +80,19 @@ func (c *checker) checkRule(rule *config.Rule, pods, services []Item) {
 	if rule.UsesExec() && c.ExecDenied {
 		c.failf(c.namespace, "%s runs commands, which the function may not do in this namespace. To let it: %s", title(rule), hook.GrantExec(c.SystemNamespace, c.Namespace))
 	}
+	for _, warning := range CheckRule(rule) {
+		c.warnf(c.namespace, "%s", warning)
+	}
 	groups := map[string][]Item{}
 	for _, pod := range pods {
-		groups[pod.Labels[rule.GroupBy]] = append(groups[pod.Labels[rule.GroupBy]], pod)
+		groups[PeerGroup(rule, pod.Object)] = append(groups[PeerGroup(rule, pod.Object)], pod)
 	}
 	for i, stage := range rule.Stages {
 		place := fmt.Sprintf("%s, stage %s", title(rule), stage.Name)
 		members := slices.DeleteFunc(slices.Clone(pods), func(pod Item) bool { return !planner.MayBeInStage(rule, i, pod.Labels) })
 		switch {
 		case len(members) > 0:
-			c.checkStage(place, stage, members, func(pod Item) []Item { return groups[pod.Labels[rule.GroupBy]] })
+			c.checkStage(place, stage, members, func(pod Item) []Item { return groups[PeerGroup(rule, pod.Object)] })
 			c.checkEviction(place, rule, stage)
 		case stage.Selector.IsZero() || slices.ContainsFunc(pods, func(pod Item) bool { return stage.Selector.Matches(pod.Labels) }):
 			c.warnf(c.namespace, "%s, gets no pod: other stages take them all.", place)
@@ -97,6 +100,14 @@ func (c *checker) checkRule(rule *config.Rule, pods, services []Item) {
 			c.warnf(c.namespace, "%s, matches none of the rule's pods%s.", place, whyNone(stage.Selector, pods))
 		}
 	}
+}
+
+// PeerGroup is the same for pods of a rule that are each other's peers. Without a group, those are the pods of one owner.
+func PeerGroup(rule *config.Rule, pod *ownership.Object) string {
+	if group := pod.Labels[rule.GroupBy]; group != "" || len(pod.Owners) == 0 {
+		return group
+	}
+	return "/" + string(pod.Owners[0].UID)
 }
 
 // checkForeignSets tells of another group's StatefulSets, such as OpenKruise's, whose name promises an order.

@@ -24,11 +24,36 @@ func (c *checker) checkStage(place string, stage config.Stage, pods []Item, grou
 			name = fmt.Sprintf("%s: step %d", place, i+1)
 		}
 		c.checkStep(name, step, pods, groupOf)
-		for _, reason := range []config.Reason{config.ReasonScaleIn, config.ReasonRollout} {
-			if step.RunsFor(reason) && !slices.ContainsFunc(pods, heldForController) {
-				c.warnf(c.namespace, "%s never runs for a %s, which is held only for the pods of a StatefulSet, a Deployment or a ReplicaSet outside Knative.", name, reason)
+		for _, reason := range step.Reasons() {
+			if why := c.whyNever(step, reason, pods); why != "" {
+				c.warnf(c.namespace, "%s never runs for a %s, %s.", name, reason, why)
 			}
 		}
+	}
+}
+
+// whyNever is empty if a pod may stop for the reason, in a way that is held.
+func (c *checker) whyNever(step config.Hook, reason config.Reason, pods []Item) string {
+	owned := func(matches func(ownership.Ref) bool) bool {
+		return slices.ContainsFunc(pods, func(pod Item) bool {
+			owner, _ := ownership.ScaledOwner(pod.Object)
+			return heldForController(pod) && matches(owner)
+		})
+	}
+	switch {
+	case reason == config.ReasonDelete || reason == config.ReasonEviction:
+		return ""
+	case reason == config.ReasonScaleToZero:
+		if step.RunsFor(config.ReasonScaleIn) || owned(func(owner ownership.Ref) bool { return owner.GroupKind() == ownership.StatefulSet }) {
+			return ""
+		}
+		return "which only a StatefulSet has. A Deployment's last pod goes by a scale-in"
+	case !slices.ContainsFunc(pods, heldForController):
+		return "which is held only for the pods of a StatefulSet, a Deployment or a ReplicaSet outside Knative"
+	case reason == config.ReasonRollout && !owned(func(owner ownership.Ref) bool { return !c.OnDelete[owner.UID] }):
+		return "since under the update strategy OnDelete someone deletes each pod directly, which is never held. Evict the pods instead, or use RollingUpdate"
+	default:
+		return ""
 	}
 }
 
@@ -54,7 +79,7 @@ func (c *checker) checkStep(name string, step config.Hook, pods []Item, groupOf 
 		switch {
 		case err != nil:
 		case step.NeedsPeer() && peer < 0:
-			doubt = "it needs a peer, and the group has no other pod"
+			doubt = "it needs a peer, and there is no other pod in its group, or without groupBy in its workload"
 		case step.UsesHTTP():
 			doubt, err = c.checkRequests(step, callee)
 		}

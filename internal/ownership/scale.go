@@ -31,6 +31,8 @@ type Scale struct {
 	Unobserved bool
 	// MaxUnavailable is that of its rolling update, or zero for the default.
 	MaxUnavailable int
+	// OnDelete is set if that is its update strategy.
+	OnDelete bool
 	// Parallel is its podManagementPolicy, and DeletesClaims says that whenScaled is Delete.
 	Parallel, DeletesClaims bool
 }
@@ -81,7 +83,7 @@ func StatefulSetScale(set *appsv1.StatefulSet) Scale {
 	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
 		s.Partition, s.MaxUnavailable = int(ptr.Deref(rolling.Partition, 0)), scaled(rolling.MaxUnavailable, intstr.FromInt32(0), s.Replicas, false)
 	}
-	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
+	if s.OnDelete = set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType; !s.OnDelete {
 		s.UpdateRevision, s.Unobserved = set.Status.UpdateRevision, set.Status.ObservedGeneration < set.Generation
 	}
 	return s

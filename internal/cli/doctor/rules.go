@@ -29,6 +29,9 @@ func (d *doctor) checkRules(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, refusal := range namespace.Refusals {
+		d.add(Doubtful, "", "%s", refusal)
+	}
 	for _, problem := range problems {
 		if problem.Fails {
 			d.add(Failed, "", "%s", problem.Message)

@@ -2,8 +2,14 @@ package live
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
 
 	"teardown/config"
 	"teardown/internal/kube"
@@ -31,5 +37,31 @@ func (n *Namespace) Lint(ctx context.Context, policy config.Policy) (problems []
 	if err != nil {
 		return nil, nil, err
 	}
-	return lint.Check(in), survey.Forbidden, nil
+	problems, err = n.lintConfigMaps(ctx, policy)
+	return append(problems, lint.Check(in)...), survey.Forbidden, UnlessRefused(err)
+}
+
+// lintConfigMaps finds rules that are written and not in force, or in force and no longer
+// written. It reads every ConfigMap whole, which the function could not afford.
+func (n *Namespace) lintConfigMaps(ctx context.Context, policy config.Policy) (problems []lint.Problem, _ error) {
+	warnf := func(format string, args ...any) {
+		problems = append(problems, lint.Problem{Message: fmt.Sprintf(format, args...)})
+	}
+	labelled := map[string]bool{}
+	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return n.Core.ConfigMaps(n.Name).List(ctx, options)
+	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		cm := item.(*corev1.ConfigMap)
+		labelled[cm.Name] = cm.Name == config.PolicyName || cm.Labels[config.RulesLabel] == "true"
+		if !lint.LooksLikePolicy(cm.Name) && lint.HasUnreadRules(cm.Name, cm.Labels, cm.Data[string(config.KeyRules)], n.Settings.Limits) {
+			warnf("ConfigMap %s %s", cm.Name, lint.Unlabelled)
+		}
+		return nil
+	})
+	for _, rule := range policy.Rules {
+		if name, own := strings.CutPrefix(rule.Origin.Source, n.Name+"/"); own && err == nil && !labelled[name] {
+			warnf("Rule %s is the last good copy of ConfigMap %s, which has been deleted or has lost its label. That stays in force only for a while.", rule.Name, name)
+		}
+	}
+	return problems, err
 }

@@ -80,6 +80,9 @@ func (n *Namespace) Read(ctx context.Context) (planner.Input, error) {
 		n.Notes.Addf("%s", warning.Message)
 		n.Refusals.Addf("%s", warning.Message)
 	}
+	if n.RecordsHidden() && slices.ContainsFunc(n.loader.Warnings, func(e planner.Event) bool { return e.Object.Kind == "ConfigMap" }) {
+		n.Notes.Addf("The function may be following the last good copy of a refused ConfigMap, which you may not read.")
+	}
 	n.noteUnreadableOwners(in.Graph)
 	return in, nil
 }

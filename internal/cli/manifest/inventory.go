@@ -23,12 +23,17 @@ var (
 
 // Lint warns of what the policy asks for, and the files do not have.
 func (s *Snapshot) Lint(systemNamespace string) (warnings []string) {
-	in := lint.Inventory{Namespace: s.Graph.Namespace.Name, SystemNamespace: systemNamespace, Policy: s.Policy}
+	in := lint.Inventory{Namespace: s.Graph.Namespace.Name, SystemNamespace: systemNamespace, Policy: s.Policy, OnDelete: map[types.UID]bool{}}
+	hooks := s.hooks()
 	if self, declared := s.sources[s.Graph.Namespace.UID]; declared {
 		in.Items = append(in.Items, self.item())
 	}
 	for _, o := range s.Graph.Objects() {
+		if hooks[o.UID] {
+			continue
+		}
 		item, source := lint.Item{Object: o}, s.sources[o.UID]
+		in.OnDelete[o.UID] = o.GroupKind() == ownership.StatefulSet && s.Desired(o.UID).Scale.OnDelete
 		if pod := s.pods[o.UID]; pod != nil {
 			item.Annotations, item.Spec = pod.Annotations, &pod.Spec
 		} else if source.Unstructured != nil {
@@ -48,6 +53,22 @@ func (s *Snapshot) Lint(systemNamespace string) (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// hooks marks the Jobs and pods that run once beside an install or a test, and so are not there to be drained.
+func (s *Snapshot) hooks() map[types.UID]bool {
+	var roots []types.UID
+	for uid, source := range s.sources {
+		notes, kind := source.GetAnnotations(), source.GroupVersionKind().GroupKind()
+		if (kind == job || kind == ownership.Pod) && (notes[helmHook] != "" || notes[argoHook] != "") {
+			roots = append(roots, uid)
+		}
+	}
+	marked := s.Graph.Descendants(roots...)
+	for _, uid := range roots {
+		marked[uid] = true
+	}
+	return marked
 }
 
 // readInto takes a Secret that the files lack for unknown, since few charts hold theirs.

@@ -120,6 +120,15 @@ func (f *file) add(value any, node *yaml.Node, list *unstructured.Unstructured) 
 			u.SetKind(strings.TrimSuffix(list.GetKind(), "List"))
 			u.SetAPIVersion(cmp.Or(u.GetAPIVersion(), list.GetAPIVersion()))
 		}
+		switch name := strings.ToLower(filepath.Base(f.name)); {
+		case u.GetKind() != "":
+		case value["Pulled"] != nil || value["Digest"] != nil:
+			return nil // Helm prints these ahead of a chart that it has pulled
+		case strings.HasPrefix(name, "kustomization."):
+			u.SetGroupVersionKind(kustomization.WithVersion("v1beta1"))
+		case name == "chart.yaml":
+			return errors.New("this is a Helm chart; render it with helm template, and pipe that into -")
+		}
 		if items, has := value["items"]; has && strings.HasSuffix(u.GetKind(), "List") {
 			return f.add(items, fields(node)["items"], u)
 		}

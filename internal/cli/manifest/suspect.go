@@ -17,6 +17,8 @@ import (
 // knownKinds are those that bear on a plan.
 var knownKinds = append([]schema.GroupKind{configMap, ownership.Pod, ownership.Namespace, ownership.Service}, workloads...)
 
+var kustomization = schema.GroupKind{Group: "kustomize.config.k8s.io", Kind: "Kustomization"}
+
 // ownKeys are the policy's keys that no other program's ConfigMap would have.
 var ownKeys = []config.Key{config.KeyServiceGrace, config.KeyStatefulSetOrder, config.KeyStatefulSetBatch, config.KeyStatefulSetGrace, config.KeyOnRecreate}
 
@@ -33,6 +35,9 @@ func Suspect(objects []Manifest, limits config.Limits) (warnings []string) {
 // doubtType leaves custom resources alone, which may have any name. Their groups have a dot.
 func (o Manifest) doubtType() []string {
 	kind := o.GroupVersionKind().GroupKind()
+	if kind == kustomization {
+		return []string{"it is not applied, so its resources, patches and labels may be missing; pipe kubectl kustomize into - instead."}
+	}
 	if slices.Contains(knownKinds, kind) && (kind.Group != "" || o.GetAPIVersion() == "v1") {
 		return nil
 	}
@@ -72,6 +77,9 @@ func (o Manifest) doubtConfigMap(limits config.Limits) (doubts []string) {
 	}
 	if doubts == nil && slices.ContainsFunc(ownKeys, func(key config.Key) bool { return data[string(key)] != nil }) {
 		return []string{o.Title() + " " + lint.Misnamed}
+	}
+	if rules, _ := data[string(config.KeyRules)].(string); doubts == nil && lint.HasUnreadRules(o.GetName(), o.GetLabels(), rules, limits) {
+		return []string{o.Title() + " " + lint.Unlabelled}
 	}
 	return doubts
 }

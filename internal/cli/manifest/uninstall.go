@@ -7,21 +7,30 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"teardown/internal/ownership"
 )
 
-const addPods = "add them to the files, as kubectl get pods -o yaml prints them"
+const (
+	addPods = "add them to the files, as kubectl get pods -o yaml prints them"
+
+	helmHook, argoHook, fluxPrune = "helm.sh/hook", "argocd.argoproj.io/hook", "kustomize.toolkit.fluxcd.io/prune"
+)
 
 // Uninstall returns what an uninstall would delete, of the objects that have
-// dependents, and a warning for each workload that it leaves out.
+// dependents. It warns of each workload that it cannot plan, and notes those that the files mean to leave out.
 func (s *Snapshot) Uninstall() (targets []*ownership.Object, warnings []string) {
 	for _, o := range s.Graph.Objects() {
 		if len(o.Owners) > 0 || (len(s.Graph.Dependents(o.UID)) == 0 && !s.mayHavePods(o)) {
 			continue
 		}
-		if why := cmp.Or(whyItStays(s.sources[o.UID]), s.WhyNoPods(o)); why != "" {
-			warnings = append(warnings, fmt.Sprintf("%s is left out: %s.", o, why))
-		} else {
+		switch stays, noPods := whyItStays(s.sources[o.UID]), s.WhyNoPods(o); {
+		case stays != "" || (noPods != "" && ptr.Equal(s.Desired(o.UID).Replicas, new(0))):
+			s.Notes = append(s.Notes, fmt.Sprintf("%s is left out: %s.", o, cmp.Or(stays, "it has no replicas")))
+		case noPods != "":
+			warnings = append(warnings, fmt.Sprintf("%s is left out: %s.", o, noPods))
+		default:
 			targets = append(targets, o)
 		}
 	}
@@ -49,11 +58,10 @@ func whyItStays(o Manifest) string {
 	lists := func(key, item string) bool {
 		return slices.ContainsFunc(strings.Split(notes[key], ","), func(word string) bool { return strings.EqualFold(strings.TrimSpace(word), item) })
 	}
-	const argoHook, fluxPrune = "argocd.argoproj.io/hook", "kustomize.toolkit.fluxcd.io/prune"
 	switch {
 	case lists("helm.sh/resource-policy", "keep"):
 		return "helm.sh/resource-policy keeps it at an uninstall"
-	case notes["helm.sh/hook"] != "":
+	case notes[helmHook] != "":
 		return "it is a Helm hook, which an uninstall does not delete"
 	case lists("argocd.argoproj.io/sync-options", "Delete=false"):
 		return "its Argo CD sync option Delete=false keeps it"

@@ -130,7 +130,7 @@ func (p *builder) ask(d Disruption, target *ownership.Object) (pods []*ownership
 	case d.Reason == config.ReasonScaleToZero && target.GroupKind() != ownership.StatefulSet:
 		return nil, fmt.Errorf("only a StatefulSet has the reason %s; for %s, use --replicas 0, which is a scale-in", d.Reason, target)
 	case d.Reason == config.ReasonRollout:
-		if desired.Replicas, desired.Revision = nil, "next"; desired.OnDelete {
+		if desired.Replicas, desired.Revision = nil, "next"; desired.Scale.OnDelete {
 			p.Notes.Addf("%s has the update strategy OnDelete. Whoever rolls it out deletes its pods directly, which is never held.", target)
 		}
 	}

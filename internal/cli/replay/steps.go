@@ -204,6 +204,17 @@ func (c *cluster) probe(ctx context.Context, call planner.ProbeCall) (result pla
 		c.Notes.Addf("A pod for which --answers has none is taken not to pass the probe: %s.", plan.DescribeProbe(call.Probe))
 	} else if err != nil {
 		result.Failure = err.Error()
+	} else if !result.Passed && !c.couldPass(ctx, call) {
+		c.Notes.Addf("No answer of --answers lets any pod pass the probe, so it cannot tell them apart: %s.", plan.DescribeProbe(call.Probe))
 	}
 	return result
+}
+
+// couldPass tries each answer in the pod, whichever pods and times it is for.
+func (c *cluster) couldPass(ctx context.Context, call planner.ProbeCall) bool {
+	return slices.ContainsFunc(c.options.Answers, func(a ScriptedAnswer) bool {
+		a.pod = "*"
+		passed, _ := hook.RehearseProbe(ctx, call.Probe, c.endpoint(call.Pod), func(asked hook.Call) (hook.Reply, bool) { return a.reply, a.fits(call.Pod.Name, asked) })
+		return passed
+	})
 }

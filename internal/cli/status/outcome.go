@@ -17,31 +17,31 @@ const reportWithin = 30
 // UnknownOutcome is that of a teardown whose end the function has not reported.
 const UnknownOutcome planner.Outcome = "unknown"
 
-// Ending is how a teardown ended.
-type Ending struct {
+// Conclusion is how a teardown ended.
+type Conclusion struct {
 	Outcome planner.Outcome
 	Message string
 }
 
-// Endings is called when Watch has seen the last pod go. It gives the function's own word on the teardowns
+// Conclusions is called when Watch has seen the last pod go. It gives the function's own word on the teardowns
 // that were seen, and on those of the scope that ran beside them. If none was, that is the scope's last deletion.
 // With drains, the caller knows of pods with steps, so that there has to be one.
-func (w *Watcher) Endings(ctx context.Context, drains bool) (all []Ending, _ error) {
+func (w *Watcher) Conclusions(ctx context.Context, drains bool) (all []Conclusion, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(w.namespaces)) {
 		n := w.namespaces[name]
 		if w.scope.Namespace == "" && len(n.seen) == 0 {
 			continue
 		}
-		endings, err := w.awaitEndings(ctx, n, drains)
+		conclusions, err := w.awaitConclusions(ctx, n, drains)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, endings...)
+		all = append(all, conclusions...)
 	}
 	return all, nil
 }
 
-func (w *Watcher) awaitEndings(ctx context.Context, n *namespace, drains bool) ([]Ending, error) {
+func (w *Watcher) awaitConclusions(ctx context.Context, n *namespace, drains bool) ([]Conclusion, error) {
 	for polls := 0; ; polls++ {
 		function, err := w.cluster.Function(ctx)
 		if err == nil {
@@ -50,10 +50,10 @@ func (w *Watcher) awaitEndings(ctx context.Context, n *namespace, drains bool) (
 		if err != nil {
 			return nil, err
 		}
-		endings := n.endings(w.scope, drains)
-		unknown := slices.ContainsFunc(endings, func(e Ending) bool { return e.Outcome == UnknownOutcome })
+		conclusions := n.conclusions(w.scope, drains)
+		unknown := slices.ContainsFunc(conclusions, func(e Conclusion) bool { return e.Outcome == UnknownOutcome })
 		if !unknown || function.Down() || n.History.Forbidden || polls == reportWithin {
-			return endings, nil
+			return conclusions, nil
 		}
 		if err := w.cluster.Await(ctx, nil, live.PollEvery); err != nil {
 			return nil, err
@@ -61,13 +61,13 @@ func (w *Watcher) awaitEndings(ctx context.Context, n *namespace, drains bool) (
 	}
 }
 
-func (n *namespace) endings(scope live.Scope, drains bool) (endings []Ending) {
+func (n *namespace) conclusions(scope live.Scope, drains bool) (conclusions []Conclusion) {
 	unknown := func(title string) {
 		why := "the function has not reported its end"
 		if n.History.Forbidden {
 			why = "you may not list its Events"
 		}
-		endings = append(endings, Ending{UnknownOutcome, "The pods of " + title + " are gone, but may not have been drained: " + why + "."})
+		conclusions = append(conclusions, Conclusion{UnknownOutcome, "The pods of " + title + " are gone, but may not have been drained: " + why + "."})
 	}
 	var followed []*live.Run
 	for i := range n.seen {
@@ -87,13 +87,13 @@ func (n *namespace) endings(scope live.Scope, drains bool) (endings []Ending) {
 	}
 	for _, run := range over {
 		if slices.ContainsFunc(followed, func(other *live.Run) bool { return run == other || run.Ended.After(other.Started) }) {
-			endings = append(endings, Ending{run.Outcome, run.Conclusion})
+			conclusions = append(conclusions, Conclusion{run.Outcome, run.Conclusion})
 		}
 	}
-	if drains && len(endings) == 0 {
+	if drains && len(conclusions) == 0 {
 		unknown(scope.Owner.String())
 	}
-	return endings
+	return conclusions
 }
 
 // lastDeletion returns at most one run. It passes over those whose subject has been created again.

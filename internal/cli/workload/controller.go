@@ -25,7 +25,7 @@ func Sets(graph *ownership.Graph, workload ownership.Ref, desired Desired, outda
 	switch workload.GroupKind() {
 	case ownership.StatefulSet:
 		scale := desired.Scale
-		if scale.Replicas = replicas; outdated && !desired.OnDelete {
+		if scale.Replicas = replicas; outdated && !scale.OnDelete {
 			scale.UpdateRevision = cmp.Or(desired.Revision, desired.Template)
 		}
 		return []Set{{workload, scale}}

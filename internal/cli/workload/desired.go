@@ -25,9 +25,8 @@ type Desired struct {
 	// Revision is the controller's name for the template. Template is a digest, for an object that no controller has seen.
 	Revision, Template string
 
-	// Scale and OnDelete are a StatefulSet's, and Strategy is a Deployment's.
+	// Scale is a StatefulSet's, and Strategy is a Deployment's.
 	Scale    ownership.Scale
-	OnDelete bool
 	Strategy appsv1.DeploymentStrategy
 }
 
@@ -52,7 +51,7 @@ func DesiredOf(u *unstructured.Unstructured) Desired {
 	case ownership.StatefulSet:
 		var set appsv1.StatefulSet
 		_ = json.Unmarshal(spec, &set.Spec)
-		d.Scale, d.OnDelete = ownership.StatefulSetScale(&set), set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
+		d.Scale = ownership.StatefulSetScale(&set)
 		d.Revision, _, _ = unstructured.NestedString(u.Object, "status", "updateRevision")
 	case ownership.Deployment:
 		var deployment appsv1.DeploymentSpec
