@@ -98,6 +98,6 @@ The commands act with your own rights, and find the cluster as kubectl does.`,
 	group("During a teardown:", newDeleteCommand(c), newStatusCommand(c), newWaitCommand(c), newReleaseCommand(c))
 	group("Recordings:", newRecordCommand(c), newReplayCommand(c))
 	group("Inside the cluster:", newServeCommand(), newPrestopCommand())
-	root.AddCommand(newVersionCommand())
+	root.AddCommand(newVersionCommand(), newPreUninstallCommand(c))
 	return root
 }

@@ -13,6 +13,10 @@ sinkAudience: ""
 # none is for an API server that cannot reach pods: only strict namespaces are then held,
 # and only deletions are drained.
 gate: webhook
+# The webhook's is the kubelet's, which the firewalls of managed clusters admit. It is taken under hostNetwork and on Fargate.
+ports: {http: 8080, webhook: 10250}
+# For an API server that can reach nodes, but not pods.
+hostNetwork: false
 certManager:
   enabled: false
   issuerRef: {}
@@ -89,6 +93,8 @@ monitoring:
   labels: {}
 
 releaseOnUninstall: true
+# How long an uninstall first waits for open teardowns. Keep it a minute under Helm's --timeout.
+uninstallWaitSeconds: 240
 
 reaper:
   enabled: false

@@ -137,6 +137,7 @@ func TestHelmRelease(t *testing.T) {
 	install, _ := bareCluster(t)
 	install.helmInstall(filepath.Join(harness.Root(), "deploy", "chart"),
 		"--set", "image="+harness.Image(t, "./cmd/teardown"),
+		"--set", "uninstallWaitSeconds=3",
 		"--set", "reaper.enabled=true,reaper.image="+harness.Image(t, "./cmd/reaper"))
 
 	t.Run("reaper", testReaper)
@@ -170,6 +171,9 @@ func testUninstallInMidDrain(t *testing.T, install installer) {
 
 	if !regexp.MustCompile(`Warning: the teardown of .*db in ` + ns.Name + ` had not finished.* undrained`).MatchString(said) {
 		t.Errorf("helm did not warn of the drain:\n%s", said)
+	}
+	if !strings.Contains(said, "without waiting any longer: timed out after 3s") {
+		t.Errorf("helm did not say that it had waited:\n%s", said)
 	}
 	if count := ourFinalizers(); count > 0 {
 		t.Errorf("%d of our finalizers are left", count)

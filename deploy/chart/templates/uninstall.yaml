@@ -5,38 +5,52 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
-{{- if .Values.releaseOnUninstall -}}
-# Runs once the function and the gate are gone, so nothing can be held or given
-# a finalizer behind its back. The collector would get to the held pods too, but
-# only at its next retry, which may be many minutes away.
+{{/* Takes (list $ NAME HOOK SERVICE_ACCOUNT ARGUMENT...). */}}
+{{- define "teardown.uninstallJob" -}}
+{{- $root := first . }}{{ $name := index . 1 -}}
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: teardown-release
-  namespace: {{ .Release.Namespace }}
-  {{- include "teardown.uninstallMetadata" . | nindent 2 }}
+  name: teardown-{{ $name }}
+  namespace: {{ $root.Release.Namespace }}
+  labels: {{- include "teardown.labels" $root | nindent 4 }}
+  annotations:
+    helm.sh/hook: {{ index . 2 }}
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-weight: "1"
-    # Its log warns of each teardown that the uninstall cuts short.
+    # Its log names each teardown that the uninstall waits for, or cuts short.
     helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
   backoffLimit: 3
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: teardown-release
-        {{- include "teardown.labels" . | nindent 8 }}
+        app.kubernetes.io/name: teardown-{{ $name }}
+        {{- include "teardown.labels" $root | nindent 8 }}
     spec:
-      serviceAccountName: teardown-release
+      serviceAccountName: {{ index . 3 }}
       restartPolicy: Never
-      {{- with include "teardown.placement" (list . .Values.scheduling) }}{{ nindent 6 . }}{{ end }}
+      {{- with include "teardown.placement" (list $root $root.Values.scheduling) }}{{ nindent 6 . }}{{ end }}
       containers:
-        - name: release
-          image: {{ .Values.image }}
-          imagePullPolicy: {{ .Values.imagePullPolicy }}
-          args: [release, --all-namespaces, --yes]
-          env: {{- include "teardown.installEnv" . | nindent 12 }}
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          {{- include "teardown.restricted" . | nindent 10 }}
+        - name: {{ $name }}
+          image: {{ $root.Values.image }}
+          imagePullPolicy: {{ $root.Values.imagePullPolicy }}
+          args: {{ slice . 4 | toJson }}
+          env: {{- include "teardown.installEnv" $root | nindent 12 }}
+          resources: {{- toYaml $root.Values.resources | nindent 12 }}
+          {{- include "teardown.restricted" $root | nindent 10 }}
+{{- end }}
+
+{{- if .Values.releaseOnUninstall -}}
+{{- with int .Values.uninstallWaitSeconds -}}
+# Runs while the function still does, and only reads.
+{{ include "teardown.uninstallJob" (list $ "wait" "pre-delete" "teardown" "pre-uninstall" (printf "--timeout=%ds" .)) }}
+---
+{{ end -}}
+# Runs once the function and the gate are gone, so nothing can be held or given
+# a finalizer behind its back. The collector would get to the held pods too, but
+# only at its next retry, which may be many minutes away.
+{{ include "teardown.uninstallJob" (list . "release" "post-delete" "teardown-release" "release" "--all-namespaces" "--yes") }}
 ---
 apiVersion: v1
 kind: ServiceAccount
