@@ -54,7 +54,12 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`extraKinds: [{apiVersion: a.b/v1, kind: "A'", resource: a, roles: [workload]}]`: "kind",
 		`{variant: func, eventing: {apiServerSources: false}}`:                           "watch for itself",
 		`{variant: knative, scaleToZero: true, eventing: {apiServerSources: false}}`:     "watch for itself",
-		`scaleToZero: true`: "needs variant=knative",
+		`hostNetwork: true`: "another ports.webhook",
+		`{hostNetwork: true, ports: {webhook: 10260}, variant: knative}`: "needs variant=standalone",
+		`ports: {webhook: 8080}`:   "must differ",
+		`ports: {webhook: 443}`:    "webhook",
+		`uninstallWaitSeconds: 4m`: "uninstallWaitSeconds",
+		`scaleToZero: true`:        "needs variant=knative",
 		`{variant: knative, scaleToZero: true, eventing: {ping: {enabled: false}}}`: "needs the PingSource",
 		`{variant: knative, scaleToZero: true, eventing: {enabled: false}}`:         "needs the PingSource",
 	} {
@@ -186,7 +191,7 @@ func TestOnlyTheFunctionsPodIsNamedTeardown(t *testing.T) {
 	t.Parallel()
 	m := render(t, everything)
 	for name, want := range map[string]string{
-		"Deployment/teardown": "teardown", "DaemonSet/teardown-reaper": "teardown-reaper", "Job/teardown-release": "teardown-release",
+		"Deployment/teardown": "teardown", "DaemonSet/teardown-reaper": "teardown-reaper", "Job/teardown-release": "teardown-release", "Job/teardown-wait": "teardown-wait",
 	} {
 		equal(t, name, want, pod(t, m, name).Labels["app.kubernetes.io/name"])
 		equal(t, name+"'s pull secret", "pull", pod(t, m, name).Spec.ImagePullSecrets[0].Name)

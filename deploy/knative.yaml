@@ -70,6 +70,9 @@ metadata:
   namespace: teardown-system
   labels:
     app.kubernetes.io/part-of: teardown
+  annotations:
+    # Of what decides which policies the function accepts. A write that changes it is not checked.
+    checksum/teardown: "6fa877220f349696"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -316,6 +319,8 @@ spec:
               value: "StatefulSet.apps,ReplicaSet.apps,Deployment.apps,DaemonSet.apps,Job.batch,CronJob.batch,Service.serving.knative.dev,Configuration.serving.knative.dev,Revision.serving.knative.dev,Route.serving.knative.dev"
             - name: GATE
               value: webhook
+            - name: WEBHOOK_PORT
+              value: "10250"
             - name: LOG_LEVEL
               value: info
             - name: KUBE_API_QPS
@@ -367,12 +372,15 @@ metadata:
   name: teardown-gate
   labels:
     app.kubernetes.io/part-of: teardown
+  annotations:
+    # Or AKS rewrites the selectors, and Helm 4 then refuses to upgrade them.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: gate.teardown.dev
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
-    timeoutSeconds: 5
+    timeoutSeconds: 10
     clientConfig:
       service: {namespace: "teardown-system", name: teardown-gate}
     namespaceSelector:
@@ -394,6 +402,9 @@ metadata:
   name: teardown-gate
   labels:
     app.kubernetes.io/part-of: teardown
+  annotations:
+    # Or AKS rewrites the selectors, and Helm 4 then refuses to upgrade them.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # While the function is down, this holds nothing.
   - name: gate.teardown.dev
@@ -465,6 +476,49 @@ webhooks:
           has(oldObject.spec.nodeName) &&
           !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
           oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true'
+  # These refuse a policy that the function would refuse. While it is down, anything gets in.
+  - name: defaults.teardown.dev
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate}
+    namespaceSelector:
+      matchExpressions: [{"key":"kubernetes.io/metadata.name","operator":"In","values":["teardown-system"]}]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    matchConditions:
+      - name: a-policy
+        expression: object.metadata.?name.orValue('') == 'config-teardown' || object.metadata.?labels[?'teardown.dev/rules'].orValue('') == 'true'
+      - name: other-data
+        expression: oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData
+      # An upgrade writes the defaults for the next function, which may allow more than this one.
+      - name: for-this-function
+        expression: |-
+          !object.metadata.?annotations[?'checksum/teardown'].hasValue() ||
+          (oldObject != null && object.metadata.?annotations[?'checksum/teardown'] == oldObject.metadata.?annotations[?'checksum/teardown'])
+  - name: policy.teardown.dev
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate}
+    namespaceSelector:
+      matchExpressions: [{"key":"teardown.dev/mode","operator":"In","values":["observe","enforce","strict"]}]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    matchConditions:
+      - name: a-policy
+        expression: object.metadata.?name.orValue('') == 'config-teardown' || object.metadata.?labels[?'teardown.dev/rules'].orValue('') == 'true'
+      - name: other-data
+        expression: oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData
+      # An upgrade writes the defaults for the next function, which may allow more than this one.
+      - name: for-this-function
+        expression: |-
+          !object.metadata.?annotations[?'checksum/teardown'].hasValue() ||
+          (oldObject != null && object.metadata.?annotations[?'checksum/teardown'] == oldObject.metadata.?annotations[?'checksum/teardown'])
 ---
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource

@@ -18,7 +18,7 @@ func TestNoPodButTheReapersNamesAUser(t *testing.T) {
 	}
 }
 
-func TestStandaloneIsKeptRunning(t *testing.T) {
+func TestTheFunctionIsKeptRunning(t *testing.T) {
 	t.Parallel()
 	type placement struct {
 		Priority, Spread string
@@ -30,7 +30,8 @@ func TestStandaloneIsKeptRunning(t *testing.T) {
 		`replicas: 2`: {Priority: "teardown", Class: true, Spread: node, Budget: true},
 		`{replicas: 2, scheduling: {priorityClassName: high, topologySpreadConstraints: [{topologyKey: rack}]}}`: {Priority: "high", Spread: "rack", Budget: true},
 		`{replicas: 2, scheduling: {priorityClassName: "", topologySpreadConstraints: []}}`:                      {Budget: true},
-		`{replicas: 2, variant: knative}`: {},
+		`{replicas: 2, variant: knative}`:                    {Budget: true},
+		`{replicas: 2, variant: knative, scaleToZero: true}`: {},
 	} {
 		m, function := render(t, values), "Deployment/teardown"
 		if m[function] == nil {
@@ -45,8 +46,20 @@ func TestStandaloneIsKeptRunning(t *testing.T) {
 		if got.Budget {
 			budget := field[policyv1.PodDisruptionBudgetSpec](t, m, "PodDisruptionBudget/teardown", "spec")
 			equal(t, "the budget's pods", map[string]string{"app.kubernetes.io/name": template.Labels["app.kubernetes.io/name"]}, budget.Selector.MatchLabels)
+			equal(t, "unhealthy pods", policyv1.AlwaysAllow, *budget.UnhealthyPodEvictionPolicy)
 		}
 	}
 	// It runs when the class has been deleted.
 	equal(t, "the uninstall Job's class", "", pod(t, render(t, ""), "Job/teardown-release").Spec.PriorityClassName)
+}
+
+func TestTheUninstallWaitsWithinHelmsTimeout(t *testing.T) {
+	t.Parallel()
+	m := render(t, "")
+	equal(t, "the hook", "pre-delete", m["Job/teardown-wait"].GetAnnotations()["helm.sh/hook"])
+	equal(t, "the arguments", []string{"pre-uninstall", "--timeout=240s"}, pod(t, m, "Job/teardown-wait").Spec.Containers[0].Args)
+	for values, release := range map[string]bool{"uninstallWaitSeconds: 0": true, "releaseOnUninstall: false": false} {
+		m := render(t, values)
+		equal(t, "the two Jobs with "+values, [2]bool{false, release}, [2]bool{m["Job/teardown-wait"] != nil, m["Job/teardown-release"] != nil})
+	}
 }

@@ -62,6 +62,9 @@ metadata:
   namespace: teardown-system
   labels:
     app.kubernetes.io/part-of: teardown
+  annotations:
+    # Of what decides which policies the function accepts. A write that changes it is not checked.
+    checksum/teardown: "6fa877220f349696"
 ---
 # RBAC cannot select namespaces by label. teardown-fence confines these writes.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -273,9 +276,9 @@ metadata:
     app.kubernetes.io/part-of: teardown
 spec:
   replicas: 1
-  # The new pod is Ready before the old one stops, so an upgrade never opens the gate.
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    # A new pod is Ready before an old one stops, so an upgrade never opens the gate.
+    rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
   selector:
     matchLabels: {app.kubernetes.io/name: teardown}
   template:
@@ -304,6 +307,10 @@ spec:
               value: "StatefulSet.apps,ReplicaSet.apps,Deployment.apps,DaemonSet.apps,Job.batch,CronJob.batch,Service.serving.knative.dev,Configuration.serving.knative.dev,Revision.serving.knative.dev,Route.serving.knative.dev"
             - name: GATE
               value: webhook
+            - name: PORT
+              value: "8080"
+            - name: WEBHOOK_PORT
+              value: "10250"
             - name: LOG_LEVEL
               value: info
             - name: KUBE_API_QPS
@@ -342,12 +349,15 @@ metadata:
   name: teardown-gate
   labels:
     app.kubernetes.io/part-of: teardown
+  annotations:
+    # Or AKS rewrites the selectors, and Helm 4 then refuses to upgrade them.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: gate.teardown.dev
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
-    timeoutSeconds: 5
+    timeoutSeconds: 10
     clientConfig:
       service: {namespace: "teardown-system", name: teardown-gate}
     namespaceSelector:
@@ -369,6 +379,9 @@ metadata:
   name: teardown-gate
   labels:
     app.kubernetes.io/part-of: teardown
+  annotations:
+    # Or AKS rewrites the selectors, and Helm 4 then refuses to upgrade them.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # While the function is down, this holds nothing.
   - name: gate.teardown.dev
@@ -440,6 +453,49 @@ webhooks:
           has(oldObject.spec.nodeName) &&
           !(oldObject.status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
           oldObject.metadata.?labels[?'teardown.dev/skip'].orValue('').lowerAscii() != 'true'
+  # These refuse a policy that the function would refuse. While it is down, anything gets in.
+  - name: defaults.teardown.dev
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate}
+    namespaceSelector:
+      matchExpressions: [{"key":"kubernetes.io/metadata.name","operator":"In","values":["teardown-system"]}]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    matchConditions:
+      - name: a-policy
+        expression: object.metadata.?name.orValue('') == 'config-teardown' || object.metadata.?labels[?'teardown.dev/rules'].orValue('') == 'true'
+      - name: other-data
+        expression: oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData
+      # An upgrade writes the defaults for the next function, which may allow more than this one.
+      - name: for-this-function
+        expression: |-
+          !object.metadata.?annotations[?'checksum/teardown'].hasValue() ||
+          (oldObject != null && object.metadata.?annotations[?'checksum/teardown'] == oldObject.metadata.?annotations[?'checksum/teardown'])
+  - name: policy.teardown.dev
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate}
+    namespaceSelector:
+      matchExpressions: [{"key":"teardown.dev/mode","operator":"In","values":["observe","enforce","strict"]}]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    matchConditions:
+      - name: a-policy
+        expression: object.metadata.?name.orValue('') == 'config-teardown' || object.metadata.?labels[?'teardown.dev/rules'].orValue('') == 'true'
+      - name: other-data
+        expression: oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData
+      # An upgrade writes the defaults for the next function, which may allow more than this one.
+      - name: for-this-function
+        expression: |-
+          !object.metadata.?annotations[?'checksum/teardown'].hasValue() ||
+          (oldObject != null && object.metadata.?annotations[?'checksum/teardown'] == oldObject.metadata.?annotations[?'checksum/teardown'])
 ---
 # Confines the function's own service account, and no one else. It covers every
 # resource, so that it also bounds rights that were aggregated or bound later.

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -80,4 +81,36 @@ func TestExecIsBoundNowhereAndCanBeTurnedOff(t *testing.T) {
 	equal(t, "a role with exec off", false, off["ClusterRole/teardown-exec"] != nil)
 	equal(t, "ALLOW_EXEC_HOOKS", "false", env(t, off, "Deployment/teardown")["ALLOW_EXEC_HOOKS"])
 	equal(t, "ALLOW_EXEC_HOOKS by default", "", env(t, on, "Deployment/teardown")["ALLOW_EXEC_HOOKS"])
+}
+
+func TestAKSIsToldToLeaveTheSelectorsAlone(t *testing.T) {
+	t.Parallel()
+	m := render(t, "")
+	for _, kind := range []string{"Validating", "Mutating"} {
+		equal(t, kind, "true", m[kind+"WebhookConfiguration/teardown-gate"].GetAnnotations()["admissions.enforcer/disabled"])
+	}
+}
+
+func TestOtherPortsLeaveNoTraceOfTheUsualOnes(t *testing.T) {
+	t.Parallel()
+	for _, variant := range []string{"standalone", "knative"} {
+		out, err := helmTemplate(t, everything+"ports: {http: 18081, webhook: 10260}", "--set=variant="+variant)
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, variant+" names 8080 or 10250", false, regexp.MustCompile(`\b(8080|10250)\b`).Match(out))
+	}
+	variables := env(t, render(t, "ports: {http: 18081, webhook: 10260}"), "Deployment/teardown")
+	equal(t, "the function's ports", "18081 10260", variables["PORT"]+" "+variables["WEBHOOK_PORT"])
+}
+
+func TestTheDefaultsAreCheckedUnlessTheFunctionChangesWithThem(t *testing.T) {
+	t.Parallel()
+	checksum := func(values string) string {
+		return render(t, values)["ConfigMap/config-teardown"].GetAnnotations()["checksum/teardown"]
+	}
+	usual := checksum("")
+	for values, want := range map[string]bool{"policy: {timeout: 1h}": true, "image: newer": false, "ceilings: {MAX_GRACE: 9h}": false, "exec: {enabled: false}": false} {
+		equal(t, "the same checksum with "+values, want, checksum(values) == usual)
+	}
 }

@@ -18,6 +18,7 @@ import (
 	"teardown/eventing"
 	"teardown/handlers"
 	"teardown/internal/kube"
+	"teardown/internal/lint"
 	"teardown/internal/report"
 	"teardown/internal/version"
 	"teardown/internal/webhook"
@@ -66,7 +67,7 @@ func New(ctx context.Context, settings config.Settings, cluster *rest.Config, op
 		}
 	})
 	if settings.Gate == config.GateWebhook {
-		if f.webhook, err = webhook.New(settings, cluster, f.dispatcher, registry); err != nil {
+		if f.webhook, err = webhook.New(settings, cluster, f.dispatcher, lint.NewAdmission(client, settings), registry); err != nil {
 			return nil, fmt.Errorf("starting the function: %w", err)
 		}
 	}
@@ -98,7 +99,7 @@ func (f *Function) Run(ctx context.Context) {
 	parts.Wait()
 }
 
-// startWebhook returns a context that ends when the webhook has, a few seconds after ctx.
+// startWebhook returns a context that ends when the webhook has, some seconds after ctx.
 // As long as it holds pods, the rest of the function has to work.
 func (f *Function) startWebhook(ctx context.Context) context.Context {
 	answering, stop := context.WithCancel(context.WithoutCancel(ctx))

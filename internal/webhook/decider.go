@@ -23,7 +23,7 @@ type Attempt struct {
 	DryRun bool
 	// Released is set for an eviction that asks not to be held.
 	Released bool
-	// Trusted is set if the request came on the secret path. Anyone may have written the others.
+	// Trusted is set if the request came on the secret path, and not from a tenant's pod. Anyone may have written the others.
 	Trusted bool
 }
 

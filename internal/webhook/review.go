@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,9 +24,6 @@ const refusalPrefix = "held by '" + config.GateName + "': "
 
 // attemptOf reads a review's request. It sets everything but Trusted.
 func attemptOf(request *admissionv1.AdmissionRequest) (Attempt, error) {
-	if request == nil {
-		return Attempt{}, errors.New("the AdmissionReview has no request")
-	}
 	attempt := Attempt{Namespace: request.Namespace, Name: request.Name, User: request.UserInfo.Username}
 	switch {
 	case request.Operation == admissionv1.Create && request.Resource.Resource == "pods" && request.SubResource == "eviction":
@@ -69,8 +67,14 @@ func objectOf(kind schema.GroupVersionKind, raw []byte) (*ownership.Object, erro
 	return ownership.NewObject(kind, &object), err
 }
 
-// responseTo sets no retryAfterSeconds, on which client-go would retry behind its caller's back.
-func responseTo(request *admissionv1.AdmissionRequest, answer Answer) (*admissionv1.AdmissionResponse, error) {
+// decide answers a delete or an eviction. It sets no retryAfterSeconds, on which client-go would retry behind its caller's back.
+func (s *Server) decide(ctx context.Context, request *admissionv1.AdmissionRequest, trusted bool) (*admissionv1.AdmissionResponse, result, error) {
+	attempt, err := attemptOf(request)
+	if err != nil {
+		return nil, invalid, err
+	}
+	attempt.Trusted = trusted
+	answer := s.decider.Decide(ctx, attempt)
 	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: answer.Code == 0}
 	switch {
 	case !response.Allowed:
@@ -78,14 +82,16 @@ func responseTo(request *admissionv1.AdmissionRequest, answer Answer) (*admissio
 		if answer.Code == http.StatusTooManyRequests {
 			response.Result.Reason = metav1.StatusReasonTooManyRequests
 		}
+		return response, held, nil
 	case answer.Accepted:
-		patch, err := dryRunPatch(request.Object.Raw)
-		if err != nil {
-			return nil, fmt.Errorf("making the eviction a dry run: %w", err)
+		if response.Patch, err = dryRunPatch(request.Object.Raw); err != nil {
+			return nil, invalid, fmt.Errorf("making the eviction a dry run: %w", err)
 		}
-		response.PatchType, response.Patch, response.Warnings = new(admissionv1.PatchTypeJSONPatch), patch, []string{answer.Message}
+		response.PatchType, response.Warnings = new(admissionv1.PatchTypeJSONPatch), []string{answer.Message}
+		return response, accepted, nil
+	default:
+		return response, allowed, nil
 	}
-	return response, nil
 }
 
 // dryRunPatch leaves an Eviction's other options alone, also those that this build does not know.

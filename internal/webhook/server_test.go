@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -13,16 +14,20 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"teardown/config"
 	"teardown/internal/ownership"
+	"teardown/test/apiserver"
 )
 
 type deciderFunc func(Attempt) Answer
@@ -41,10 +46,25 @@ const (
 	podEviction = `"operation": "CREATE", "name": "db-0", "resource": {"resource": "pods"}, "subResource": "eviction"`
 )
 
+type checkerFunc func(*corev1.ConfigMap) ([]string, error)
+
+func (f checkerFunc) CheckPolicy(_ context.Context, cm *corev1.ConfigMap) ([]string, error) {
+	return f(cm)
+}
+
+// newServer has its registration in c, and reads all else from api.
+func newServer(t *testing.T, c *cluster, api *apiserver.Server, decide deciderFunc) *Server {
+	t.Helper()
+	s, err := New(config.DefaultSettings(), api.Config(), decide, nil, prometheus.NewRegistry())
+	must(t, err)
+	s.registrar = c.replica()
+	return s
+}
+
 // registeredServer returns a server and its secret path.
 func registeredServer(t *testing.T, decide deciderFunc) (*Server, string) {
 	t.Helper()
-	s := newServer(0, newCluster().replica(), decide, prometheus.NewRegistry())
+	s := newServer(t, newCluster(), apiserver.New(t, ""), decide)
 	reconcile(t, s.registrar)
 	return s, s.registrar.serving.Load().path
 }
@@ -135,6 +155,122 @@ func TestOnlyTheSecretPathIsTrusted(t *testing.T) {
 	}
 }
 
+// httptest's requests come from this address.
+func podAtCallersAddress(namespace, spec, phase string) string {
+	return fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: %s}, spec: {%s}, status: {podIP: 192.0.2.1, phase: %s}}\n---\n", namespace, spec, phase)
+}
+
+func TestATenantsPodIsNotTrustedEvenOnTheSecretPath(t *testing.T) {
+	tenant, proxy := podAtCallersAddress("shop", "", "Running"), podAtCallersAddress("kube-system", "", "Running")
+	for name, tt := range map[string]struct {
+		pods            string
+		forbidden, want bool
+	}{
+		"a tenant's pod":                    {pods: tenant},
+		"one whose init container runs":     {pods: podAtCallersAddress("shop", "", "Pending")},
+		"one at a finished proxy's address": {pods: tenant + podAtCallersAddress("kube-system", "", "Failed")},
+		"nobody can tell":                   {forbidden: true},
+		"no pod":                            {pods: strings.Replace(tenant, "192.0.2.1", "192.0.2.2", 1), want: true},
+		"a proxy in kube-system":            {pods: proxy, want: true},
+		"a proxy at a lost pod's address":   {pods: tenant + proxy, want: true},
+		"a finished pod's old address":      {pods: podAtCallersAddress("shop", "", "Succeeded"), want: true},
+		"a node":                            {pods: podAtCallersAddress("shop", "hostNetwork: true", "Running"), want: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			api, trusted := apiserver.New(t, tt.pods), !tt.want
+			var lookUps int
+			api.Mux.HandleFunc("/api/v1/pods", func(w http.ResponseWriter, r *http.Request) {
+				if lookUps++; tt.forbidden {
+					w.WriteHeader(http.StatusForbidden)
+					return
+				}
+				api.ServeHTTP(w, r)
+			})
+			s := newServer(t, newCluster(), api, func(a Attempt) Answer { trusted = a.Trusted; return Answer{} })
+			reconcile(t, s.registrar)
+			for range 2 {
+				if post(t, s, s.registrar.serving.Load().path, review(podDelete)); trusted != tt.want {
+					t.Errorf("trusted: %t", trusted)
+				}
+			}
+			if remembered := lookUps == 1; remembered == tt.forbidden {
+				t.Errorf("%d look-ups for two calls", lookUps)
+			}
+		})
+	}
+}
+
+func TestAPolicyIsCheckedForTheAPIServerAlone(t *testing.T) {
+	s, path := registeredServer(t, hold)
+	s.policies = checkerFunc(func(cm *corev1.ConfigMap) ([]string, error) {
+		if cm.Name == "bad" {
+			return nil, errors.Join(errors.New("one"), errors.New("two"))
+		}
+		return []string{"doubtful"}, nil
+	})
+	refusal := &metav1.Status{Status: metav1.StatusFailure, Code: 400, Reason: metav1.StatusReasonBadRequest, Message: "ConfigMap shop/bad: one; two"}
+	for _, tt := range []struct {
+		path, name string
+		want       admissionv1.AdmissionResponse
+	}{
+		{path, "good", admissionv1.AdmissionResponse{UID: "7", Allowed: true, Warnings: []string{"doubtful"}}},
+		{path, "bad", admissionv1.AdmissionResponse{UID: "7", Result: refusal}},
+		{"/", "good", admissionv1.AdmissionResponse{UID: "7", Allowed: true}},
+	} {
+		body := review(`"operation": "CREATE", "resource": {"resource": "configmaps"}, "object": {"metadata": {"namespace": "shop", "name": "` + tt.name + `"}}`)
+		var got admissionv1.AdmissionReview
+		must(t, json.NewDecoder(post(t, s, tt.path, body).Body).Decode(&got))
+		if diff := cmp.Diff(&tt.want, got.Response); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", tt.name, diff)
+		}
+	}
+}
+
+func TestAStoppingReplicaWaitsUntilItIsNoLongerCalled(t *testing.T) {
+	const slice = `{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
+  metadata: {name: a, namespace: teardown-system, labels: {kubernetes.io/service-name: teardown-gate}},
+  endpoints: [{addresses: [192.0.2.9]}, {addresses: [127.0.0.1], conditions: {ready: %t}}]}`
+	for name, tt := range map[string]struct {
+		listedFor, calledFor time.Duration
+		stranger             bool
+		want                 time.Duration
+	}{
+		"idle":                  {want: quietFor},
+		"the Service lags":      {listedFor: 8 * time.Second, want: 8*time.Second + quietFor},
+		"a proxy lags":          {calledFor: 8 * time.Second, want: 8*time.Second + quietFor},
+		"a stranger calls":      {calledFor: 8 * time.Second, stranger: true, want: quietFor},
+		"the calls never cease": {calledFor: time.Minute, want: lingerAtMost},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				api := apiserver.New(t, fmt.Sprintf(slice, true))
+				s := newServer(t, newCluster(), api, hold)
+				reconcile(t, s.registrar)
+				path, start := s.registrar.serving.Load().path, time.Now()
+				if tt.stranger {
+					path = "/"
+				}
+				var others sync.WaitGroup
+				defer others.Wait()
+				others.Go(func() {
+					time.Sleep(tt.listedFor)
+					api.Apply(fmt.Sprintf(slice, false))
+				})
+				others.Go(func() {
+					for time.Since(start) < tt.calledFor {
+						time.Sleep(time.Second)
+						post(t, s, path, review(podDelete))
+					}
+				})
+				s.linger(t.Context())
+				if took := time.Since(start); took < tt.want || took > tt.want+lingerPoll {
+					t.Errorf("it stopped after %v, want %v", took, tt.want)
+				}
+			})
+		})
+	}
+}
+
 func TestBadRequestsAreNotDecided(t *testing.T) {
 	s, path := registeredServer(t, func(a Attempt) Answer { t.Errorf("asked about %v", a); return Answer{} })
 	for body, want := range map[string]int{
@@ -188,13 +324,13 @@ func listen(t *testing.T) net.Listener {
 
 func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
 	c, listener := newCluster(), listen(t)
-	s := newServer(0, c.replica(), deciderFunc(hold), prometheus.NewRegistry())
+	s := newServer(t, c, apiserver.New(t, ""), hold)
 	if err := s.Ready(); !errors.Is(err, errUnregistered) {
 		t.Errorf("before it runs, Ready() = %v", err)
 	}
 	ctx, terminate := context.WithCancel(t.Context())
-	ended := make(chan error)
-	go func() { ended <- s.serve(ctx, listener, 2*time.Second) }()
+	ended, quiet := make(chan error), make(chan struct{})
+	go func() { ended <- s.serve(ctx, listener, func(context.Context) { <-quiet }) }()
 	eventually(t, func() bool { return s.Ready() == nil })
 
 	tlsConfig, path := c.client(&c.validating, 0)
@@ -215,6 +351,7 @@ func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
 	eventually(t, s.terminating.Load)
 	mustHold(true)
 	mustHold(true)
+	close(quiet)
 	must(t, <-ended)
 
 	c.elapsed = 2 * certificateLifetime
@@ -226,8 +363,8 @@ func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
 // The idle connections come from one host, and the API server's from another.
 func TestIdleConnectionsAreBoundedAndShutNobodyOut(t *testing.T) {
 	c, listener := newCluster(), listen(t)
-	s := newServer(0, c.replica(), deciderFunc(hold), prometheus.NewRegistry())
-	go func() { _ = s.serve(t.Context(), listener, 0) }()
+	s := newServer(t, c, apiserver.New(t, ""), hold)
+	go func() { _ = s.serve(t.Context(), listener, func(context.Context) {}) }()
 	eventually(t, func() bool { return s.Ready() == nil })
 	tlsConfig, path := c.client(&c.validating, 0)
 	dial := func(host string) net.Conn {
@@ -264,7 +401,8 @@ func TestIdleConnectionsAreBoundedAndShutNobodyOut(t *testing.T) {
 }
 
 func TestAPortInUseCallsForARestart(t *testing.T) {
-	s := newServer(listen(t).Addr().(*net.TCPAddr).AddrPort().Port(), newCluster().replica(), deciderFunc(hold), prometheus.NewRegistry())
+	s := newServer(t, newCluster(), apiserver.New(t, ""), hold)
+	s.port = listen(t).Addr().(*net.TCPAddr).AddrPort().Port()
 	go s.Run(t.Context())
 	eventually(t, func() bool { return s.Alive() != nil })
 	if s.Ready() == nil {

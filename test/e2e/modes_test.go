@@ -52,14 +52,15 @@ func TestPolicyReloadsAndATypoKeepsTheLastGoodOne(t *testing.T) {
 	ns.SetPolicy(harness.Policy{config.KeyStatefulSetGrace: "22s"})
 	mustGoWithGrace("second", 22)
 
-	ns.SetPolicy(harness.Policy{config.KeyStatefulSetGrace: "23s", "statefulset-bacth": "2"})
+	ns.ForcePolicy(harness.Policy{config.KeyStatefulSetGrace: "23s", "statefulset-bacth": "2"})
 	ns.WaitEvent("PolicyRefused", "statefulset-bacth", string(config.KeyStatefulSetBatch))
 	mustGoWithGrace("third", 22)
 }
 
 func TestRefusedFirstPolicyShortensNoGrace(t *testing.T) {
 	t.Parallel()
-	ns := knativeNamespace(t, harness.Policy{"service-grace": "pod"})
+	ns := knativeNamespace(t, nil)
+	ns.ForcePolicy(harness.Policy{"service-grace": "pod"})
 	service := ns.Create(stubbornService("shop", 1).KnativeService())
 	startBystander(t, ns)
 	pods := serve(ns, service, 1)

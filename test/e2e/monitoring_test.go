@@ -55,7 +55,7 @@ func TestMonitoring(t *testing.T) {
 	p.record(scrape(`teardown_teardowns_total{outcome="incomplete"} 1`), time.Now(), "TeardownLosingRaces", "TeardownUnfinished")
 	waitNoRecord(t, ns)
 
-	ns.SetPolicy(harness.Policy{config.KeyTimeout: "soon"})
+	ns.ForcePolicy(harness.Policy{config.KeyTimeout: "soon"})
 	p.record(scrape("teardown_policies_refused_total 1"), time.Now(), "TeardownPolicyRefused")
 
 	proxy.refuseRecords()

@@ -165,9 +165,11 @@ func TestRuleMistakesGetWarnings(t *testing.T) {
 	bare := ns.WaitPods("app=bare", 1)
 
 	ns.Create(rulesConfigMap("good", "- {name: loose, selector: app=bare}"))
-	ns.Create(rulesConfigMap("bad", "- name: db\n  selector: app=db\n  stages:\n    - name: all\n      order: reverse-ordnal\n"))
+	bad := rulesConfigMap("bad", "- name: db\n  selector: app=db\n  stages:\n    - name: all\n      order: reverse-ordnal\n")
+	bad.Annotations = harness.Unchecked()
+	ns.Create(bad)
 	ns.WaitEvent("PolicyRefused", "ConfigMap/bad", "line 5", "stages[0].order", `did you mean "reverse-ordinal"?`)
-	// The webhook holds whatever a rule selects, so that is no mistake. TestInstallWithEitherGate has the other case.
+	// The webhook holds whatever a rule selects, so that is no mistake.
 	waitForGate(t, ns, bare[0], true)
 	provokeReconcile(ns)
 	if events := ns.Events("NotHeld"); len(events) > 0 {

@@ -16,7 +16,7 @@ func TestInstallWithExecOff(t *testing.T) {
 	function.InstallWith("--set", "exec.enabled=false")
 	ns := harness.NewNamespace(t, config.Enforce, nil)
 	grantExec(ns)
-	ns.SetPolicy(harness.Policy{config.KeyRules: `
+	ns.ForcePolicy(harness.Policy{config.KeyRules: `
 - name: db
   selector: app=db
   stages: [{name: all, drain: {exec: [/ko-app/standin, memberctl, leave], onFailure: hold}}]

@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -282,6 +284,32 @@ func TestForgedReviewStartsNothing(t *testing.T) {
 	if harness.Has(t, harness.Kubelet) {
 		mustNeverNote(t, "drain", pod)
 	}
+}
+
+func TestATenantsPodStartsNothingEvenWithTheSecretPath(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet, harness.Audit)
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: `[{name: db, selector: app=db, stages: [{name: all, drain: {when: eviction, port: http, path: /drain}}]}]`})
+	ns.Create(harness.Workload{Name: "tenant"}.Pod())
+	pod, tenant := heldPod(t, ns, nil), ns.WaitPods("app=tenant", 1)[0]
+	client, dir := webhooks(t, ns)[0].ClientConfig, t.TempDir()
+	harness.Check(t, os.WriteFile(filepath.Join(dir, "ca.crt"), client.CABundle, 0o600))
+	review := fmt.Sprintf(`{"request": {"operation": "CREATE", "resource": {"resource": "pods"}, "subResource": "eviction", "namespace": %q, "name": %q, "object": {}}}`, ns.Name, pod.Name)
+	sendFrom := func(network string) {
+		installer{t: t}.run([]byte(review), "nsenter", "--net="+network, "kubectl", "create", "--filename=-", "--raw", *client.Service.Path,
+			"--kubeconfig", os.DevNull, "--token=none", "--server=https://"+harness.WebhookAddress(t),
+			"--certificate-authority", filepath.Join(dir, "ca.crt"), "--tls-server-name", config.GateName+"."+harness.SystemNamespace+".svc")
+	}
+
+	sendFrom(tenant.NetworkNamespace())
+	provokeReconcile(ns)
+	ns.MustSurvive(pod)
+	mustNeverNote(t, "drain", pod)
+
+	// The control: from where the API server is, the same call is believed.
+	sendFrom("/proc/self/ns/net")
+	mustNote(t, []*harness.Pod{pod}, "drain")
+	ns.MustSurvive(tenant)
 }
 
 const forgedRules = `[{name: db, selector: app=db, stages: [{name: all, drain: {port: http, path: /drain}}]}]`

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"regexp"
 	"strings"
@@ -93,7 +94,21 @@ func (ns *Namespace) patchMode(mode config.Mode) error {
 // SetPolicy creates or replaces the policy ConfigMap.
 func (ns *Namespace) SetPolicy(policy Policy) {
 	ns.t.Helper()
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName}, Data: map[string]string{}}
+	ns.setPolicy(policy, nil)
+}
+
+// ForcePolicy is SetPolicy past the webhook's check, as if the function were down.
+func (ns *Namespace) ForcePolicy(policy Policy) {
+	ns.t.Helper()
+	ns.setPolicy(policy, Unchecked())
+}
+
+// Unchecked returns annotations with which one write of a policy ConfigMap gets past the webhook's check.
+func Unchecked() map[string]string { return map[string]string{"checksum/teardown": rand.Text()} }
+
+func (ns *Namespace) setPolicy(policy Policy, annotations map[string]string) {
+	ns.t.Helper()
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: config.PolicyName, Annotations: annotations}, Data: map[string]string{}}
 	for key, value := range policy {
 		configMap.Data[string(key)] = value
 	}

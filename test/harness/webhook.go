@@ -68,3 +68,15 @@ func routeWebhookTo(t T, p *Process) {
 		Kubectl(t, "patch", kind, config.GateName, "--type=json", "--patch", "["+strings.Join(patch, ",")+"]")
 	}
 }
+
+// NetworkNamespace is the file by which nsenter gives a command the pod's address.
+func (p *Pod) NetworkNamespace() string {
+	t := p.tracker.ns.t
+	t.Helper()
+	Need(t, Kubelet)
+	pids := processesOf(p.UID)
+	if len(pids) == 0 {
+		t.Fatalf("%s has no process", p.Name)
+	}
+	return fmt.Sprintf("/proc/%d/ns/net", pids[0])
+}

@@ -209,6 +209,10 @@ metadata:
 spec:
   serviceAccountName: teardown
   enableServiceLinks: false
+  {{- if .Values.hostNetwork }}
+  hostNetwork: true
+  dnsPolicy: ClusterFirstWithHostNet
+  {{- end }}
   {{- with include "teardown.placement" (list . $scheduling) }}{{ nindent 2 . }}{{ end }}
   containers:
     - name: teardown
@@ -216,15 +220,22 @@ spec:
       imagePullPolicy: {{ .Values.imagePullPolicy }}
       args: [serve{{ if or (not $knative) (not .Values.eventing.apiServerSources) }}, --watch{{ end }}]
       ports:
-        - containerPort: 8080
+        - containerPort: {{ int .Values.ports.http }}
           name: {{ ternary "http1" "http" $knative }}
         {{- /* Knative allows one port here, and the webhook's Service needs no entry. */}}
         {{- if and (eq .Values.gate "webhook") (not $knative) }}
-        - containerPort: 10250
+        - containerPort: {{ int .Values.ports.webhook }}
           name: webhook
         {{- end }}
       env:
         {{- include "teardown.installEnv" . | nindent 8 }}
+        {{- /* Knative sets PORT itself, and refuses it here. */}}
+        {{- if not $knative }}
+        - name: PORT
+          value: {{ include "teardown.scalar" .Values.ports.http }}
+        {{- end }}
+        - name: WEBHOOK_PORT
+          value: {{ include "teardown.scalar" .Values.ports.webhook }}
         - name: LOG_LEVEL
           value: {{ .Values.logLevel }}
         - name: KUBE_API_QPS
@@ -257,12 +268,12 @@ spec:
         {{- end }}
       # In enforce only a Ready pod holds anything, so readiness is asked often.
       readinessProbe:
-        httpGet: {path: /health/readiness, port: 8080}
+        httpGet: {path: /health/readiness, port: {{ int .Values.ports.http }}}
         periodSeconds: 1
         timeoutSeconds: 3
         failureThreshold: 5
       livenessProbe:
-        httpGet: {path: /health/liveness, port: 8080}
+        httpGet: {path: /health/liveness, port: {{ int .Values.ports.http }}}
         periodSeconds: 10
         timeoutSeconds: 5
         failureThreshold: 6

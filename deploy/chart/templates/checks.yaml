@@ -2,6 +2,17 @@
 {{- if not (has .Values.gate (list "webhook" "none")) }}
   {{- fail (printf "gate=%s: must be webhook or none. If the API server cannot reach pods, label each enforce namespace teardown.dev/mode=strict, and then set gate=none" .Values.gate) }}
 {{- end }}
+{{- if .Values.hostNetwork }}
+  {{- if ne .Values.variant "standalone" }}
+    {{- fail "hostNetwork needs variant=standalone: Knative refuses it by default" }}
+  {{- end }}
+  {{- if and (eq .Values.gate "webhook") (eq (int .Values.ports.webhook) 10250) }}
+    {{- fail "hostNetwork needs another ports.webhook, such as 10260: on a node, the kubelet has 10250" }}
+  {{- end }}
+{{- end }}
+{{- if eq (int .Values.ports.http) (int .Values.ports.webhook) }}
+  {{- fail "ports.http and ports.webhook must differ" }}
+{{- end }}
 {{- if .Values.scaleToZero }}
   {{- if ne .Values.variant "knative" }}
     {{- fail "scaleToZero needs variant=knative: nothing would wake a Deployment, and func.yaml sets the scale of what func deploys" }}

@@ -21,7 +21,7 @@ spec:
         {{- with $peers }}{{ toYaml . | nindent 8 }}{{ end }}
     {{- if eq .Values.gate "webhook" }}
     # No selector names the API server on every cluster.
-    - ports: [{protocol: TCP, port: 10250}]
+    - ports: [{protocol: TCP, port: {{ int .Values.ports.webhook }}}]
       {{- with .Values.networkPolicy.apiServer }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}

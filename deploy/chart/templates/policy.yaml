@@ -5,6 +5,9 @@ metadata:
   name: config-teardown
   namespace: {{ .Release.Namespace }}
   labels: {{- include "teardown.labels" . | nindent 4 }}
+  annotations:
+    # Of what decides which policies the function accepts. A write that changes it is not checked.
+    checksum/teardown: {{ list .Chart.Version .Values.image .Values.ceilings .Values.exec | toJson | sha256sum | trunc 16 | quote }}
 {{- with .Values.policy }}
 data:
   {{- range $key, $value := . }}

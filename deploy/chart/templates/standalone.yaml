@@ -7,9 +7,14 @@ metadata:
   labels: {{- include "teardown.functionLabels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
-  # The new pod is Ready before the old one stops, so an upgrade never opens the gate.
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- if .Values.hostNetwork }}
+    # A node has room for one, so with no node to spare an old pod has to stop first.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
+    {{- else }}
+    # A new pod is Ready before an old one stops, so an upgrade never opens the gate.
+    rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels: {app.kubernetes.io/name: teardown}
   template: {{- include "teardown.podTemplate" . | nindent 4 }}
@@ -34,19 +39,5 @@ metadata:
   labels: {{- include "teardown.labels" . | nindent 4 }}
 description: Keeps teardown running while the pods that it drains are preempted or evicted.
 value: 1000000000
-{{- end }}
-{{- if gt (int .Values.replicas) 1 }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: teardown
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "teardown.labels" . | nindent 4 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {app.kubernetes.io/name: teardown}
 {{- end }}
 {{- end }}

@@ -1,32 +1,37 @@
+{{/* Takes the timeout in seconds. */}}
 {{- define "teardown.webhook" -}}
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
-timeoutSeconds: 5
+timeoutSeconds: {{ . }}
+{{- end }}
+
+{{- define "teardown.configurationMetadata" -}}
+name: teardown-gate
+labels: {{- include "teardown.labels" . | nindent 2 }}
+annotations:
+  # Or AKS rewrites the selectors, and Helm 4 then refuses to upgrade them.
+  admissions.enforcer/disabled: "true"
 {{- end }}
 
 {{- $controllers := "['system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller']" -}}
 # The function fills in each caBundle, and the secret path of each webhook that fails open.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata:
-  name: teardown-gate
-  labels: {{- include "teardown.labels" . | nindent 4 }}
+metadata: {{- include "teardown.configurationMetadata" . | nindent 2 }}
 {{- if eq .Values.gate "none" }}
 # Empty rather than absent, because `kubectl apply` prunes nothing.
 webhooks: []
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata:
-  name: teardown-gate
-  labels: {{- include "teardown.labels" . | nindent 4 }}
+metadata: {{- include "teardown.configurationMetadata" . | nindent 2 }}
 webhooks: []
 {{- else }}
 webhooks:
   # While the function is down, this holds nothing.
   - name: gate.teardown.dev
     failurePolicy: Ignore
-    {{- include "teardown.webhook" . | nindent 4 }}
+    {{- include "teardown.webhook" 5 | nindent 4 }}
     clientConfig:
       service: {namespace: {{ quote .Release.Namespace }}, name: teardown-gate}
     {{- include "teardown.neverHeld" . | nindent 4 }}
@@ -57,7 +62,7 @@ webhooks:
   # for it. Its errors show its URL to tenants, so its path is no secret and proves nothing.
   - name: wait-when-down.teardown.dev
     failurePolicy: Fail
-    {{- include "teardown.webhook" . | nindent 4 }}
+    {{- include "teardown.webhook" 5 | nindent 4 }}
     clientConfig:
       service: {namespace: {{ quote .Release.Namespace }}, name: teardown-gate, path: /wait-when-down}
     {{- include "teardown.neverHeld" . | nindent 4 }}
@@ -74,18 +79,40 @@ webhooks:
       - name: may-be-running-and-not-skipped
         expression: |-
           {{- include "teardown.mayRunAndNotSkipped" . | nindent 10 }}
+  # These refuse a policy that the function would refuse. While it is down, anything gets in.
+  {{- $optedIn := dict "key" "teardown.dev/mode" "operator" "In" "values" (list "observe" "enforce" "strict") }}
+  {{- $home := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" (list .Release.Namespace) }}
+  {{- range $name, $namespaces := dict "policy" $optedIn "defaults" $home }}
+  - name: {{ $name }}.teardown.dev
+    failurePolicy: Ignore
+    {{- include "teardown.webhook" 5 | nindent 4 }}
+    clientConfig:
+      service: {namespace: {{ quote $.Release.Namespace }}, name: teardown-gate}
+    namespaceSelector:
+      matchExpressions: [{{ toJson $namespaces }}]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    matchConditions:
+      - name: a-policy
+        expression: object.metadata.?name.orValue('') == 'config-teardown' || object.metadata.?labels[?'teardown.dev/rules'].orValue('') == 'true'
+      - name: other-data
+        expression: oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData
+      # An upgrade writes the defaults for the next function, which may allow more than this one.
+      - name: for-this-function
+        expression: |-
+          !object.metadata.?annotations[?'checksum/teardown'].hasValue() ||
+          (oldObject != null && object.metadata.?annotations[?'checksum/teardown'] == oldObject.metadata.?annotations[?'checksum/teardown'])
+  {{- end }}
 ---
 # Mutating, because it says yes to an eviction by making it a dry run: the function
 # drains the pod first, and then evicts it. While the function is down, evictions go through.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata:
-  name: teardown-gate
-  labels: {{- include "teardown.labels" . | nindent 4 }}
+metadata: {{- include "teardown.configurationMetadata" . | nindent 2 }}
 webhooks:
   - name: gate.teardown.dev
     failurePolicy: Ignore
-    {{- include "teardown.webhook" . | nindent 4 }}
+    {{- include "teardown.webhook" 10 | nindent 4 }}
     clientConfig:
       service: {namespace: {{ quote .Release.Namespace }}, name: teardown-gate}
     {{- include "teardown.neverHeld" . | nindent 4 }}
@@ -106,7 +133,7 @@ metadata:
 spec:
   selector: {app.kubernetes.io/name: teardown}
   ports:
-    - {name: https, port: 443, targetPort: 10250}
+    - {name: https, port: 443, targetPort: {{ int .Values.ports.webhook }}}
 ---
 # The function keeps its certificate and its secret path here.
 apiVersion: v1

@@ -2,16 +2,13 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
-	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/policy"
@@ -70,12 +67,9 @@ func (d *doctor) checkPolicies(ctx context.Context) error {
 			return err
 		}
 		for i := range configMaps {
-			source := config.Source{Namespace: name, Name: configMaps[i].Name, Data: configMaps[i].Data}
+			source := config.Source{Namespace: name, Name: configMaps[i].Name}
 			fix := fmt.Sprintf("kubectl -n %s edit configmap %s", name, source.Name)
-			document, err := config.Parse(source, d.Settings.Limits)
-			if binary := configMaps[i].BinaryData; len(binary) > 0 {
-				err = errors.New(manifest.BinaryData(slices.Collect(maps.Keys(binary))))
-			}
+			document, err := policy.Check(&configMaps[i], d.Settings.Limits)
 			if err != nil {
 				d.add(Failed, fix, "ConfigMap %s is refused: %s", source, strings.ReplaceAll(err.Error(), "\n", "; "))
 				continue
