@@ -108,9 +108,9 @@ func testKilledStatefulSet(t *testing.T, function *harness.Function) {
 }
 
 // No process lives as long as the timeout, so it can run out only if they share it.
-func testKilledWithinTheBudget(t *testing.T, function *harness.Function) {
-	const budget = 5 * idleLife
-	ns := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: budget.String(), config.KeyOnTimeout: "kill"})
+func testKilledWithinTheTimeout(t *testing.T, function *harness.Function) {
+	const timeout = 5 * idleLife
+	ns := harness.NewNamespace(t, config.Strict, harness.Policy{config.KeyTimeout: timeout.String(), config.KeyOnTimeout: "kill"})
 	startBystander(t, ns)
 	db := createPausedDatabase(t, ns, 2)
 	proxy, changePolicy := startProxy(t, function, ns), changePolicyOncePinned(t, ns)
@@ -122,8 +122,8 @@ func testKilledWithinTheBudget(t *testing.T, function *harness.Function) {
 	})
 
 	ns.MustBeDeletedBy(harness.FunctionUser, 1, db.pods[1])
-	if waited := db.pods[1].Deletion().At.Sub(deleted); waited < budget {
-		t.Errorf("db-0 was let go after %v, within the budget of %v", waited, budget)
+	if waited := db.pods[1].Deletion().At.Sub(deleted); waited < timeout {
+		t.Errorf("db-0 was let go after %v, within the timeout of %v", waited, timeout)
 	}
 	db.end(db.pods...)
 	killAtEveryStep(t, proxy, func() bool { return len(ns.Records()) == 0 })

@@ -29,14 +29,14 @@ func TestUpgradeAndAPIServerRestartInMidDrain(t *testing.T) {
 	long.end(long.pods[0])
 	short.mustFinishInOrder()
 	mustHaveCompleted(t, enforce)
-	mustHaveOneBudget(t, enforce)
+	mustHaveOneTimeout(t, enforce)
 	strict.WaitTerminating(long.pods[1])
 
 	function.RestartAPIServer()
 
 	long.mustFinishInOrder()
 	mustHaveCompleted(t, strict)
-	mustHaveOneBudget(t, strict)
+	mustHaveOneTimeout(t, strict)
 	function.WaitReady()
 }
 

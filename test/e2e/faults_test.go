@@ -31,7 +31,7 @@ func TestFaults(t *testing.T) {
 		{"KilledInStages", testKilledInStages},
 		{"KilledKnativeService", testKilledKnativeService},
 		{"KilledStatefulSet", testKilledStatefulSet},
-		{"KilledWithinTheBudget", testKilledWithinTheBudget},
+		{"KilledWithinTheTimeout", testKilledWithinTheTimeout},
 		{"TwoReplicas", testTwoReplicas},
 		{"DeletedPolicyAcrossARestart", testDeletedPolicyAcrossARestart},
 		{"TooManyRequests", testTooManyRequests},
@@ -112,7 +112,7 @@ func testTwoReplicas(t *testing.T, function *harness.Function) {
 		mustNote(t, db.pods, "drain", "sigterm")
 	}
 	mustHaveCompleted(t, ns)
-	mustHaveOneBudget(t, ns)
+	mustHaveOneTimeout(t, ns)
 }
 
 func testDeletedPolicyAcrossARestart(t *testing.T, function *harness.Function) {
@@ -144,17 +144,17 @@ func testDeletedPolicyAcrossARestart(t *testing.T, function *harness.Function) {
 	waitNoRecord(t, ns)
 }
 
-// mustHaveOneBudget requires that all processes told of the same end of the timeout.
-func mustHaveOneBudget(t *testing.T, ns *harness.Namespace) {
+// mustHaveOneTimeout requires that all processes told of the same end of the timeout.
+func mustHaveOneTimeout(t *testing.T, ns *harness.Namespace) {
 	t.Helper()
 	deadlines := map[string]bool{}
 	for _, event := range ns.Events("") {
-		if _, rest, found := strings.Cut(event.Message, "The budget ends at "); found {
+		if _, rest, found := strings.Cut(event.Message, "The timeout ends at "); found {
 			deadline, _, _ := strings.Cut(rest, " ")
 			deadlines[deadline] = true
 		}
 	}
 	if len(deadlines) != 1 {
-		t.Errorf("the teardown must have one budget, but its Events name %v", deadlines)
+		t.Errorf("the teardown must have one timeout, but its Events name %v", deadlines)
 	}
 }

@@ -100,7 +100,7 @@ func clientCertificate(t *testing.T) (certificate, key string) {
 func TestFailedHookIsLoudAndNeverPassesAsDrained(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
-	const budget = 15 * time.Second
+	const timeout = 15 * time.Second
 	failures := map[string]struct{ hook, cause string }{
 		"refused":   {"port: 8081, path: /drain", "connection refused"},
 		"hang":      {"port: http, path: '/sleep?for=1h', timeout: 1s", "no complete reply within 1s"},
@@ -111,7 +111,7 @@ func TestFailedHookIsLoudAndNeverPassesAsDrained(t *testing.T) {
 	}
 	var rules strings.Builder
 	for name, failure := range failures {
-		fmt.Fprintf(&rules, "- {name: %s, selector: app=%[1]s, timeout: %v, stages: [{name: all, drain: {%s}}]}\n", name, budget, failure.hook)
+		fmt.Fprintf(&rules, "- {name: %s, selector: app=%[1]s, timeout: %v, stages: [{name: all, drain: {%s}}]}\n", name, timeout, failure.hook)
 	}
 	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: rules.String()})
 	var owners []*harness.Object
@@ -129,8 +129,8 @@ func TestFailedHookIsLoudAndNeverPassesAsDrained(t *testing.T) {
 	}
 	ns.WaitDead(continued...)
 	for _, pod := range continued {
-		if waited := pod.Deletion().At.Sub(start); waited < budget {
-			t.Errorf("%s went after %v, undrained and with budget left", pod.Name, waited)
+		if waited := pod.Deletion().At.Sub(start); waited < timeout {
+			t.Errorf("%s went after %v, undrained and with timeout left", pod.Name, waited)
 		}
 	}
 	ns.WaitEvent("TimedOut", "hold")

@@ -61,10 +61,10 @@ func TestRuleOrdersWorkloadsThatAreDeletedSeparately(t *testing.T) {
 	ns.WaitEvent("TeardownFinished", "etl", "completed")
 	var steps []string
 	left := 5 * time.Minute
-	for _, line := range regexp.MustCompile(`Stage (\S+) of .*? (starts|completed), with (\S+) of the budget left`).FindAllStringSubmatch(ns.FunctionLog(), -1) {
+	for _, line := range regexp.MustCompile(`Stage (\S+) of .*? (starts|completed), with (\S+) of the timeout left`).FindAllStringSubmatch(ns.FunctionLog(), -1) {
 		now, err := time.ParseDuration(line[3])
 		if err != nil || now > left {
-			t.Errorf("%q follows %v; the stages must share one budget", line[0], left)
+			t.Errorf("%q follows %v; the stages must share one timeout", line[0], left)
 		}
 		steps, left = append(steps, line[1]+" "+line[2]), now
 	}
@@ -104,7 +104,7 @@ func TestLivePodsNeverBlockAStage(t *testing.T) {
 	ns.MustSurvive(workers...)
 }
 
-func TestStuckStageSpendsOnlyItsOwnGroupsBudget(t *testing.T) {
+func TestStuckStageSpendsOnlyItsOwnGroupsTimeout(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
 	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: fmt.Sprintf(workersThenBoss, "timeout: 12s")})
@@ -124,7 +124,7 @@ func TestStuckStageSpendsOnlyItsOwnGroupsBudget(t *testing.T) {
 	ns.WaitEvent("TimedOut", "etl")
 	ns.WaitDead(boss, otherBoss)
 	if waited := boss.Deletion().At.Sub(start); waited < 12*time.Second {
-		t.Errorf("the boss went after %v, with its worker still there and budget left", waited)
+		t.Errorf("the boss went after %v, with its worker still there and timeout left", waited)
 	}
 	if !otherBoss.Deletion().At.Before(boss.Deletion().At) {
 		t.Error("job b waited for job a's worker")

@@ -85,11 +85,11 @@ func TestStatefulSetInParallel(t *testing.T) {
 	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods...)
 }
 
-func TestHeldPodSaysWhyUntilTheBudgetEnds(t *testing.T) {
+func TestHeldPodSaysWhyUntilTheTimeoutEnds(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Containers)
-	const budget = 8 * time.Second
-	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyTimeout: budget.String()})
+	const timeout = 8 * time.Second
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyTimeout: timeout.String()})
 	owner := ns.Create(harness.Workload{Name: "db", Replicas: 2, Grace: 300, Linger: harness.Forever}.StatefulSet())
 	startBystander(t, ns)
 	pods := ns.WaitPods("app=db", 2)
@@ -103,8 +103,8 @@ func TestHeldPodSaysWhyUntilTheBudgetEnds(t *testing.T) {
 	ns.WaitEvent("TimedOut", "db")
 	ns.MustBeDeletedBy(harness.FunctionUser, 300, pods...)
 	// The start of a teardown is stored to the second.
-	if waited := pods[0].Deletion().At.Sub(deleted); waited < budget-time.Second {
-		t.Errorf("db-0 was let go after %v, within the budget of %v and before db-1 was gone", waited, budget)
+	if waited := pods[0].Deletion().At.Sub(deleted); waited < timeout-time.Second {
+		t.Errorf("db-0 was let go after %v, within the timeout of %v and before db-1 was gone", waited, timeout)
 	}
 }
 

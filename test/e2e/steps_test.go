@@ -197,6 +197,7 @@ func TestPeerThatStaysGetsEachCapturedValue(t *testing.T) {
   selector: app=db
   stages:
     - name: all
+      batch: 1
       drain:
         - {when: scale-in, port: http, path: /value/status, capture: {ID: .member.id}}
         - {when: scale-in, peer: true, port: http, path: /note/remove, body: {id: $(ID), by: $(PEER_NAME)}}

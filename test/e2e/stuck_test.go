@@ -73,14 +73,14 @@ func mustGoOnWithout(t *testing.T, ns *harness.Namespace, stuck *harness.Object,
 	}
 }
 
-func TestBudgetThatRunsOut(t *testing.T) {
+func TestTimeoutThatRunsOut(t *testing.T) {
 	t.Parallel()
-	const budget = 5 * time.Second
+	const timeout = 5 * time.Second
 	for onTimeout, grace := range map[config.OnTimeout]int64{config.TimeoutRelease: pausedGrace, config.TimeoutKill: 1} {
 		t.Run(string(onTimeout), func(t *testing.T) {
 			t.Parallel()
 			ns := harness.NewNamespace(t, config.Enforce, harness.Policy{
-				config.KeyTimeout: budget.String(), config.KeyOnTimeout: string(onTimeout), config.KeyStatefulSetGrace: "200s",
+				config.KeyTimeout: timeout.String(), config.KeyOnTimeout: string(onTimeout), config.KeyStatefulSetGrace: "200s",
 			})
 			startBystander(t, ns)
 			db := createPausedDatabase(t, ns, 3)
@@ -90,8 +90,8 @@ func TestBudgetThatRunsOut(t *testing.T) {
 			ns.WaitEvent("TimedOut", "db", "Pod/db-1, Pod/db-0")
 			ns.MustBeDeletedBy(harness.FunctionUser, 200, db.pods[0])
 			ns.MustBeDeletedBy(harness.FunctionUser, grace, db.pods[1:]...)
-			if waited := db.pods[1].Deletion().At.Sub(deleted); waited < budget {
-				t.Errorf("db-1 was let go after %v, within the budget of %v", waited, budget)
+			if waited := db.pods[1].Deletion().At.Sub(deleted); waited < timeout {
+				t.Errorf("db-1 was let go after %v, within the timeout of %v", waited, timeout)
 			}
 			db.end(db.pods...)
 			ns.WaitEvent("TeardownFinished", "(timed_out)")
@@ -101,7 +101,7 @@ func TestBudgetThatRunsOut(t *testing.T) {
 }
 
 // A rule's teardown stays open while one of its pods sits out a long grace.
-func TestLaterDeletionDoesNotInheritASpentBudget(t *testing.T) {
+func TestLaterDeletionDoesNotInheritASpentTimeout(t *testing.T) {
 	t.Parallel()
 	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyOnTimeout: "kill", config.KeyRules: `
 - name: data
