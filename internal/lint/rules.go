@@ -12,7 +12,6 @@ import (
 	"teardown/config"
 	"teardown/internal/hook"
 	"teardown/internal/ownership"
-	"teardown/internal/planner"
 )
 
 // checkRules deals the pods to the rules as the planner would, and looks at what each gets.
@@ -89,7 +88,7 @@ func (c *checker) checkRule(rule *config.Rule, pods, services []Item) {
 	}
 	for i, stage := range rule.Stages {
 		place := fmt.Sprintf("%s, stage %s", title(rule), stage.Name)
-		members := slices.DeleteFunc(slices.Clone(pods), func(pod Item) bool { return !planner.MayBeInStage(rule, i, pod.Labels) })
+		members := slices.DeleteFunc(slices.Clone(pods), func(pod Item) bool { return !rule.MayBeInStage(i, pod.Labels) })
 		switch {
 		case len(members) > 0:
 			c.checkStage(place, stage, members, func(pod Item) []Item { return groups[PeerGroup(rule, pod.Object)] })

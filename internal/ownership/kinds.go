@@ -69,3 +69,12 @@ func SplitOrdinal(pod string) (set string, ordinal int, ok bool) {
 	}
 	return pod[:dash], ordinal, true
 }
+
+// Ordinal is the number that ends a pod's name, or -1. The name serves better than
+// the pod-index label, which is feature-gated and can be edited.
+func (r Ref) Ordinal() int {
+	if _, n, ok := SplitOrdinal(r.Name); ok {
+		return n
+	}
+	return -1
+}

@@ -27,11 +27,9 @@ type claims struct {
 	// members are the pods that have been given a group in this reconcile.
 	members map[types.UID]*pod
 	// finished holds the pods that have stopped running since they joined.
-	finished map[types.UID]bool
-	services map[types.UID]*service
-	surplus  map[types.UID]*surplus
-	// deployments is by name, and nil until deletedAbove needs it.
-	deployments map[string]*ownership.Object
+	finished    map[types.UID]bool
+	services    map[types.UID]*service
+	surplus     map[types.UID]*surplus
 	overduePods map[types.UID]bool
 }
 
@@ -94,7 +92,7 @@ func (c *claims) recall(g *group) (requested []*pod) {
 			c.finished[uid] = o.Finished
 			if g.Stored {
 				c.pinned[uid] = g
-				if !c.cascade.WillBeDeleted(o) && !member.Ending.cutShort() && c.hasUnreadableOwner(o) {
+				if _, absence := c.Graph.UnknownOwner(o); absence != 0 && !c.cascade.WillBeDeleted(o) && !member.Ending.cutShort() {
 					g.unsure = append(g.unsure, member)
 				}
 			}
@@ -127,16 +125,9 @@ func (g *group) forgetGone() (present, waiting int) {
 
 // repin gives a group in which nothing is under way today's rule, or a busy one would keep its first for good.
 func (c *claims) repin(g *group) {
-	if rule := g.currentRule(); rule != nil && !reflect.DeepEqual(*rule, g.Rule) && rule.GroupBy == g.Rule.GroupBy {
+	if rule := g.p.Policy.Current(&g.Rule); rule != nil && !reflect.DeepEqual(*rule, g.Rule) && rule.GroupBy == g.Rule.GroupBy {
 		g.Rule, g.Once = *rule, nil
 	}
-}
-
-func (c *claims) hasUnreadableOwner(o *ownership.Object) bool {
-	return slices.ContainsFunc(o.Owners, func(ref ownership.Ref) bool {
-		_, absence := c.Graph.Owner(ref)
-		return absence.Unknown()
-	})
 }
 
 // claimDeletions gives a group to every pod that will be deleted, and to every deleted Knative Service.
@@ -149,7 +140,7 @@ func (c *claims) claimDeletions() {
 		if member, known := g.Pods[o.UID]; known {
 			c.members[o.UID] = g.add(o, member)
 		} else {
-			c.makeDeleted(c.join(g, o, Member{Phase: Waiting, Stage: stageOf(g.Rule, o.Labels)}))
+			c.makeDeleted(c.join(g, o, Member{Phase: Waiting, Stage: g.Rule.StageOf(o.Labels)}))
 		}
 		c.noteCollectorRequest(c.members[o.UID])
 	}
@@ -181,7 +172,7 @@ func (c *claims) join(g *group, o *ownership.Object, member Member) *pod {
 
 // makeDeleted gives a member the strongest reason. One that has not begun starts afresh, with a whole timeout.
 func (c *claims) makeDeleted(pod *pod) {
-	g, root := pod.g, c.deletedAbove(pod.object)
+	g, root := pod.g, c.cascade.DeletedAbove(pod.object)
 	pod.Reason, pod.fresh = config.ReasonDelete, true
 	if pod.Phase == Waiting {
 		pod.Request, pod.Place, pod.Joined = nil, nil, g.joiningTime()
@@ -239,7 +230,7 @@ func (c *claims) groupOf(o *ownership.Object) *group {
 	if i := slices.IndexFunc(c.rules, func(g *group) bool { return g.takes(o) }); i >= 0 {
 		return c.rules[i]
 	}
-	if rule := ruleFor(&c.Policy, o); rule != nil {
+	if rule := c.Policy.RuleFor(o.Labels); rule != nil {
 		// Its first member gives it a subject.
 		g := c.open(RuleKey(rule, o.Labels[rule.GroupBy]), ownership.Ref{}, func() config.Rule { return *rule })
 		g.Group = o.Labels[rule.GroupBy]
@@ -263,17 +254,8 @@ func (g *group) takes(o *ownership.Object) bool {
 	if !g.covers(o.Labels) {
 		return false
 	}
-	first := ruleFor(&g.p.Policy, o)
-	return first == nil || sameRule(first, &g.Rule)
-}
-
-func ruleFor(policy *config.Policy, o *ownership.Object) *config.Rule {
-	for i := range policy.Rules {
-		if policy.Rules[i].Selector.Matches(o.Labels) {
-			return &policy.Rules[i]
-		}
-	}
-	return nil
+	first := g.p.Policy.RuleFor(o.Labels)
+	return first == nil || first == g.p.Policy.Current(&g.Rule)
 }
 
 // open returns the group of a key, and pins today's policy in it if it is new. Only a deletion has a subject in advance.

@@ -66,7 +66,7 @@ func byRequest(a, b *pod) int {
 			return 0
 		}
 	}
-	return cmp.Or(rank(a)-rank(b), a.Joined.Compare(b.Joined), ordinal(b.object.Name)-ordinal(a.object.Name), ownership.ByName(a.object, b.object))
+	return cmp.Or(rank(a)-rank(b), a.Joined.Compare(b.Joined), b.object.Ordinal()-a.object.Ordinal(), ownership.ByName(a.object, b.object))
 }
 
 // spare forgets a requested pod to which nothing has been done.
@@ -105,7 +105,7 @@ func (c *claims) admit(o *ownership.Object, request Request) Verdict {
 	}
 	counted := c.Verdicts[owner.UID].Action == Hold && !o.NeverStarted
 	// A rollout takes the pods that we drain for available, so its own wait for room even without steps.
-	named := Drains(&c.Policy, o, reason) || (reason == config.ReasonRollout && o.Ready && c.capacity.disrupts(c.workloadOf(o)))
+	named := Drains(&c.Policy, o, reason) || (reason == config.ReasonRollout && o.Ready && c.capacity.disrupts(c.Graph.Workload(o)))
 	switch {
 	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !named && !DrainsOnScale(&c.Policy, o)):
 		return Verdict{Action: Allow}
@@ -136,7 +136,7 @@ func (c *claims) admit(o *ownership.Object, request Request) Verdict {
 func (c *claims) observe(o *ownership.Object, reason config.Reason) Verdict {
 	if Drains(&c.Policy, o, reason) {
 		c.emit(nil, WouldTearDown, o.Ref, fmt.Sprintf(
-			"Would drain pod %s by rule %s, whose steps name %s. Nothing is held or deleted in observe mode.", o.Name, ruleFor(&c.Policy, o).Name, reason))
+			"Would drain pod %s by rule %s, whose steps name %s. Nothing is held or deleted in observe mode.", o.Name, c.Policy.RuleFor(o.Labels).Name, reason))
 	}
 	return Verdict{Action: Allow}
 }
@@ -165,7 +165,7 @@ func (c *claims) candidate(o *ownership.Object, request Request, reason config.R
 
 func (c *claims) placeOf(g *group, o *ownership.Object) *Place {
 	owner, _ := ownership.ScaledOwner(o)
-	return &Place{Pod: o.Name, Owner: owner, Workload: c.workloadOf(o), Stage: stageOf(g.Rule, o.Labels)}
+	return &Place{Pod: o.Name, Owner: owner, Workload: c.Graph.Workload(o), Stage: g.Rule.StageOf(o.Labels)}
 }
 
 func (c *claims) enqueue(candidate *pod) *pod {

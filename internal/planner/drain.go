@@ -39,7 +39,7 @@ type stepsKey struct {
 func (g *group) stepsFor(stage int, reason config.Reason) []step {
 	steps, known := g.steps[stepsKey{stage, reason}]
 	if !known {
-		steps = stepsOf(g.stage(stage), reason)
+		steps = stepsOf(g.Rule.Stage(stage), reason)
 		g.steps[stepsKey{stage, reason}] = steps
 	}
 	return steps

@@ -84,7 +84,7 @@ func (g *group) onceCandidates(waiting *pod, s step, tried []types.UID) (current
 // capture. A requested pod that has not begun may yet be spared, and one that has
 // not been probed may be of another stage, so nothing runs in those.
 func (pod *pod) canRunOnce(waiting *pod, s step) bool {
-	return (pod.deleted() || pod.begun()) && (pod == waiting || pod.Asked || !pod.g.hasProbes()) && pod.Stage == waiting.Stage && pod.stepsReason() == waiting.stepsReason() &&
+	return (pod.deleted() || pod.begun()) && (pod == waiting || pod.Asked || !pod.g.Rule.HasProbes()) && pod.Stage == waiting.Stage && pod.stepsReason() == waiting.stepsReason() &&
 		!pod.object.Terminating() && pod.needsDrain() && pod.stepsLeft()[0].index == s.index
 }
 

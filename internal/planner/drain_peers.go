@@ -25,7 +25,7 @@ func (pod *pod) peers() []*ownership.Object {
 		goes[member.object] = len(g.pods) - i
 	}
 	foreign := func(o *ownership.Object) int {
-		if slices.Equal(o.Owners, pod.object.Owners) || p.workloadOf(o) == p.workloadOf(pod.object) {
+		if slices.Equal(o.Owners, pod.object.Owners) || p.Graph.Workload(o) == p.Graph.Workload(pod.object) {
 			return 0
 		}
 		return 1
@@ -33,7 +33,7 @@ func (pod *pod) peers() []*ownership.Object {
 	peers := slices.DeleteFunc(slices.Clone(g.peers), func(o *ownership.Object) bool { return o == pod.object || (g.Group == "" && foreign(o) > 0) })
 	// A scale-in takes the highest ordinals, and may ask for only one at a time.
 	slices.SortStableFunc(peers, func(a, b *ownership.Object) int {
-		return cmp.Or(goes[a]-goes[b], foreign(a)-foreign(b), ordinal(a.Name)-ordinal(b.Name))
+		return cmp.Or(goes[a]-goes[b], foreign(a)-foreign(b), a.Ordinal()-b.Ordinal())
 	})
 	return peers[:min(len(peers), maxPeers)]
 }

@@ -3,10 +3,6 @@ package planner
 import (
 	"fmt"
 	"slices"
-	"sync"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -61,38 +57,6 @@ func (f *finalizers) obstacle(owner *ownership.Object, left []*ownership.Object)
 	}
 }
 
-// sharedDependent tells of a dependent that another owner keeps alive. The collector would drop its
-// reference to this owner now. Left in place, that would have it deleted if the other orphaned it later.
-// It also tells of one whose other owner goes in the foreground: the collector would take this
-// owner for a live one, and drop the reference that makes the other wait.
-func (f *finalizers) sharedDependent(owner *ownership.Object) string {
-	waiting := sync.OnceValue(f.inTheForeground)
-	for _, o := range f.Graph.Dependents(owner.UID) {
-		i := slices.IndexFunc(o.Owners, func(ref ownership.Ref) bool {
-			return ref.UID != owner.UID && (!f.cascade.LetsGo(ref) || waiting()[ref.UID])
-		})
-		if i >= 0 && !o.Terminating() {
-			return fmt.Sprintf("%s also belongs to %s, and only the garbage collector may part it from one owner", o, o.Owners[i])
-		}
-	}
-	return ""
-}
-
-// inTheForeground returns the objects that go in foreground deletion, which the collector passes down.
-func (f *finalizers) inTheForeground() map[types.UID]bool {
-	var roots []types.UID
-	for _, o := range f.Graph.Objects() {
-		if o.HasFinalizer(metav1.FinalizerDeleteDependents) && (o.Terminating() || f.cascade.WillBeDeleted(o)) {
-			roots = append(roots, o.UID)
-		}
-	}
-	found := f.Graph.Descendants(roots...)
-	for _, uid := range roots {
-		found[uid] = true
-	}
-	return found
-}
-
 // hiddenKind tells of a kind that may stand between a custom owner and its pods.
 func (f *finalizers) hiddenKind() string {
 	for _, o := range f.Graph.Objects() {
@@ -101,6 +65,14 @@ func (f *finalizers) hiddenKind() string {
 				return fmt.Sprintf("teardown cannot read the kind %s, so it cannot tell whether %s is one", ref.GroupKind(), o)
 			}
 		}
+	}
+	return ""
+}
+
+// sharedDependent says why an owner that shares a dependent cannot wait, or is empty.
+func (f *finalizers) sharedDependent(owner *ownership.Object) string {
+	if o, other := f.cascade.SharedDependent(owner); o != nil {
+		return fmt.Sprintf("%s also belongs to %s, and only the garbage collector may part it from one owner", o, other)
 	}
 	return ""
 }

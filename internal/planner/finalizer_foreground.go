@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
@@ -33,7 +32,7 @@ func (f *finalizers) awaitDescendants(owner *ownership.Object, listed bool) bool
 		return f.stopWaiting(r)
 	}
 	left := f.descendants(owner, &r)
-	if strays := f.strays(owner); len(strays) > 0 {
+	if strays := f.Graph.Strays(owner); len(strays) > 0 {
 		f.emit(r.summary(), LeftBehind, owner.Ref, fmt.Sprintf("These match the selector of %s but have no owner, so they are left behind: %s.", owner, nameSome(strays)))
 	}
 	if !f.Now.Before(r.Deadline()) {
@@ -84,45 +83,14 @@ func (f *finalizers) foregroundRecord(owner *ownership.Object) (r Record, resume
 	return Record{Key: key, Reason: config.ReasonDelete, Subject: owner.Ref, Started: f.Now, Rule: config.Rule{Timeout: metav1.Duration{Duration: f.Policy.Timeout}}}, false
 }
 
-// descendants returns what goes with the owner, and notes in the record the way
-// to it. An object that another owner keeps alive is no descendant.
+// descendants returns what goes with the owner, and notes in the record the way to it.
 func (f *finalizers) descendants(owner *ownership.Object, r *Record) []*ownership.Object {
-	queue := append([]types.UID{owner.UID}, r.Via...)
-	family := map[types.UID]bool{}
-	for _, uid := range queue {
-		family[uid] = true
-	}
-	keptAlive := func(ref ownership.Ref) bool { return !family[ref.UID] && !f.cascade.LetsGo(ref) }
-	var found []*ownership.Object
-	listed := map[types.UID]bool{owner.UID: true}
-	for ; len(queue) > 0; queue = queue[1:] {
-		for _, o := range f.Graph.Dependents(queue[0]) {
-			if listed[o.UID] || f.overdue(o) || slices.ContainsFunc(o.Owners, keptAlive) {
-				continue
-			}
-			listed[o.UID] = true
-			found = append(found, o)
-			if !family[o.UID] && len(f.Graph.Dependents(o.UID)) > 0 {
-				family[o.UID] = true
-				r.Via = append(r.Via, o.UID)
-				queue = append(queue, o.UID)
-			}
+	found := f.cascade.Below(append([]types.UID{owner.UID}, r.Via...), func(_ types.UID, o *ownership.Object) bool { return f.overdue(o) })
+	for _, o := range found {
+		if len(f.Graph.Dependents(o.UID)) > 0 {
+			r.Via = union(r.Via, o.UID)
 		}
 	}
 	slices.SortFunc(found, ownership.ByName)
-	return found
-}
-
-// strays finds the ownerless objects that match an owner's selector.
-func (f *finalizers) strays(owner *ownership.Object) []*ownership.Object {
-	if owner.Selector == nil || owner.Selector.Empty() {
-		return nil
-	}
-	var found []*ownership.Object
-	for _, o := range f.Graph.Objects() {
-		if len(o.Owners) == 0 && !o.Terminating() && owner.Selector.Matches(labels.Set(o.Labels)) {
-			found = append(found, o)
-		}
-	}
 	return found
 }

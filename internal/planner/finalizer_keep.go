@@ -23,7 +23,7 @@ func (f *finalizers) keep(o *ownership.Object) {
 // Service is deleted. config.KeepLabel comes and goes with it.
 func (f *finalizers) keepService(o *ownership.Object) {
 	want := slices.ContainsFunc(f.groups, func(g *group) bool {
-		return g.turn.head != nil && !f.Release.covers(g.Key) && keeps(&g.Rule, o, g.Group)
+		return slices.ContainsFunc(g.pods, (*pod).deleted) && !f.Release.covers(g.Key) && g.Rule.Keeps(o.Labels, g.Group)
 	})
 	for i := range f.Policy.Rules {
 		rule := &f.Policy.Rules[i]
@@ -77,19 +77,12 @@ func (f *finalizers) followEndpointSlices() {
 	}
 }
 
-// keeps reports whether a group's teardown keeps a Service. A Service without the
-// groupBy label serves every group.
-func keeps(rule *config.Rule, service *ownership.Object, group string) bool {
-	own, grouped := service.Labels[rule.GroupBy]
-	return rule.KeepServices.Matches(service.Labels) && (!grouped || own == group)
-}
-
 // awaitsDeletion reports whether a deleted Service should wait out the rule's settle
 // time: an uninstall deletes Services before workloads as often as after.
 func (f *finalizers) awaitsDeletion(rule *config.Rule, service *ownership.Object) bool {
 	// The API rounds a deletionTimestamp down to the second.
 	until := service.Deletion.Add(rule.Settle.Duration + time.Second)
 	return !f.reached(until) && slices.ContainsFunc(f.Graph.Objects(), func(o *ownership.Object) bool {
-		return f.livePod(o) && rule.Selector.Matches(o.Labels) && keeps(rule, service, o.Labels[rule.GroupBy])
+		return f.livePod(o) && rule.Selector.Matches(o.Labels) && rule.Keeps(service.Labels, o.Labels[rule.GroupBy])
 	})
 }

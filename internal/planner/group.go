@@ -38,8 +38,8 @@ type group struct {
 	expectsMore bool
 	// turn is where its deletion stands.
 	turn turn
-	// outOfService names, by Place.Stage, the members that take up room in a batch.
-	outOfService map[int][]string
+	// outOfService names the members that take up room in a batch.
+	outOfService map[room][]string
 	steps        map[stepsKey][]step
 	peers        []*ownership.Object
 }
@@ -71,7 +71,7 @@ type pod struct {
 }
 
 func newGroup(p *planning, record Record, was *Record) *group {
-	return &group{Record: record, p: p, was: was, outOfService: map[int][]string{}, steps: map[stepsKey][]step{}}
+	return &group{Record: record, p: p, was: was, outOfService: map[room][]string{}, steps: map[stepsKey][]step{}}
 }
 
 func (g *group) add(o *ownership.Object, member Member) *pod {
@@ -161,7 +161,13 @@ func (pod *pod) uid() types.UID { return pod.object.UID }
 
 func (pod *pod) deleted() bool { return pod.Reason == config.ReasonDelete }
 
-func (pod *pod) stage() config.Stage { return pod.g.stage(pod.Stage) }
+func (pod *pod) stage() config.Stage { return pod.g.Rule.Stage(pod.Stage) }
+
+// inherited is set for a pod of an earlier teardown, which was cut short. It takes room
+// from live pods, but a later deletion must not spend its own timeout waiting for it.
+func (pod *pod) inherited() bool {
+	return pod.Phase == Stopping && !pod.Joined.IsZero() && pod.Joined.Before(pod.g.Started)
+}
 
 // began is when its timeout began.
 func (pod *pod) began() time.Time { return cmp.Or(pod.Joined, pod.g.Started) }

@@ -143,7 +143,7 @@ func (r *Record) Deadline() time.Time {
 
 // HasHooks reports whether any stage drains or probes its pods.
 func (r *Record) HasHooks() bool {
-	return slices.ContainsFunc(config.Reasons(), r.Rule.DrainsFor) || r.hasProbes()
+	return slices.ContainsFunc(config.Reasons(), r.Rule.DrainsFor) || r.Rule.HasProbes()
 }
 
 // Title names the teardown in a sentence.
@@ -177,14 +177,6 @@ func (r *Record) noun() string {
 // covers reports whether labels match this teardown's rule and group. An earlier rule may match them too.
 func (r *Record) covers(labels map[string]string) bool {
 	return r.Key.isRule() && r.Rule.Selector.Matches(labels) && labels[r.Rule.GroupBy] == r.Group
-}
-
-// stage returns a stage of the rule. One past the last takes the pods that none matches.
-func (r *Record) stage(index int) config.Stage {
-	if index < len(r.Rule.Stages) {
-		return r.Rule.Stages[index]
-	}
-	return config.Stage{Name: "unmatched", Order: config.Parallel}
 }
 
 // AddsTo reports whether the record has to be written over the stored one. What the

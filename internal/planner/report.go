@@ -67,10 +67,10 @@ func (r report) changes() {
 func (r report) stages(was int) {
 	left := rounded(r.Deadline().Sub(r.p.Now))
 	if was > 0 && (r.Stage == 0 || r.Stage > was) {
-		r.tell(StageCompleted, r.Subject, "Stage %s of %s completed, with %v of the timeout left.", r.stage(was-1).Name, r.Title(), left)
+		r.tell(StageCompleted, r.Subject, "Stage %s of %s completed, with %v of the timeout left.", r.Rule.Stage(was-1).Name, r.Title(), left)
 	}
 	if r.Stage > 0 && r.Stage != was {
-		next := r.stage(r.Stage - 1)
+		next := r.Rule.Stage(r.Stage - 1)
 		r.tell(StageStarted, r.Subject, "Stage %s of %s starts, with %v of the timeout left: %s.", next.Name, r.Title(), left, DescribeStage(next))
 	}
 }
@@ -124,8 +124,12 @@ func (r report) holds() {
 	if len(held) == 0 {
 		return
 	}
+	described := map[int]string{}
 	for _, pod := range held[:min(len(held), maxHeldEvents)] {
-		message := pod.whyHeld() + " It now waits for " + pod.awaits()
+		if described[pod.Stage] == "" {
+			described[pod.Stage] = DescribeStage(pod.stage())
+		}
+		message := pod.whyHeld(described[pod.Stage]) + " It now waits for " + pod.awaits()
 		if pod.Failure != "" {
 			message += ", which last failed: " + pod.Failure
 		}
@@ -140,15 +144,15 @@ func (r report) holds() {
 	}
 }
 
-func (pod *pod) whyHeld() string {
+func (pod *pod) whyHeld(how string) string {
 	until := "It is stopped at " + clock(pod.limit) + " at the latest."
 	if !pod.deleted() {
 		return fmt.Sprintf("Held by the %s, to be drained first. %s", pod.noun(), until)
 	}
 	stage := pod.stage()
-	why := "its pods go " + DescribeStage(stage)
+	why := "its pods go " + how
 	if pod.g.Key.isRule() {
-		why = fmt.Sprintf("it is in stage %s, which follows the stages before it and whose pods go %s", stage.Name, DescribeStage(stage))
+		why = fmt.Sprintf("it is in stage %s, which follows the stages before it and whose pods go %s", stage.Name, how)
 	}
 	if stage.Batch > 0 {
 		why += fmt.Sprintf("; this one is in batch %d", pod.Batch+1)

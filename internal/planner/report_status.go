@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -90,10 +91,11 @@ func DescribeStage(stage config.Stage) string {
 
 // describe says how the teardown's pods go.
 func (g *group) describe() string {
-	if len(g.pods) == 0 {
+	pods := slices.DeleteFunc(slices.Clone(g.pods), func(pod *pod) bool { return !pod.deleted() || pod.inherited() })
+	if len(pods) == 0 {
 		return "it has no pods"
 	}
-	how := DescribeStage(g.stage(0))
+	how := DescribeStage(g.Rule.Stage(0))
 	if len(g.Rule.Stages) > 1 {
 		names := make([]string, len(g.Rule.Stages))
 		for i, stage := range g.Rule.Stages {
@@ -101,12 +103,12 @@ func (g *group) describe() string {
 		}
 		how = "in the stages " + strings.Join(names, ", ")
 	}
-	for _, pod := range g.pods {
+	for _, pod := range pods {
 		if pod.override != "" {
-			return fmt.Sprintf("%s, %s (%s: grace %s, from %s)", countPods(len(g.pods)), how, pod.object.Name, pod.grace, pod.override)
+			return fmt.Sprintf("%s, %s (%s: grace %s, from %s)", countPods(len(pods)), how, pod.object.Name, pod.grace, pod.override)
 		}
 	}
-	return countPods(len(g.pods)) + ", " + how
+	return countPods(len(pods)) + ", " + how
 }
 
 func (g *group) status() Status {

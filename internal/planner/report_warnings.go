@@ -28,7 +28,7 @@ func (w warnings) ofUnheldPods() {
 		if !w.livePod(o) || why == "" {
 			continue
 		}
-		if rule := ruleFor(&w.Policy, o); rule != nil && !warned[rule] {
+		if rule := w.Policy.RuleFor(o.Labels); rule != nil && !warned[rule] {
 			warned[rule] = true
 			w.emit(nil, NotHeld, o.Ref, fmt.Sprintf("Rule %s matches pod %s, which the gate does not hold: %s. It may be deleted before its turn.", rule.Name, o.Name, why))
 		}
@@ -43,7 +43,7 @@ func (w warnings) ofKnativePods() {
 			continue
 		}
 		at := slices.IndexFunc(w.Graph.Objects(), func(o *ownership.Object) bool {
-			return w.livePod(o) && ownership.InKnativeRevision(o) && ruleFor(&w.Policy, o) == rule
+			return w.livePod(o) && ownership.InKnativeRevision(o) && w.Policy.RuleFor(o.Labels) == rule
 		})
 		if at >= 0 {
 			o := w.Graph.Objects()[at]
@@ -85,7 +85,7 @@ func (w warnings) ofSkippedSteps(o *ownership.Object, reason config.Reason) {
 		return
 	}
 	owner, _ := ownership.ScaledOwner(o)
-	workload, rule := w.workloadOf(o), ruleFor(&w.Policy, o).Name
+	workload, rule := w.Graph.Workload(o), w.Policy.RuleFor(o.Labels).Name
 	switch {
 	case reason == config.ReasonScaleToZero && !Drains(&w.Policy, o, reason):
 		w.emit(nil, StepsSkipped, workload, fmt.Sprintf(

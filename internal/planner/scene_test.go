@@ -18,6 +18,7 @@ import (
 	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/report"
 )
 
 // scene is a namespace that a test moves by hand: nothing in it happens by itself.
@@ -33,7 +34,7 @@ type scene struct {
 	hidden  map[string]ownership.Absence
 	last    planner.Plan
 	events  []planner.Event
-	repeats planner.Repeats
+	repeats report.Repeats
 }
 
 type keys map[string]string

@@ -86,13 +86,13 @@ func (g *group) settling() bool {
 	head := g.turn.head
 	until := head.began().Add(g.Rule.Settle.Duration)
 	return head.Stage > 0 && g.p.Now.Before(until) && slices.ContainsFunc(g.p.Graph.Objects(), func(o *ownership.Object) bool {
-		return g.p.livePod(o) && g.takes(o) && stageOf(g.Rule, o.Labels) < head.Stage && !slices.Contains(g.Followers, o.UID)
+		return g.p.livePod(o) && g.takes(o) && g.Rule.StageOf(o.Labels) < head.Stage && !slices.Contains(g.Followers, o.UID)
 	}) && !g.p.reached(until)
 }
 
 func (pod *pod) inTurn() bool {
 	head := pod.g.turn.head
-	return !pod.deleted() || (pod.Stage == head.Stage && pod.Batch == head.Batch)
+	return !pod.deleted() || pod.inherited() || (pod.Stage == head.Stage && pod.Batch == head.Batch)
 }
 
 // mayBegin is the one answer to "may this pod begin?", for a member and for an evictor. It is
@@ -104,7 +104,7 @@ func (pod *pod) mayBegin() (waitsFor string) {
 	case pod.unsure:
 		return "its owner to say whether it still has to go"
 	case pod.deleted() && pod.Stage > g.turn.firstStage:
-		return "stage " + g.stage(g.turn.firstStage).Name + " to complete"
+		return "stage " + g.Rule.Stage(g.turn.firstStage).Name + " to complete"
 	case !pod.inTurn() && pod.stage().Batch == 1 && pod.ahead != nil:
 		return "pod " + pod.ahead.object.Name + " to be gone"
 	case !pod.inTurn():
@@ -114,8 +114,8 @@ func (pod *pod) mayBegin() (waitsFor string) {
 	}
 	// A requested pod without steps is a member only to be counted.
 	delayed := pod.deleted() || ruleDrains(&g.Rule, pod.object, pod.Reason) || ruleDrains(&g.Rule, pod.object, pod.Request.Reason)
-	if batch := pod.batch(); delayed && batch > 0 && len(g.outOfService[pod.labelStage()]) >= batch {
-		return fmt.Sprintf("room in its batch of %d, which counts pod %s until it is gone and any replacement is Ready", batch, g.outOfService[pod.labelStage()][0])
+	if batch, taken := pod.batch(), g.outOfService[room{pod.labelStage(), pod.deleted()}]; delayed && batch > 0 && len(taken) >= batch {
+		return fmt.Sprintf("room in its batch of %d, which counts pod %s until it is gone and any replacement is Ready", batch, taken[0])
 	}
 	if pod.Request != nil && pod.Request.By == ByEviction {
 		if budget, _ := capacity.fullBudget(pod.object); budget != "" {
@@ -148,7 +148,7 @@ func (pod *pod) proved() bool {
 // begin commits the pod. A deleted one without steps needs no more than its delete.
 func (pod *pod) begin() {
 	g := pod.g
-	g.takeRoom(pod.labelStage(), pod.object.Name)
+	g.takeRoom(pod.labelStage(), pod.object.Name, false)
 	if pod.deleted() && !pod.needsDrain() {
 		pod.due = true
 		return
@@ -198,10 +198,10 @@ func (g *group) disorder(why string) {
 // labelStage is the stage against whose batch the pod counts. A probe does not change
 // it: a leader and its followers keep the same quorum.
 func (pod *pod) labelStage() int {
-	if !pod.g.hasProbes() {
+	if !pod.g.Rule.HasProbes() {
 		return pod.Stage
 	}
-	return stageOf(pod.g.Rule, pod.object.Labels)
+	return pod.g.Rule.StageOf(pod.object.Labels)
 }
 
 // batch is how many pods may be out of service with this one, or zero for all.
@@ -209,16 +209,5 @@ func (pod *pod) batch() int {
 	if pod.deleted() {
 		return pod.stage().Batch
 	}
-	return cmp.Or(pod.stage().Batch, pod.g.batchFor(pod.Stage))
-}
-
-// batchFor is the batch of a stage. One that has none takes the smallest of those to which a probe may move its pods.
-func (r *Record) batchFor(stage int) int {
-	batch := r.stage(stage).Batch
-	for _, other := range r.Rule.Stages {
-		if r.stage(stage).Batch == 0 && other.Probe != nil && other.Batch > 0 {
-			batch = min(cmp.Or(batch, other.Batch), other.Batch)
-		}
-	}
-	return batch
+	return cmp.Or(pod.stage().Batch, pod.g.Rule.BatchFor(pod.Stage))
 }

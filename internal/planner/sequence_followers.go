@@ -27,9 +27,9 @@ func (g *group) checkOrder() {
 			continue
 		}
 		var late []*ownership.Object
-		for _, o := range g.podsBelow(ancestor.object) {
-			place := &pod{g: g, object: o, Member: Member{Stage: stageOf(g.Rule, o.Labels)}}
-			if g.wouldJoin(o) && byStageAndOrder(place, ancestor) < 0 {
+		for _, o := range g.p.cascade.Below([]types.UID{ancestor.uid()}, g.p.orphans) {
+			place := &pod{g: g, object: o, Member: Member{Stage: g.Rule.StageOf(o.Labels)}}
+			if o.IsPod() && !o.Terminating() && !config.Skipped(o.Labels) && g.wouldJoin(o) && byStageAndOrder(place, ancestor) < 0 {
 				late = append(late, o)
 			}
 		}
@@ -42,33 +42,17 @@ func (g *group) checkOrder() {
 			}
 		}
 		g.disorder(fmt.Sprintf("stage %s cannot go first, since %s descends from pod %s of stage %s, and Kubernetes deletes a dependent only after its owner",
-			g.stage(stageOf(g.Rule, late[0].Labels)).Name, nameSome(late), ancestor.object.Name, ancestor.stage().Name))
+			g.Rule.Stage(g.Rule.StageOf(late[0].Labels)).Name, nameSome(late), ancestor.object.Name, ancestor.stage().Name))
 	}
+}
+
+// orphans reports whether an owner's delete is going to leave its dependents.
+func (p *planning) orphans(owner types.UID, _ *ownership.Object) bool {
+	return p.Graph.Propagation(p.Graph.Object(owner)) == metav1.DeletePropagationOrphan
 }
 
 func (g *group) wouldJoin(o *ownership.Object) bool {
-	return g.takes(o) || (!g.Key.isRule() && ruleFor(&g.p.Policy, o) == nil && slices.Contains(o.Owners, g.Subject))
-}
-
-// podsBelow returns the live pods that will go once this one has.
-func (g *group) podsBelow(ancestor *ownership.Object) (pods []*ownership.Object) {
-	going := map[types.UID]bool{ancestor.UID: true}
-	kept := func(ref ownership.Ref) bool { return !going[ref.UID] && !g.p.cascade.LetsGo(ref) }
-	for queue := []*ownership.Object{ancestor}; len(queue) > 0; queue = queue[1:] {
-		if queue[0].HasFinalizer(metav1.FinalizerOrphanDependents) && g.p.Graph.Propagation(queue[0]) == metav1.DeletePropagationOrphan {
-			continue
-		}
-		for _, o := range g.p.Graph.Dependents(queue[0].UID) {
-			if going[o.UID] || slices.ContainsFunc(o.Owners, kept) {
-				continue
-			}
-			going[o.UID], queue = true, append(queue, o)
-			if o.IsPod() && !o.Terminating() && !config.Skipped(o.Labels) {
-				pods = append(pods, o)
-			}
-		}
-	}
-	return pods
+	return g.takes(o) || (!g.Key.isRule() && g.p.Policy.RuleFor(o.Labels) == nil && slices.Contains(o.Owners, g.Subject))
 }
 
 // followers returns those that have yet to join. Without them the teardown would end,

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"teardown/config"
-	"teardown/internal/ownership"
 )
 
 // minWholeGrace is the least that a kubelet waits before SIGKILL. Nothing can be told from a shorter grace period.
@@ -37,14 +36,15 @@ func (g *group) deal(stages map[int]bool) {
 	g.turn.head, g.turn.firstStage = nil, len(g.Rule.Stages)
 	var last, ahead *pod
 	for _, pod := range g.pods {
-		g.turn.firstStage = min(g.turn.firstStage, pod.Stage)
-		if pod.deleted() {
+		if pod.setGrace(); pod.inherited() {
+			continue
+		}
+		if g.turn.firstStage = min(g.turn.firstStage, pod.Stage); pod.deleted() {
 			if last != nil && (last.Stage != pod.Stage || last.Batch != pod.Batch) {
 				ahead = last
 			}
 			g.turn.head, pod.ahead, last = cmp.Or(g.turn.head, pod), ahead, pod
 		}
-		pod.setGrace()
 	}
 	g.setLimits()
 }
@@ -77,32 +77,23 @@ func byStageAndOrder(a, b *pod) int {
 	case config.Parallel:
 		return 0
 	case config.Ordinal:
-		return cmp.Compare(ordinal(a.object.Name), ordinal(b.object.Name))
+		return cmp.Compare(a.object.Ordinal(), b.object.Ordinal())
 	default:
-		return cmp.Compare(ordinal(b.object.Name), ordinal(a.object.Name))
+		return cmp.Compare(b.object.Ordinal(), a.object.Ordinal())
 	}
-}
-
-// ordinal is the number that ends a pod's name, or -1. The name serves better than
-// the pod-index label, which is feature-gated and can be edited.
-func ordinal(name string) int {
-	if _, n, ok := ownership.SplitOrdinal(name); ok {
-		return n
-	}
-	return -1
 }
 
 // numberBatches deals a stage's deleted pods into batches. A batch that has begun keeps its
 // number, and those who wait are dealt again behind it.
 func (g *group) numberBatches(stage int) {
-	batch := g.stage(stage).Batch
+	batch := g.Rule.Stage(stage).Batch
 	if batch == 0 {
 		return
 	}
 	begun := func(pod *pod) bool { return pod.Phase != Waiting || (!pod.fresh && pod.object.Terminating()) }
 	first := 0
 	for _, pod := range g.pods {
-		if pod.deleted() && pod.Stage == stage && begun(pod) {
+		if pod.deleted() && pod.Stage == stage && begun(pod) && !pod.inherited() {
 			first = max(first, pod.Batch+1)
 		}
 	}
@@ -113,18 +104,6 @@ func (g *group) numberBatches(stage int) {
 			dealt++
 		}
 	}
-}
-
-// stageOf picks among the stages without a probe: the first that matches, else the one
-// without a selector, else one past the last.
-func stageOf(rule config.Rule, labels map[string]string) int {
-	if i := slices.IndexFunc(rule.Stages, func(s config.Stage) bool { return s.Probe == nil && s.Selector.Matches(labels) }); i >= 0 {
-		return i
-	}
-	if i := slices.IndexFunc(rule.Stages, func(s config.Stage) bool { return s.Probe == nil && s.Selector.IsZero() }); i >= 0 {
-		return i
-	}
-	return len(rule.Stages)
 }
 
 // skipDefaultOrder lets a StatefulSet's pods go together, as Kubernetes would, where the order that
@@ -140,7 +119,7 @@ func (g *group) skipDefaultOrder() {
 				continue
 			}
 		}
-		g.DefaultOrder, g.Rule.Stages = false, []config.Stage{{Name: g.stage(0).Name, Order: config.Parallel, Grace: g.stage(0).Grace}}
+		g.DefaultOrder, g.Rule.Stages = false, []config.Stage{{Name: g.Rule.Stage(0).Name, Order: config.Parallel, Grace: g.Rule.Stage(0).Grace}}
 		for _, pod := range g.pods {
 			pod.Batch = 0
 		}

@@ -31,22 +31,13 @@ type ProbeResult struct {
 	Failure string
 }
 
-func (r *Record) hasProbes() bool {
-	return slices.ContainsFunc(r.Rule.Stages, func(s config.Stage) bool { return s.Probe != nil })
-}
-
-// probes reports whether a stage's probe is asked of a pod with these labels.
-func probes(stage config.Stage, labels map[string]string) bool {
-	return stage.Probe != nil && (stage.Selector.IsZero() || stage.Selector.Matches(labels))
-}
-
 // ownRound is that of a requested pod, which is asked once and by itself.
 const ownRound = -1
 
 // probeDeleted asks the waiting pods of a deletion for their stages before a batch begins,
 // since leaders move. It returns the pods whose answers are still to come.
 func (g *group) probeDeleted() (awaited []*ownership.Object) {
-	if !g.hasProbes() {
+	if !g.Rule.HasProbes() {
 		return nil
 	}
 	waiting := slices.DeleteFunc(slices.Clone(g.pods), func(pod *pod) bool { return !pod.deleted() || pod.Phase != Waiting || !pod.object.MayRun })
@@ -100,7 +91,7 @@ func (g *group) ask(round int, pods ...*pod) (asked []ProbeCall, awaited []*owne
 	for _, pod := range pods {
 		answered := true
 		for i, stage := range g.Rule.Stages {
-			if id := (ProbeID{Pod: pod.uid(), Stage: i, Round: round}); probes(stage, pod.object.Labels) && !pod.object.NeverStarted {
+			if id := (ProbeID{Pod: pod.uid(), Stage: i, Round: round}); stage.Probes(pod.object.Labels) && !pod.object.NeverStarted {
 				_, known := g.p.ProbeResults[id]
 				answered, asked = answered && known, append(asked, ProbeCall{ID: id, Pod: pod.object, Probe: *stage.Probe, Teardown: g.Key})
 			}
@@ -115,12 +106,12 @@ func (g *group) ask(round int, pods ...*pod) (asked []ProbeCall, awaited []*owne
 // takeAnswers puts the pod in its stage. One that has not answered stays where it was.
 func (pod *pod) takeAnswers(round int) (failures []string) {
 	g := pod.g
-	stage := stageOf(g.Rule, pod.object.Labels)
+	stage := g.Rule.StageOf(pod.object.Labels)
 	for i := range g.Rule.Stages {
 		result := g.p.ProbeResults[ProbeID{Pod: pod.uid(), Stage: i, Round: round}]
 		if result.Failure != "" {
 			failures = append(failures, result.Failure)
-			g.p.emit(g.summary(), HookFailed, pod.object.Ref, fmt.Sprintf("Pod %s did not answer the probe of stage %s: %s.", pod.object.Name, g.stage(i).Name, result.Failure))
+			g.p.emit(g.summary(), HookFailed, pod.object.Ref, fmt.Sprintf("Pod %s did not answer the probe of stage %s: %s.", pod.object.Name, g.Rule.Stage(i).Name, result.Failure))
 		}
 		if result.Passed || (result.Failure != "" && pod.Stage == i) {
 			stage = i

@@ -9,21 +9,10 @@ import (
 	"teardown/config"
 )
 
-// currentRule finds the group's rule in today's policy, or returns nil.
-func (g *group) currentRule() *config.Rule {
-	rules := g.p.Policy.Rules
-	if i := slices.IndexFunc(rules, func(rule config.Rule) bool { return sameRule(&rule, &g.Rule) }); i >= 0 {
-		return &rules[i]
-	}
-	return nil
-}
-
-func sameRule(a, b *config.Rule) bool { return a.Name == b.Name && a.Origin.Source == b.Origin.Source }
-
 // revise makes an open teardown take up its rule again, if the rule's owner has raised
 // its revision. Which pods belong to the teardown stays as it was.
 func (g *group) revise() {
-	corrected := g.currentRule()
+	corrected := g.p.Policy.Current(&g.Rule)
 	if corrected == nil || corrected.Revision <= g.Rule.Revision || !g.hasUndeleted() {
 		return
 	}
@@ -53,8 +42,8 @@ func (g *group) reviseOnce() {
 	g.Once = nil
 	for _, stage := range g.was.Rule.Stages {
 		var corrected []config.Hook
-		if i := g.stageNamed(stage.Name); i >= 0 {
-			corrected = slices.Clone(g.stage(i).Steps)
+		if i := g.Rule.StageNamed(stage.Name); i >= 0 {
+			corrected = slices.Clone(g.Rule.Stage(i).Steps)
 		}
 		for index, step := range stage.Steps {
 			moved := slices.IndexFunc(corrected, func(other config.Hook) bool { return reflect.DeepEqual(step, other) })
@@ -73,25 +62,21 @@ func (g *group) reviseOnce() {
 	}
 }
 
-func (r *Record) stageNamed(name string) int {
-	return slices.IndexFunc(r.Rule.Stages, func(s config.Stage) bool { return s.Name == name })
-}
-
 // restage finds a member's place in the corrected rule. It repeats its steps from the first that has changed.
 func (g *group) restage(member Member, labels map[string]string) Member {
-	was := g.was.stage(member.Stage)
-	if member.Stage = g.stageNamed(was.Name); member.Stage < 0 || !member.started() {
-		member.Stage = stageOf(g.Rule, labels)
+	was := g.was.Rule.Stage(member.Stage)
+	if member.Stage = g.Rule.StageNamed(was.Name); member.Stage < 0 || !member.started() {
+		member.Stage = g.Rule.StageOf(labels)
 	}
 	if member.Place != nil {
 		place := *member.Place
-		place.Stage = stageOf(g.Rule, labels)
+		place.Stage = g.Rule.StageOf(labels)
 		member.Place = &place
 	}
 	if member.Batch, member.probed = 0, false; member.Phase != Draining {
 		return member
 	}
-	before, after := stepsOf(was, member.Reason), stepsOf(g.stage(member.Stage), member.Reason)
+	before, after := stepsOf(was, member.Reason), stepsOf(g.Rule.Stage(member.Stage), member.Reason)
 	var done []int
 	for i := 0; member.Ending == "" && i < min(len(before), len(after)); i++ {
 		if !slices.Contains(member.Done, before[i].index) || !reflect.DeepEqual(before[i].Hook, after[i].Hook) {

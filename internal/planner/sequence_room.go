@@ -40,7 +40,7 @@ func (c *capacity) podsOf(workload ownership.Ref) []*ownership.Object {
 		c.pods = map[types.UID][]*ownership.Object{}
 		for _, o := range c.p.Graph.Objects() {
 			if o.IsPod() {
-				uid := c.p.workloadOf(o).UID
+				uid := c.p.Graph.Workload(o).UID
 				c.pods[uid] = append(c.pods[uid], o)
 			}
 		}
@@ -132,17 +132,26 @@ func (c *capacity) replaced(m Member) bool {
 func (g *group) countOutOfService() {
 	for _, pod := range g.pods {
 		if pod.Phase != Waiting || pod.object.Terminating() {
-			g.takeRoom(pod.labelStage(), pod.object.Name)
+			g.takeRoom(pod.labelStage(), pod.object.Name, pod.inherited())
 			g.p.capacity.take(pod.object)
 		}
 	}
 	for _, member := range g.unreplaced() {
-		g.takeRoom(member.Place.Stage, member.Place.Pod)
+		g.takeRoom(member.Place.Stage, member.Place.Pod, member.Joined.Before(g.Started))
 	}
 }
 
-func (g *group) takeRoom(stage int, pod string) {
-	g.outOfService[stage] = append(g.outOfService[stage], pod)
+// room is a stage's batch, as a deleted pod or a live one finds it.
+type room struct {
+	stage   int
+	deleted bool
+}
+
+func (g *group) takeRoom(stage int, pod string, inherited bool) {
+	live, deleted := room{stage, false}, room{stage, true}
+	if g.outOfService[live] = append(g.outOfService[live], pod); !inherited {
+		g.outOfService[deleted] = append(g.outOfService[deleted], pod)
+	}
 }
 
 // unreplaced returns the members that are gone or overdue, and still count.
@@ -162,7 +171,7 @@ func (g *group) unreplaced() (members []Member) {
 // awaitedReplacement keeps a record open for as long as a batch counts one of its pods.
 func (g *group) awaitedReplacement() (waitsFor string) {
 	for _, member := range g.unreplaced() {
-		if g.batchFor(member.Place.Stage) > 0 {
+		if g.Rule.BatchFor(member.Place.Stage) > 0 {
 			return "the replacement of pod " + member.Place.Pod + " to be Ready"
 		}
 	}

@@ -19,7 +19,7 @@ const minCarryOut = time.Minute
 func (pod *pod) delete() {
 	g, p := pod.g, pod.g.p
 	if pod.deleted() && pod.Stage > g.turn.firstStage && !pod.Ending.cutShort() {
-		pod.waitsFor = "stage " + g.stage(g.turn.firstStage).Name + " to complete"
+		pod.waitsFor = "stage " + g.Rule.Stage(g.turn.firstStage).Name + " to complete"
 		return
 	}
 	switch {

@@ -94,28 +94,6 @@ func (g *group) releasingSuccessor() *ownership.Object {
 	return nil
 }
 
-// successors finds the live objects that have taken a deleted owner's name. Where
-// nothing takes turns, one has nothing to wait for or to release.
-func (g *group) successors() (found []*ownership.Object) {
-	if !g.Stored || g.Reason != config.ReasonDelete {
-		return nil
-	}
-	names := map[string]bool{g.Subject.Name: true}
-	for _, owner := range g.Owners {
-		names[owner.Name] = true
-	}
-	for _, o := range g.p.Graph.Objects() {
-		if !names[o.Name] || o.Terminating() || g.p.cascade.WillBeDeleted(o) {
-			continue
-		}
-		replaces := func(old ownership.Ref) bool { return old.SameName(o.Ref) && old.UID != o.UID }
-		if replaces(g.Subject) || slices.ContainsFunc(g.Owners, replaces) {
-			found = append(found, o)
-		}
-	}
-	return found
-}
-
 // queue is what waits behind the batch whose turn it is in a deletion.
 type queue struct {
 	batches int
@@ -137,4 +115,12 @@ func (g *group) queue() (q queue) {
 		}
 	}
 	return q
+}
+
+// successors have taken a deleted owner's name. Where nothing takes turns, one has nothing to wait for or to release.
+func (g *group) successors() []*ownership.Object {
+	if !g.Stored || g.Reason != config.ReasonDelete {
+		return nil
+	}
+	return g.p.cascade.Successors(append(slices.Clip(g.Owners), g.Subject)...)
 }

@@ -45,7 +45,7 @@ func Holds(policy *config.Policy, o *ownership.Object, kinds config.Kinds) bool 
 	}
 	_, knative := ownership.KnativeServiceOf(o)
 	ordered := slices.ContainsFunc(o.Owners, func(ref ownership.Ref) bool { return ref.GroupKind() == ownership.StatefulSet })
-	return Holdable(o) && (knative || ordered || o.GraceOverride != nil || ruleFor(policy, o) != nil)
+	return Holdable(o) && (knative || ordered || o.GraceOverride != nil || policy.RuleFor(o.Labels) != nil)
 }
 
 // Holdable reports whether a hold could change how the pod stops.
@@ -55,7 +55,7 @@ func Holdable(pod *ownership.Object) bool {
 
 // Drains reports whether the policy may have a step for a pod that stops for this reason.
 func Drains(policy *config.Policy, pod *ownership.Object, reason config.Reason) bool {
-	rule := ruleFor(policy, pod)
+	rule := policy.RuleFor(pod.Labels)
 	// Serving takes the ReplicaFailure condition that follows a refusal for a failed revision.
 	declined := slices.Contains(scaleReasons, reason) && ownership.InKnativeRevision(pod)
 	return rule != nil && ruleDrains(rule, pod, reason) && !declined
@@ -71,16 +71,11 @@ func ruleDrains(rule *config.Rule, pod *ownership.Object, reason config.Reason) 
 		return reason != "" && step.RunsFor(reason) && (step.Peer || !pod.NeverStarted)
 	}
 	for i, stage := range rule.Stages {
-		if slices.ContainsFunc(stage.Steps, runs) && MayBeInStage(rule, i, pod.Labels) {
+		if slices.ContainsFunc(stage.Steps, runs) && rule.MayBeInStage(i, pod.Labels) {
 			return true
 		}
 	}
 	return false
-}
-
-// MayBeInStage reports whether a pod of the rule is in a stage by its labels, or could be by that stage's probe.
-func MayBeInStage(rule *config.Rule, stage int, labels map[string]string) bool {
-	return probes(rule.Stages[stage], labels) || stageOf(*rule, labels) == stage
 }
 
 // GateHolds mirrors the admission policy of strict namespaces: whether it keeps the collector from deleting the object.

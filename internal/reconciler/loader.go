@@ -134,7 +134,7 @@ func (l *Loader) input(ctx context.Context, read planner.Input) planner.Input {
 }
 
 func (l *Loader) kindsToRead() []schema.GroupKind {
-	return slices.Concat(l.Kinds, planner.FinalizerKinds(l.policy, l.foreground), l.stored.Finalized, planner.KindsToRead(l.stored.Teardowns))
+	return slices.Concat(l.Kinds, planner.FinalizerKinds(l.policy, l.foreground), l.stored.Finalized, workloadKinds(l.stored.Teardowns))
 }
 
 // recallOrRead saves an idle namespace three requests. A teardown still begins with a read: see Reload.
@@ -212,7 +212,7 @@ func (l *Loader) readState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.graph != nil && planner.Lags(l.graph, l.stored.Teardowns, stored.Teardowns) {
+	if l.graph != nil && lags(l.graph, l.stored.Teardowns, stored.Teardowns) {
 		l.graph = nil
 		l.Cache.Expire()
 	}

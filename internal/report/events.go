@@ -157,7 +157,7 @@ func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {
 		e.Message = "In namespace " + e.namespace.Name + ": " + e.Message
 	}
 	event := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", Component, e.Topic(e.namespace.Name)), Annotations: annotations(e.Event)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", Component, topicOf(e.namespace.Name, e.Event)), Annotations: annotations(e.Event)},
 		// A Namespace, too, is given as in itself: its Event would otherwise have to be in "default".
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: e.Object.APIVersion, Kind: e.Object.Kind, Namespace: e.namespace.Name, Name: e.Object.Name, UID: e.Object.UID,

@@ -30,7 +30,7 @@ type Reporter struct {
 	results func(Milestone)
 
 	mu      sync.Mutex
-	repeats planner.Repeats
+	repeats Repeats
 }
 
 // New returns a Reporter that has to be closed. results must not block.

@@ -35,7 +35,7 @@ func describeStage(stage config.Stage, reason config.Reason) PlannedStage {
 // addProbedStages puts in their places the stages whose pods only a probe can name.
 func addProbedStages(t *PlannedTeardown, s *planner.Status) {
 	for i, stage := range s.Rule.Stages {
-		asked := func(pod planner.PodStatus) bool { return planner.MayBeInStage(&s.Rule, i, pod.Pod.Labels) }
+		asked := func(pod planner.PodStatus) bool { return s.Rule.MayBeInStage(i, pod.Pod.Labels) }
 		if stage.Probe == nil || !slices.ContainsFunc(s.Remaining, asked) || slices.ContainsFunc(t.Stages, func(other PlannedStage) bool { return other.Name == stage.Name }) {
 			continue
 		}

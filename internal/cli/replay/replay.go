@@ -19,6 +19,7 @@ import (
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/reconciler"
+	"teardown/internal/report"
 )
 
 const (
@@ -86,7 +87,7 @@ type cluster struct {
 
 	reconciler reconciler.Reconciler
 	gate       *gate.Keeper
-	repeats    planner.Repeats
+	repeats    report.Repeats
 	// last is the last plan, and members the pods of its open teardowns.
 	last    planner.Plan
 	members map[types.UID]bool
