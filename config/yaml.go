@@ -46,7 +46,7 @@ func parseYAML(text string) (documents []node, _ yamlalias.Size, _ error) {
 		} else if err != nil {
 			return nil, aliases.Total, syntaxError(text, err)
 		}
-		if refusal, ok := errors.AsType[*yamlalias.Refusal](aliases.Expand(&document)); ok {
+		if refusal, ok := errors.AsType[*yamlalias.ExpansionError](aliases.Expand(&document)); ok {
 			return nil, aliases.Total, &Error{Line: refusal.Line, Err: refusal.Err}
 		}
 		if root := (node{Node: document.Content[0]}); !root.null() {

@@ -24,13 +24,13 @@ type Expander struct {
 	Total Size
 }
 
-// Refusal is why a tree was not expanded, and its line.
-type Refusal struct {
+// ExpansionError is why a tree was not expanded, and its line.
+type ExpansionError struct {
 	Line int
 	Err  error
 }
 
-func (e *Refusal) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *ExpansionError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
 
 // Expand changes a tree in place. An anchor's node then appears wherever its aliases did.
 func (e *Expander) Expand(document *yaml.Node) error { return e.expand(document, 0) }
@@ -40,9 +40,9 @@ func (e *Expander) expand(node *yaml.Node, depth int) error {
 	e.Total.Bytes += len(node.Value)
 	switch {
 	case depth > e.MaxDepth:
-		return &Refusal{node.Line, fmt.Errorf("it nests more than %d levels deep, or an alias contains itself; flatten it", e.MaxDepth)}
+		return &ExpansionError{node.Line, fmt.Errorf("it nests more than %d levels deep, or an alias contains itself; flatten it", e.MaxDepth)}
 	case e.Total.Values > e.Max.Values || e.Total.Bytes > e.Max.Bytes:
-		return &Refusal{node.Line, fmt.Errorf("with its aliases expanded it has more than %d values or %d bytes; split it up", e.Max.Values, e.Max.Bytes)}
+		return &ExpansionError{node.Line, fmt.Errorf("with its aliases expanded it has more than %d values or %d bytes; split it up", e.Max.Values, e.Max.Bytes)}
 	}
 	for i, child := range node.Content {
 		if child.Kind == yaml.AliasNode {
@@ -76,7 +76,7 @@ func (e *Expander) merge(mapping *yaml.Node) error {
 	}
 	for _, base := range bases {
 		if base.Kind != yaml.MappingNode {
-			return &Refusal{mapping.Line, errors.New("<< takes a mapping, or a list of them")}
+			return &ExpansionError{mapping.Line, errors.New("<< takes a mapping, or a list of them")}
 		}
 		for pair := range slices.Chunk(base.Content, 2) {
 			if key := e.key(pair[0]); !taken[key] {
