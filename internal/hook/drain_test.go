@@ -11,12 +11,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"teardown/internal/hook"
+	"teardown/internal/planner"
 )
 
 func TestVariablesAreEscapedForWhereTheyLand(t *testing.T) {
 	// No API server admits this name, but prestop takes one from its environment.
-	awkward := hook.Target{Name: `a "b"/&<-7`, UID: target.UID}
+	awkward := named(`a "b"/&<-7`, target.UID)
 	tests := []struct{ fields, wantType, want string }{
 		{`path: "/$(POD_NAME)/$(POD_ORDINAL)?pod=$(POD_NAME)"`, "", "POST /a%20%22b%22%2F&%3C-7/7?pod=a+%22b%22%2F%26%3C-7"},
 		{`path: /, body: {pod: $(POD_NAME)}`, "application/json", `POST / {"pod":"a \"b\"/\u0026\u003c-7"}`},
@@ -32,7 +32,7 @@ func TestVariablesAreEscapedForWhereTheyLand(t *testing.T) {
 		})
 		f.server.Start()
 		runner := f.runner()
-		runner.Sync(map[hook.Target]hook.Step{awkward: {Hook: f.hook(tt.fields)}})
+		runner.SyncSteps(planner.Drain{Pod: awkward, Hook: f.hook(tt.fields)})
 		mustDrain(t, runner)
 		if diff := cmp.Diff([]string{tt.want}, f.received()); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", tt.fields, diff)

@@ -11,10 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"teardown/internal/hook"
+	"teardown/internal/planner"
 )
 
 // resultWhen waits for a Result that meets the condition.
-func resultWhen(t *testing.T, runner *hook.Runner, what string, condition func(hook.Result) bool) (result hook.Result) {
+func resultWhen(t *testing.T, runner *hook.Runner, what string, condition func(planner.HookResult) bool) (result planner.HookResult) {
 	t.Helper()
 	eventually(t, what, func() bool {
 		result = runner.Results()[target.UID]
@@ -38,23 +39,23 @@ func TestFailingSinceIsTheStartOfTheRun(t *testing.T) {
 	})
 	f.server.Start()
 	runner := f.start("path: /drain, until: {path: /status}")
-	result := resultWhen(t, runner, "two polls have failed", func(r hook.Result) bool { return r.Failures >= 2 })
+	result := resultWhen(t, runner, "two polls have failed", func(r planner.HookResult) bool { return r.Failures >= 2 })
 	if result.FailingSince.IsZero() || result.FailingSince.After(*first.Load()) {
 		t.Errorf("result = %+v; want it failing since before the first poll arrived, at %v", result, *first.Load())
 	}
 
 	status.Store(http.StatusServiceUnavailable)
-	resultWhen(t, runner, `"not yet" ends the run`, func(r hook.Result) bool { return r.Failure == "" && r.FailingSince.IsZero() })
+	resultWhen(t, runner, `"not yet" ends the run`, func(r planner.HookResult) bool { return r.Failure == "" && r.FailingSince.IsZero() })
 
 	relapse := time.Now()
 	status.Store(http.StatusInternalServerError)
-	result = resultWhen(t, runner, "it fails again", func(r hook.Result) bool { return r.Failure != "" })
+	result = resultWhen(t, runner, "it fails again", func(r planner.HookResult) bool { return r.Failure != "" })
 	if !result.FailingSince.After(*first.Load()) {
 		t.Errorf("result = %+v; want a new run, from about %v", result, relapse)
 	}
 
 	status.Store(http.StatusOK)
-	result = resultWhen(t, runner, "it has drained", func(r hook.Result) bool { return r.Drained })
+	result = resultWhen(t, runner, "it has drained", func(r planner.HookResult) bool { return r.Drained })
 	if result.Failure != "" || !result.FailingSince.IsZero() {
 		t.Errorf("result = %+v; want no failure left", result)
 	}
@@ -76,7 +77,7 @@ func TestCrashLoopIsOneRunOfFailures(t *testing.T) {
 	f.server.Start()
 	runner := f.start("path: /drain, until: {path: /status}")
 	first := outcome(t, runner)
-	later := resultWhen(t, runner, "it fails again", func(r hook.Result) bool { return r.Failures > first.Failures })
+	later := resultWhen(t, runner, "it fails again", func(r planner.HookResult) bool { return r.Failures > first.Failures })
 	if first.FailingSince.IsZero() || !later.FailingSince.Equal(first.FailingSince) {
 		t.Errorf("failing since %v, and then since %v; want one run", first.FailingSince, later.FailingSince)
 	}
@@ -106,9 +107,9 @@ func TestFailedReadSuspendsARun(t *testing.T) {
 	runner := f.start("path: /drain")
 	first := outcome(t, runner)
 	f.change(func() { f.podErr = errors.New("the API server is down") })
-	resultWhen(t, runner, "the pod is no longer blamed", func(r hook.Result) bool { return r.FailingSince.IsZero() })
+	resultWhen(t, runner, "the pod is no longer blamed", func(r planner.HookResult) bool { return r.FailingSince.IsZero() })
 	f.change(func() { f.podErr = nil })
-	resumed := resultWhen(t, runner, "the pod fails again", func(r hook.Result) bool { return !r.FailingSince.IsZero() })
+	resumed := resultWhen(t, runner, "the pod fails again", func(r planner.HookResult) bool { return !r.FailingSince.IsZero() })
 	if !resumed.FailingSince.Equal(first.FailingSince) {
 		t.Errorf("failing since %v, and then since %v; want one run", first.FailingSince, resumed.FailingSince)
 	}

@@ -20,13 +20,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"teardown/config"
 	"teardown/internal/hook"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
-var target = hook.Target{Name: "db-12", UID: "uid-12", Teardown: "db"}
+var target = named("db-12", "uid-12")
+
+func named(name string, uid types.UID) *ownership.Object {
+	return &ownership.Object{Ref: ownership.Ref{Name: name, UID: uid}}
+}
+
+// drainOf is a step for target, in the teardown "db".
+func drainOf(step config.Hook) planner.Drain {
+	return planner.Drain{Pod: target, Teardown: "db", Hook: step}
+}
+
+// open returns the records of teardowns that have hooks.
+func open(keys ...planner.TeardownKey) (records []planner.Record) {
+	for _, key := range keys {
+		records = append(records, planner.Record{Key: key, Rule: config.Rule{Stages: []config.Stage{{Steps: []config.Hook{{}}}}}})
+	}
+	return records
+}
 
 // fixture is a pod that is a server on loopback, and a cluster that shows it under any name.
 type fixture struct {
@@ -164,8 +184,8 @@ func (f *fixture) runner() *hook.Runner {
 
 func (f *fixture) start(fields string) *hook.Runner {
 	runner := f.runner()
-	runner.Prepare(f.t.Context(), target.Teardown)
-	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook(fields)}})
+	runner.Prepare(f.t.Context(), open("db")...)
+	runner.SyncSteps(drainOf(f.hook(fields)))
 	return runner
 }
 
@@ -179,7 +199,7 @@ func eventually(t *testing.T, what string, condition func() bool) {
 }
 
 // outcome waits for the hook's first success or failure.
-func outcome(t *testing.T, runner *hook.Runner) (result hook.Result) {
+func outcome(t *testing.T, runner *hook.Runner) (result planner.HookResult) {
 	t.Helper()
 	eventually(t, "the hook has a result", func() bool {
 		result = runner.Results()[target.UID]

@@ -29,7 +29,7 @@ type keyring struct {
 	reading sync.Mutex
 
 	mu     sync.Mutex
-	copies map[Teardown]secretCopy
+	copies map[teardown]secretCopy
 }
 
 type secretCopy struct {
@@ -39,14 +39,14 @@ type secretCopy struct {
 }
 
 // keep drops the copies of all other teardowns, and returns those that are new.
-func (k *keyring) keep(open []Teardown) (begun []Teardown) {
+func (k *keyring) keep(open []teardown) (begun []teardown) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	copies := make(map[Teardown]secretCopy, len(open))
-	for _, teardown := range open {
-		held, known := k.copies[teardown]
-		if copies[teardown] = held; !known {
-			begun = append(begun, teardown)
+	copies := make(map[teardown]secretCopy, len(open))
+	for _, t := range open {
+		held, known := k.copies[t]
+		if copies[t] = held; !known {
+			begun = append(begun, t)
 		}
 	}
 	k.copies = copies
@@ -54,20 +54,20 @@ func (k *keyring) keep(open []Teardown) (begun []Teardown) {
 }
 
 // get returns a nil Secret and no error when the teardown has never seen one.
-func (k *keyring) get(ctx context.Context, teardown Teardown) (Secret, error) {
+func (k *keyring) get(ctx context.Context, of teardown) (Secret, error) {
 	k.reading.Lock()
 	defer k.reading.Unlock()
-	if time.Since(k.copyOf(teardown).readAt) >= secretFreshness {
+	if time.Since(k.copyOf(of).readAt) >= secretFreshness {
 		k.read(ctx)
 	}
-	held := k.copyOf(teardown)
+	held := k.copyOf(of)
 	return held.secret, held.err
 }
 
-func (k *keyring) copyOf(teardown Teardown) secretCopy {
+func (k *keyring) copyOf(of teardown) secretCopy {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.copies[teardown]
+	return k.copies[of]
 }
 
 // read serves the teardowns that are open both before and after it.
@@ -82,8 +82,8 @@ func (k *keyring) read(ctx context.Context) {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for teardown, held := range before {
-		if _, open := k.copies[teardown]; !open {
+	for t, held := range before {
+		if _, open := k.copies[t]; !open {
 			continue
 		}
 		held.err = nil
@@ -96,6 +96,6 @@ func (k *keyring) read(ctx context.Context) {
 		if ctx.Err() == nil { // a caller that left must not spoil the next one's read
 			held.readAt = time.Now()
 		}
-		k.copies[teardown] = held
+		k.copies[t] = held
 	}
 }

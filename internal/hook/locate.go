@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 )
@@ -19,14 +18,14 @@ var errGone = errors.New("the pod is gone")
 type podReader func(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 
 // locate reads last the pod that the request goes to, so that its IP and UID are as fresh as they can be.
-func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook, read podReader, peer Peer) (Endpoint, error) {
+func (r *Runner) locate(ctx context.Context, target target, hook config.Hook, read podReader, peer podID) (Endpoint, error) {
 	if r.crowded() {
 		ctx = r.pool.cluster.LowPriority(ctx)
 	}
-	endpoint := Endpoint{Namespace: r.namespace, Name: target.Name}
+	endpoint := Endpoint{Namespace: r.namespace, Name: target.name}
 	var err error
 	if needsSecret(hook) {
-		if endpoint.Secret, err = r.keyring.get(ctx, target.Teardown); err != nil {
+		if endpoint.Secret, err = r.keyring.get(ctx, target.teardown); err != nil {
 			return Endpoint{}, err
 		}
 	}
@@ -35,7 +34,7 @@ func (r *Runner) locate(ctx context.Context, target Target, hook config.Hook, re
 			return Endpoint{}, err
 		}
 	}
-	pod, err := r.read(ctx, read, target.Name, target.UID)
+	pod, err := r.read(ctx, read, target.podID)
 	if err != nil {
 		return Endpoint{}, err
 	}
@@ -69,9 +68,9 @@ type peerError struct{ error }
 
 func (e peerError) Unwrap() error { return e.error }
 
-func (r *Runner) locatePeer(ctx context.Context, peer Peer, hook config.Hook, endpoint *Endpoint) error {
+func (r *Runner) locatePeer(ctx context.Context, peer podID, hook config.Hook, endpoint *Endpoint) error {
 	allowHostNetwork := r.pool.limits.AllowHostNetworkHooks
-	pod, err := r.read(ctx, r.pool.cluster.AnyPod, peer.Name, peer.UID)
+	pod, err := r.read(ctx, r.pool.cluster.AnyPod, peer)
 	switch {
 	case err != nil:
 	case pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning:
@@ -83,20 +82,20 @@ func (r *Runner) locatePeer(ctx context.Context, peer Peer, hook config.Hook, en
 		endpoint.PeerIP, err = ipOf(pod, allowHostNetwork)
 	}
 	if err != nil {
-		return peerError{fmt.Errorf("peer %s: %w", peer.Name, err)}
+		return peerError{fmt.Errorf("peer %s: %w", peer.name, err)}
 	}
-	endpoint.PeerName = peer.Name
+	endpoint.PeerName = peer.name
 	return nil
 }
 
-func (r *Runner) read(ctx context.Context, read podReader, name string, uid types.UID) (*corev1.Pod, error) {
+func (r *Runner) read(ctx context.Context, read podReader, id podID) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	pod, err := read(ctx, r.namespace, name)
+	pod, err := read(ctx, r.namespace, id.name)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, readError{fmt.Errorf("reading the pod: %w", err)}
 	}
-	if err != nil || pod == nil || pod.UID != uid {
+	if err != nil || pod == nil || pod.UID != id.uid {
 		return nil, errGone
 	}
 	return pod, nil

@@ -10,16 +10,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/internal/hook"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // peers adds pods at the fixture's server.
-func (f *fixture) peers(names ...string) (peers []hook.Peer) {
+func (f *fixture) peers(names ...string) (peers []*ownership.Object) {
 	f.others = map[string]*corev1.Pod{}
 	for _, name := range names {
 		f.others[name] = f.pod.DeepCopy()
 		f.others[name].UID = types.UID(name)
-		peers = append(peers, hook.Peer{Name: name, UID: types.UID(name)})
+		peers = append(peers, named(name, types.UID(name)))
 	}
 	return peers
 }
@@ -35,7 +36,7 @@ func TestPeerCallMovesOnAfterAFailureAndOutlivesThePod(t *testing.T) {
 	peers := f.peers("db-0", "db-1", "db-2", "db-3")
 	f.others["db-0"].Status.Phase = corev1.PodPending
 	f.pod.Status = corev1.PodStatus{Phase: corev1.PodFailed}
-	drained(t, f.startStep(hook.Step{Hook: f.hook("peer: true, path: /$(PEER_NAME)/remove/$(POD_NAME), until: {path: /$(PEER_NAME)}"), Peers: peers}))
+	drained(t, f.startStep(planner.Drain{Hook: f.hook("peer: true, path: /$(PEER_NAME)/remove/$(POD_NAME), until: {path: /$(PEER_NAME)}"), Peers: peers}))
 	f.mustHaveReceived("POST /db-1/remove/db-12", "POST /db-2/remove/db-12", "GET /db-2")
 }
 
@@ -52,7 +53,7 @@ func TestUnfitPeerIsNeitherCalledNorNamed(t *testing.T) {
 			f.server.Start()
 			peers := f.peers("db-0")
 			change(f, f.others["db-0"])
-			mustFail(t, f.startStep(hook.Step{Hook: f.hook(fields), Peers: peers}), want)
+			mustFail(t, f.startStep(planner.Drain{Hook: f.hook(fields), Peers: peers}), want)
 			f.mustHaveReceived()
 		}
 	}
@@ -68,11 +69,11 @@ func TestCommandWaitsForAPeerAndKeepsItWhilePolling(t *testing.T) {
 		return nil
 	}
 	peers := f.peers("db-0", "db-1")
-	step := hook.Step{Hook: f.hook("exec: [move, $(PEER_NAME), $(PEER_IP)], until: {exec: [moved, $(PEER_NAME)]}")}
+	step := planner.Drain{Pod: target, Hook: f.hook("exec: [move, $(PEER_NAME), $(PEER_IP)], until: {exec: [moved, $(PEER_NAME)]}")}
 	runner := f.startStep(step)
 	mustFail(t, runner, "no other pod")
 	step.Peers = peers
-	runner.Sync(map[hook.Target]hook.Step{target: step})
+	runner.SyncSteps(step)
 	drained(t, runner)
 	f.mustHaveReceived(`db-12/proxy ["move" "db-0" "127.0.0.1"]`, `db-12/proxy ["moved" "db-0"]`, `db-12/proxy ["moved" "db-0"]`)
 }

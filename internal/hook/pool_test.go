@@ -13,6 +13,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/hook"
+	"teardown/internal/planner"
 )
 
 // tenants is a pool on a simulated clock. Each tenant's commands are named after it.
@@ -45,13 +46,13 @@ func withTenants(t *testing.T, program func(ctx context.Context, tenant string, 
 
 // start runs a step in so many pods of a new namespace. TENANT stands for its name.
 func (all *tenants) start(tenant string, pods int, step string) {
-	steps := map[hook.Target]hook.Step{}
+	var steps []planner.Drain
 	for i := range pods {
-		steps[hook.Target{Name: fmt.Sprint("db-", i), UID: target.UID}] = hook.Step{Hook: all.hook(strings.ReplaceAll(step, "TENANT", tenant))}
+		steps = append(steps, planner.Drain{Pod: named(fmt.Sprint("db-", i), target.UID), Hook: all.hook(strings.ReplaceAll(step, "TENANT", tenant))})
 	}
 	runner := all.pool.For(all.t.Context(), tenant, func() {})
 	all.t.Cleanup(runner.Close)
-	runner.Sync(steps)
+	runner.SyncSteps(steps...)
 }
 
 // during returns how many commands each tenant starts in the next period.

@@ -4,105 +4,85 @@ import (
 	"context"
 	"reflect"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"teardown/config"
+	"teardown/internal/planner"
 )
 
-// ProbeTarget is one asking of a stage's probe in one pod. To ask again, raise Round.
-type ProbeTarget struct {
-	Name         string
-	UID          types.UID
-	Teardown     Teardown
-	Stage, Round int
-}
-
-// ProbeAnswer is what a probe found.
-type ProbeAnswer string
-
-// The answers.
-const (
-	Passed    ProbeAnswer = "passed"
-	NotPassed ProbeAnswer = "not passed"
-	NoAnswer  ProbeAnswer = "no answer"
-)
-
-// ProbeOutcome is how a probe ended.
-type ProbeOutcome struct {
-	Answer ProbeAnswer
-	// Failure says why there was NoAnswer. It is safe to show.
-	Failure string
+// probeID is one asking of a stage's probe in one pod.
+type probeID struct {
+	target
+	asking planner.ProbeID
 }
 
 type probeJob struct {
 	cancel context.CancelFunc
 	probe  config.Probe
-	result ProbeOutcome
+	// result is nil until the probe has ended.
+	result *planner.ProbeResult
 }
 
-// SyncProbes makes one attempt for each new target, and cancels and forgets those
+// SyncProbes makes one attempt for each new call, and cancels and forgets those
 // that are no longer listed. The pods need not be eligible for deletion. It never blocks.
-func (r *Runner) SyncProbes(probes map[ProbeTarget]config.Probe) {
+func (r *Runner) SyncProbes(calls ...planner.ProbeCall) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for target, job := range r.probes {
-		if probe, listed := probes[target]; !listed || !reflect.DeepEqual(probe, job.probe) {
+	probes := make(map[probeID]config.Probe, len(calls))
+	for _, call := range calls {
+		probes[probeID{target{idOf(call.Pod), r.open[call.Teardown]}, call.ID}] = call.Probe
+	}
+	for id, job := range r.probes {
+		if probe, listed := probes[id]; !listed || !reflect.DeepEqual(probe, job.probe) {
 			job.cancel()
-			delete(r.probes, target)
+			delete(r.probes, id)
 		}
 	}
-	for target, probe := range probes {
-		if r.probes[target] == nil && r.ctx.Err() == nil {
-			r.probes[target] = r.startProbe(target, probe)
+	for id, probe := range probes {
+		if r.probes[id] == nil && r.ctx.Err() == nil {
+			r.probes[id] = r.startProbe(id.target, probe)
 		}
 	}
 }
 
-// ProbeResults returns the results of the last SyncProbes' targets, as far as they have ended.
-func (r *Runner) ProbeResults() map[ProbeTarget]ProbeOutcome {
+// ProbeResults returns the results of the last SyncProbes' calls, as far as they have ended.
+func (r *Runner) ProbeResults() map[planner.ProbeID]planner.ProbeResult {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	results := make(map[ProbeTarget]ProbeOutcome, len(r.probes))
-	for target, job := range r.probes {
-		if job.result.Answer != "" {
-			results[target] = job.result
+	results := make(map[planner.ProbeID]planner.ProbeResult, len(r.probes))
+	for id, job := range r.probes {
+		if job.result != nil {
+			results[id.asking] = *job.result
 		}
 	}
 	return results
 }
 
-func (r *Runner) startProbe(target ProbeTarget, probe config.Probe) *probeJob {
+func (r *Runner) startProbe(target target, probe config.Probe) *probeJob {
 	ctx, cancel := context.WithCancel(r.ctx)
 	j := &probeJob{cancel: cancel, probe: probe}
 	r.running.Go(func() {
-		result := r.probe(ctx, Target{Name: target.Name, UID: target.UID, Teardown: target.Teardown}, probe)
+		result := r.probe(ctx, target, probe)
 		if ctx.Err() != nil {
 			return
 		}
 		r.mu.Lock()
-		j.result = result
+		j.result = &result
 		r.mu.Unlock()
 		r.changed()
 	})
 	return j
 }
 
-func (r *Runner) probe(ctx context.Context, target Target, probe config.Probe) ProbeOutcome {
-	var passed bool
+func (r *Runner) probe(ctx context.Context, target target, probe config.Probe) (result planner.ProbeResult) {
 	err := r.probeShare.do(ctx, func() (err error) {
 		a := attempt{hook: probe.Hook()}
-		if a.pod, err = r.locate(ctx, target, a.hook, r.pool.cluster.AnyPod, Peer{}); err == nil {
+		if a.pod, err = r.locate(ctx, target, a.hook, r.pool.cluster.AnyPod, podID{}); err == nil {
 			a.pod.largeReplies = r.probeShare.largeReplies
-			passed, err = a.ask(ctx, probe.Until)
+			result.Passed, err = a.ask(ctx, probe.Until)
 		}
 		return err
 	})
-	switch {
-	case err != nil:
-		return ProbeOutcome{Answer: NoAnswer, Failure: err.Error()}
-	case passed:
-		return ProbeOutcome{Answer: Passed}
-	default:
-		return ProbeOutcome{Answer: NotPassed}
+	if err != nil {
+		return planner.ProbeResult{Failure: err.Error()}
 	}
+	return result
 }

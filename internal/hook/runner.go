@@ -3,55 +3,42 @@ package hook
 import (
 	"context"
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/config"
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
-// Teardown tells one teardown from every other of its namespace, earlier ones included.
-type Teardown string
-
-// Target is one step of one pod's drain. The UID tells the pod from a replacement of the same name.
-type Target struct {
-	Name string
-	UID  types.UID
-	// Teardown is the one whose copy of the Secret the hook uses.
-	Teardown Teardown
-	// Step is the step's index.
-	Step int
+// teardown tells one teardown from every other of its namespace. Its key alone comes round again.
+type teardown struct {
+	key     planner.TeardownKey
+	started int64
 }
 
-// Step is what to run for a Target.
-type Step struct {
-	Hook config.Hook
-	// Values are what earlier steps have captured.
-	Values config.Values
-	// Peers are the pods that the step may call or name, the best first.
-	Peers []Peer
-	// Requested says that a held request proves the pod's deletion, so that its owners are not read.
-	Requested bool
+// podID tells a pod from a replacement of the same name.
+type podID struct {
+	name string
+	uid  types.UID
 }
 
-// Result is how a pod's step has fared so far.
-type Result struct {
-	// Teardown and Step are those of the Target.
-	Teardown Teardown
-	Step     int
-	// Drained says that the step is done.
-	Drained bool
-	// Captured is what this step captured, once it is done. It is not safe to show.
-	Captured config.Values
-	// Failure is the latest one, until the pod says "not yet" or has drained. It is safe to show.
-	Failure string
-	// FailingSince is the start of the first attempt that has failed since then. It is
-	// zero while the API server cannot be read, since the pod is not being asked.
-	FailingSince time.Time
-	// Failures counts the requests of this step that failed. It never falls.
-	Failures int
+func idOf(pod *ownership.Object) podID { return podID{pod.Name, pod.UID} }
+
+// target is a pod, and the teardown whose copy of the Secret its hooks use.
+type target struct {
+	podID
+	teardown teardown
+}
+
+// stepID is one step of one pod's drain.
+type stepID struct {
+	target
+	step int
 }
 
 // Runner runs one namespace's hooks in the background.
@@ -69,14 +56,15 @@ type Runner struct {
 	running sync.WaitGroup
 
 	mu     sync.Mutex
-	jobs   map[Target]*job
-	probes map[ProbeTarget]*probeJob
+	open   map[planner.TeardownKey]teardown
+	jobs   map[stepID]*job
+	probes map[probeID]*probeJob
 }
 
 type job struct {
 	cancel context.CancelFunc
-	step   Step
-	result Result
+	step   planner.Drain
+	result planner.HookResult
 	// firstFailed is when the pod's run of failures began. It outlasts a readError.
 	firstFailed time.Time
 }
@@ -84,10 +72,10 @@ type job struct {
 // note takes in the outcome of an attempt: a failure, or nil for "not yet".
 func (j *job) note(failure error, began time.Time) {
 	if failure == nil {
-		j.result, j.firstFailed = Result{Failures: j.result.Failures}, time.Time{}
+		j.result, j.firstFailed = planner.HookResult{Failures: j.result.Failures}, time.Time{}
 		return
 	}
-	j.result = Result{Failure: failure.Error(), Failures: j.result.Failures + 1}
+	j.result = planner.HookResult{Failure: failure.Error(), Failures: j.result.Failures + 1}
 	if errors.As(failure, new(readError)) {
 		return
 	}
@@ -98,7 +86,7 @@ func (j *job) note(failure error, began time.Time) {
 }
 
 // For returns a namespace's Runner, which works until ctx ends or it is closed.
-// It calls changed, which must not block, from its own goroutines after a Result changes.
+// It calls changed, which must not block, from its own goroutines after a result changes.
 func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runner {
 	ctx, stop := context.WithCancel(ctx)
 	return &Runner{
@@ -106,49 +94,63 @@ func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runne
 		share: p.newShare(), probeShare: p.newShare(), repeats: p.newRepeats(),
 		keyring: keyring{cluster: p.cluster, namespace: namespace},
 		ctx:     ctx, stop: stop,
-		jobs: map[Target]*job{}, probes: map[ProbeTarget]*probeJob{},
+		jobs: map[stepID]*job{}, probes: map[probeID]*probeJob{},
 	}
 }
 
-// Prepare names the open teardowns that have steps or probes. It reads the Secret for those that
-// are new, whose hooks may start after it has been deleted, and drops the copies of those
-// that are over. A failed read shows in the Result of each hook that needs the Secret.
-func (r *Runner) Prepare(ctx context.Context, open ...Teardown) {
-	if begun := r.keyring.keep(open); len(begun) > 0 {
+// Prepare takes the open teardowns. It reads the Secret for the new ones that have steps or probes,
+// whose hooks may start after it has been deleted, and drops the copies of those that are over.
+// A failed read shows in the result of each hook that needs the Secret.
+func (r *Runner) Prepare(ctx context.Context, records ...planner.Record) {
+	open := map[planner.TeardownKey]teardown{}
+	for i := range records {
+		if record := &records[i]; record.HasHooks() {
+			open[record.Key] = teardown{record.Key, record.Started.UnixNano()}
+		}
+	}
+	r.mu.Lock()
+	r.open = open
+	r.mu.Unlock()
+	if begun := r.keyring.keep(slices.Collect(maps.Values(open))); len(begun) > 0 {
 		_, _ = r.keyring.get(ctx, begun[0]) // one read serves them all
 	}
 }
 
-// Sync starts the steps of new targets, and cancels and forgets those of targets that
-// are no longer listed. A step is retried until then. One that is running takes up new
-// Peers and Requested, and starts anew if its Hook has changed. Sync never blocks.
-func (r *Runner) Sync(steps map[Target]Step) {
+// SyncSteps starts the steps that are new, and cancels and forgets those that are no longer
+// listed. A step is retried until then. One that is running takes up new Peers and Requested,
+// and starts anew if its Hook has changed. It never blocks.
+func (r *Runner) SyncSteps(drains ...planner.Drain) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for target, job := range r.jobs {
-		if step, listed := steps[target]; listed && reflect.DeepEqual(step.Hook, job.step.Hook) {
+	steps := make(map[stepID]planner.Drain, len(drains))
+	for _, drain := range drains {
+		steps[stepID{target{idOf(drain.Pod), r.open[drain.Teardown]}, drain.Step}] = drain
+	}
+	for id, job := range r.jobs {
+		if step, listed := steps[id]; listed && reflect.DeepEqual(step.Hook, job.step.Hook) {
 			job.step = step
 			continue
 		}
 		job.cancel()
-		delete(r.jobs, target)
+		delete(r.jobs, id)
 	}
-	for target, step := range steps {
-		if r.jobs[target] == nil && r.ctx.Err() == nil {
-			r.jobs[target] = r.start(target, step)
+	for id, step := range steps {
+		if r.jobs[id] == nil && r.ctx.Err() == nil {
+			r.jobs[id] = r.start(id.target, step)
 		}
 	}
 }
 
-// Results returns the Result of each target of the last Sync, which lists a pod at most once.
-func (r *Runner) Results() map[types.UID]Result {
+// Results says how each step of the last SyncSteps has fared, which lists a pod at most once.
+// FailingSince is zero while the API server cannot be read, since the pod is not being asked.
+func (r *Runner) Results() map[types.UID]planner.HookResult {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	results := make(map[types.UID]Result, len(r.jobs))
-	for target, job := range r.jobs {
+	results := make(map[types.UID]planner.HookResult, len(r.jobs))
+	for id, job := range r.jobs {
 		result := job.result
-		result.Teardown, result.Step = target.Teardown, target.Step
-		results[target.UID] = result
+		result.Step = id.step
+		results[id.uid] = result
 	}
 	return results
 }
@@ -156,13 +158,13 @@ func (r *Runner) Results() map[types.UID]Result {
 // Close cancels every step and probe, and returns when none is running.
 func (r *Runner) Close() {
 	r.stop()
-	r.Sync(nil)
-	r.SyncProbes(nil)
+	r.SyncSteps()
+	r.SyncProbes()
 	r.running.Wait()
 	r.keyring.keep(nil)
 }
 
-func (r *Runner) start(target Target, step Step) *job {
+func (r *Runner) start(target target, step planner.Drain) *job {
 	ctx, cancel := context.WithCancel(r.ctx)
 	j := &job{cancel: cancel, step: step}
 	var (
@@ -196,14 +198,14 @@ func (r *Runner) start(target Target, step Step) *job {
 			r.update(j, func() { j.note(failure, began) })
 		})
 		if err == nil {
-			r.update(j, func() { j.result = Result{Drained: true, Captured: captured, Failures: j.result.Failures} })
+			r.update(j, func() { j.result = planner.HookResult{Drained: true, Captured: captured, Failures: j.result.Failures} })
 		}
 	})
 	return j
 }
 
-// locateStep finds a job's pod and peer as the last Sync described them.
-func (r *Runner) locateStep(ctx context.Context, target Target, j *job, peers *rotation) (endpoint Endpoint, err error) {
+// locateStep finds a job's pod and peer as the last SyncSteps described them.
+func (r *Runner) locateStep(ctx context.Context, target target, j *job, peers *rotation) (endpoint Endpoint, err error) {
 	r.mu.Lock()
 	step := j.step
 	r.mu.Unlock()
@@ -211,7 +213,7 @@ func (r *Runner) locateStep(ctx context.Context, target Target, j *job, peers *r
 	if step.Requested {
 		read = r.pool.cluster.AnyPod
 	}
-	var peer Peer
+	var peer podID
 	if step.Hook.NeedsPeer() {
 		if peer, err = peers.pick(step.Peers); err != nil {
 			return Endpoint{}, err

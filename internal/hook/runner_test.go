@@ -3,8 +3,6 @@ package hook_test
 import (
 	"net/http"
 	"testing"
-
-	"teardown/internal/hook"
 )
 
 func TestSyncStartsOnceAndCancels(t *testing.T) {
@@ -16,8 +14,8 @@ func TestSyncStartsOnceAndCancels(t *testing.T) {
 	f.server.Start()
 	runner := f.start("path: /drain, timeout: 5m")
 	eventually(t, "the pod is called", func() bool { return len(f.received()) > 0 })
-	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook("path: /drain, timeout: 5m")}})
-	runner.Sync(nil)
+	runner.SyncSteps(drainOf(f.hook("path: /drain, timeout: 5m")))
+	runner.SyncSteps()
 	<-cancelled
 	if results, requests := runner.Results(), f.received(); len(results) != 0 || len(requests) != 1 {
 		t.Errorf("results = %v after the requests %q; want none after one", results, requests)

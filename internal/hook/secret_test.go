@@ -13,6 +13,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/hook"
+	"teardown/internal/planner"
 )
 
 type secret = map[string]string
@@ -182,9 +183,9 @@ func TestSecretOutlivesItsDeletion(t *testing.T) {
 	f.secret = secret{"db.token": private}
 	f.server.Start()
 	runner := f.runner()
-	runner.Prepare(t.Context(), target.Teardown)
+	runner.Prepare(t.Context(), open("db")...)
 	f.change(func() { f.secret = nil })
-	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook("path: /drain, credentials: db")}})
+	runner.SyncSteps(drainOf(f.hook("path: /drain, credentials: db")))
 	// The fifth attempt comes after the Secret has been looked for again.
 	eventually(t, "five attempts have failed", func() bool { return runner.Results()[target.UID].Failures >= 5 })
 	mustFail(t, runner, "503")
@@ -192,28 +193,27 @@ func TestSecretOutlivesItsDeletion(t *testing.T) {
 
 func TestDeletedSecretServesNoLaterTeardown(t *testing.T) {
 	t.Parallel()
-	earlier := hook.Target{Name: "web-0", UID: target.UID, Teardown: "web"}
-	for name, open := range map[string][]hook.Teardown{
-		"the earlier one is over":       {target.Teardown},
-		"the earlier one is still open": {earlier.Teardown, target.Teardown},
+	for name, keys := range map[string][]planner.TeardownKey{
+		"the earlier one is over":       {"db"},
+		"the earlier one is still open": {"web", "db"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, requireAuthorization("Bearer "+private))
 			f.secret = secret{"db.token": private}
 			f.server.Start()
 			runner, drain := f.runner(), f.hook("path: /drain, credentials: db")
-			runner.Prepare(t.Context(), earlier.Teardown)
+			runner.Prepare(t.Context(), open("web")...)
 			f.change(func() { f.secret = nil })
 
-			runner.Prepare(t.Context(), open...)
-			runner.Sync(map[hook.Target]hook.Step{target: {Hook: drain}})
+			runner.Prepare(t.Context(), open(keys...)...)
+			runner.SyncSteps(drainOf(drain))
 			mustFail(t, runner, "teardown-hooks is missing")
 			if got := f.received(); len(got) > 0 {
 				t.Errorf("the server got %q", got)
 			}
 
-			runner.Sync(map[hook.Target]hook.Step{earlier: {Hook: drain}})
-			if got, want := outcome(t, runner), slices.Contains(open, earlier.Teardown); got.Drained != want {
+			runner.SyncSteps(planner.Drain{Pod: named("web-0", target.UID), Teardown: "web", Hook: drain})
+			if got, want := outcome(t, runner), slices.Contains(keys, "web"); got.Drained != want {
 				t.Errorf("the earlier teardown's result = %+v; want drained = %v", got, want)
 			}
 		})
@@ -224,11 +224,11 @@ func TestNewTeardownReadsTheSecretHoweverFreshTheLastRead(t *testing.T) {
 	f := newFixture(t, requireAuthorization("Bearer "+private))
 	f.server.Start()
 	runner := f.runner()
-	runner.Prepare(t.Context(), "web")
+	runner.Prepare(t.Context(), open("web")...)
 	f.change(func() { f.secret = secret{"db.token": private} })
-	runner.Prepare(t.Context(), "web", target.Teardown)
+	runner.Prepare(t.Context(), open("web", "db")...)
 	f.change(func() { f.secret = nil })
-	runner.Sync(map[hook.Target]hook.Step{target: {Hook: f.hook("path: /drain, credentials: db")}})
+	runner.SyncSteps(drainOf(f.hook("path: /drain, credentials: db")))
 	mustDrain(t, runner)
 }
 

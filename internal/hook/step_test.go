@@ -3,7 +3,6 @@ package hook_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -17,6 +16,7 @@ import (
 
 	"teardown/config"
 	"teardown/internal/hook"
+	"teardown/internal/planner"
 )
 
 // prints is a program that writes output and exits with a code.
@@ -30,20 +30,21 @@ func prints(output string, code int) func(context.Context, []string, io.Writer) 
 	}
 }
 
-func (f *fixture) startStep(step hook.Step) *hook.Runner {
+func (f *fixture) startStep(step planner.Drain) *hook.Runner {
 	runner := f.runner()
-	runner.Sync(map[hook.Target]hook.Step{target: step})
+	step.Pod = target
+	runner.SyncSteps(step)
 	return runner
 }
 
 // using returns a step that may use $(ID), with that value.
-func (f *fixture) using(id, fields string) hook.Step {
+func (f *fixture) using(id, fields string) planner.Drain {
 	f.t.Helper()
 	steps, err := config.ParseSteps("[{exec: [a], capture: ID}, {"+fields+"}]", f.limits)
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return hook.Step{Hook: steps[1], Values: config.Values{"ID": id}}
+	return planner.Drain{Hook: steps[1], Values: config.Values{"ID": id}}
 }
 
 func (f *fixture) mustHaveReceived(want ...string) {
@@ -53,7 +54,7 @@ func (f *fixture) mustHaveReceived(want ...string) {
 	}
 }
 
-func drained(t *testing.T, runner *hook.Runner) hook.Result {
+func drained(t *testing.T, runner *hook.Runner) planner.HookResult {
 	t.Helper()
 	eventually(t, "the step is done", func() bool { return runner.Results()[target.UID].Drained })
 	return runner.Results()[target.UID]
@@ -97,12 +98,12 @@ func TestExecFailureIsNamedAndEchoesNothing(t *testing.T) {
 }
 
 func TestExecRunsOnlyWhereItMay(t *testing.T) {
-	for want, change := range map[string]func(*fixture, *hook.Step){
-		"not eligible":            func(f *fixture, _ *hook.Step) { f.ineligible = true },
-		"the pod is gone":         func(f *fixture, s *hook.Step) { f.pod.UID, s.Requested = "replacement", true },
-		"ALLOW_EXEC_HOOKS":        func(f *fixture, _ *hook.Step) { f.limits.AllowExecHooks = false },
-		`no container named "db"`: func(f *fixture, _ *hook.Step) { f.pod.Spec.Containers[1].Name = "other" },
-		"was not captured":        func(_ *fixture, s *hook.Step) { s.Values = nil },
+	for want, change := range map[string]func(*fixture, *planner.Drain){
+		"not eligible":            func(f *fixture, _ *planner.Drain) { f.ineligible = true },
+		"the pod is gone":         func(f *fixture, s *planner.Drain) { f.pod.UID, s.Requested = "replacement", true },
+		"ALLOW_EXEC_HOOKS":        func(f *fixture, _ *planner.Drain) { f.limits.AllowExecHooks = false },
+		`no container named "db"`: func(f *fixture, _ *planner.Drain) { f.pod.Spec.Containers[1].Name = "other" },
+		"was not captured":        func(_ *fixture, s *planner.Drain) { s.Values = nil },
 	} {
 		f := newFixture(t, nil)
 		f.run = prints("", 0)
@@ -116,7 +117,7 @@ func TestExecRunsOnlyWhereItMay(t *testing.T) {
 func TestHeldRequestStandsInForEligibility(t *testing.T) {
 	f := newFixture(t, nil)
 	f.run, f.ineligible = prints("", 0), true
-	mustDrain(t, f.startStep(hook.Step{Hook: f.hook("exec: [dbctl]"), Requested: true}))
+	mustDrain(t, f.startStep(planner.Drain{Hook: f.hook("exec: [dbctl]"), Requested: true}))
 }
 
 func TestUntilPollsACommand(t *testing.T) {
@@ -218,10 +219,10 @@ func TestEachStepAndEachCorrectionRunsOnce(t *testing.T) {
 		index int
 		path  string
 	}{{0, "/a"}, {0, "/a"}, {1, "/a"}, {1, "/corrected"}} {
-		step := target
+		step := drainOf(f.hook("path: " + next.path))
 		step.Step = next.index
-		runner.Sync(map[hook.Target]hook.Step{step: {Hook: f.hook("path: " + next.path)}})
-		if result := drained(t, runner); fmt.Sprint(result.Teardown, result.Step) != fmt.Sprint(target.Teardown, next.index) {
+		runner.SyncSteps(step)
+		if result := drained(t, runner); result.Step != next.index {
 			t.Errorf("result = %+v; want that of step %d", result, next.index)
 		}
 	}

@@ -67,6 +67,8 @@ type HookResult struct {
 	// FailingSince is when the pod's present run of failed attempts began. It is zero
 	// while the pod answers, however slowly it drains.
 	FailingSince time.Time
+	// Failures counts the requests of this step that failed. It never falls.
+	Failures int
 }
 
 // Release names the teardowns that an operator wants over with.

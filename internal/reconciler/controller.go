@@ -59,7 +59,7 @@ func NewController(ctx context.Context, shared Shared, namespace *ownership.Obje
 	c.loader.Memo, c.loader.stored.Policies = memo, last.Kept
 	c.reconciler = Reconciler{
 		Source: c.loader, Writer: cache, Observer: logged{shared.Reporter}, Clock: shared.Clock,
-		Drainer: &drainer{namespace: namespace.Name, hooks: c.hooks, reporter: shared.Reporter},
+		Drainer: &drainer{namespace: namespace.Name, Runner: c.hooks, reporter: shared.Reporter},
 	}
 	return c
 }

@@ -25,8 +25,8 @@ func (s *secretReads) HookSecret(context.Context, string) (*corev1.Secret, error
 
 func TestEachTeardownOfAKeyReadsTheSecretForItself(t *testing.T) {
 	reads := &secretReads{}
-	r := &drainer{hooks: hook.NewPool(reads, config.DefaultSettings()).For(t.Context(), "shop", func() {})}
-	t.Cleanup(r.hooks.Close)
+	r := &drainer{Runner: hook.NewPool(reads, config.DefaultSettings()).For(t.Context(), "shop", func() {})}
+	t.Cleanup(r.Close)
 	record := planner.Record{Key: "rule/db", Rule: config.Rule{Stages: []config.Stage{{Steps: []config.Hook{{}}}}}}
 	for _, step := range []struct{ started, wantReads int }{{1, 1}, {1, 1}, {2, 2}} {
 		record.Started = time.Unix(int64(step.started), 0)
