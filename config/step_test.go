@@ -195,7 +195,7 @@ func TestAdministratorCanTurnExecOff(t *testing.T) {
 func TestCelebornCallsOnScaleInAndRolloutOnlyIfAsked(t *testing.T) {
 	for recipe, want := range map[string]string{
 		"celeborn":      `delete {"type":"DECOMMISSION"};`,
-		"celeborn-full": `delete {"type":"DECOMMISSION"};scale-in {"type":"DECOMMISSION"};rollout {"type":"GRACEFUL"};`,
+		"celeborn-full": `delete {"type":"DECOMMISSION"};scale-in {"type":"DECOMMISSION"};scale-to-zero {"type":"DECOMMISSION"};rollout {"type":"GRACEFUL"};`,
 	} {
 		var got strings.Builder
 		for _, reason := range config.Reasons() {

@@ -12,7 +12,7 @@ rules: |
         selector: app.kubernetes.io/role=worker
         grace: 6h10m
         drain:
-          - when: delete, scale-in
+          - when: delete, scale-in, scale-to-zero
             port: metrics
             path: /api/v1/workers/exit
             body: {type: DECOMMISSION}

@@ -210,6 +210,13 @@ func TestRecipeCelebornFullTellsEachStopApart(t *testing.T) {
 
 	workers = ns.WaitPods("app=celeborn-worker", 1)
 	awaitNote(t, "start", workers...)
+	ns.Patch(owner, `{"spec":{"replicas":0}}`)
+	mustNote(t, workers, "exit-call", "decommissioned")
+	ns.WaitDead(workers...)
+	ns.Patch(owner, `{"spec":{"replicas":1}}`)
+
+	workers = ns.WaitPods("app=celeborn-worker", 1)
+	awaitNote(t, "start", workers...)
 	ns.Delete(owner)
 	mustNote(t, workers, "exit-call", "decommissioned")
 }
