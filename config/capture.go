@@ -17,8 +17,8 @@ var variablePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,62}$`)
 
 // readCapture takes a name for the whole output, or a mapping of names to JSON paths.
 func (h *Hook) readCapture(n node, s *scope) error {
-	h.Capture = map[Variable]string{}
-	add := func(key node, path string) error {
+	h.Capture = map[Variable]Template{}
+	add := func(key node, path Template) error {
 		text, err := key.text()
 		if err != nil {
 			return err
@@ -41,8 +41,8 @@ func (h *Hook) readCapture(n node, s *scope) error {
 		return n.failf("it has %d names; give from 1 to %d, such as {MEMBER_ID: .member.id}", len(entries), maxCaptures)
 	}
 	for _, e := range entries {
-		var path string
-		if err := scalar(&path, parseJSONPath)(n.child(e.value, "")); err != nil {
+		var path Template
+		if err := scalar(&path, s.parseJSONPath)(n.child(e.value, "")); err != nil {
 			return err
 		}
 		if err := add(e.key, path); err != nil {
@@ -53,7 +53,7 @@ func (h *Hook) readCapture(n node, s *scope) error {
 }
 
 // checkName refuses a name that $(NAME) could not tell from another, since it ignores case and underscores.
-func (s *scope) checkName(name Variable, siblings map[Variable]string) error {
+func (s *scope) checkName(name Variable, siblings map[Variable]Template) error {
 	if !variablePattern.MatchString(string(name)) {
 		return fmt.Errorf("%s is not a variable's name; write NAME for the whole output, or {NAME: .json.path}", quote(string(name)))
 	}

@@ -2,13 +2,15 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Hook is one step of a pod's drain: an HTTP call if it has a Path, else a command.
+// Hook is one step of a pod's drain: an HTTP call if it has a Path, a command if it has
+// an Exec, and otherwise only the wait for Until.
 type Hook struct {
 	// When is nil for a step that runs on ReasonDelete alone.
 	When []Reason `json:"when,omitempty"`
@@ -16,11 +18,13 @@ type Hook struct {
 	Once bool `json:"once,omitempty"`
 	// Peer sends the step's HTTP requests to another pod of the group. Commands always run in the pod itself.
 	Peer bool `json:"peer,omitempty"`
+	// AllPeers asks Until once for each running peer, and all must say yes. It is for a step that only waits.
+	AllPeers bool `json:"allPeers,omitempty"`
 
 	Scheme Scheme             `json:"scheme,omitempty"`
 	Port   intstr.IntOrString `json:"port,omitzero"`
 	// ServerName is the name that the pod's certificate must have. Empty means its IP.
-	ServerName string            `json:"serverName,omitempty"`
+	ServerName Template          `json:"serverName,omitempty"`
 	Method     string            `json:"method,omitempty"`
 	Path       Template          `json:"path,omitempty"`
 	Headers    map[string]string `json:"headers,omitempty"`
@@ -35,7 +39,7 @@ type Hook struct {
 	Container string `json:"container,omitempty"`
 
 	// Capture has the JSON path of each value to keep from the call's output, or "" for all of it.
-	Capture map[Variable]string `json:"capture,omitempty"`
+	Capture map[Variable]Template `json:"capture,omitempty"`
 	// Timeout bounds each request or command.
 	Timeout metav1.Duration `json:"timeout"`
 	// Deadline bounds the whole step, with its retries and polls. Zero leaves that to the rule's timeout.
@@ -45,6 +49,8 @@ type Hook struct {
 	// Until is asked after the call, again and again, and a yes ends the step.
 	Until     *Until    `json:"until,omitempty"`
 	OnFailure OnFailure `json:"onFailure"`
+	// ShowOutput adds the last line that came back to a failure, or to a question's no.
+	ShowOutput bool `json:"showOutput,omitempty"`
 }
 
 // OnFailure says what happens to a pod whose hook has not succeeded when its time is up.
@@ -68,6 +74,9 @@ func (h Hook) Reasons() []Reason {
 func (h Hook) RunsFor(reason Reason) bool {
 	return slices.Contains(h.Reasons(), cmp.Or(reason, ReasonDelete))
 }
+
+// WaitsOnly reports whether the step makes no call, and so changes nothing.
+func (h Hook) WaitsOnly() bool { return h.Path == "" && h.Exec == nil }
 
 // UsesExec reports whether the call, Unless or Until is a command.
 func (h Hook) UsesExec() bool {
@@ -95,9 +104,9 @@ func (h Hook) Actions() []Until {
 
 // Uses reports whether the step has one of these built-in variables.
 func (h Hook) Uses(variables ...Variable) bool {
-	templates := []Template{h.Body}
+	templates := slices.AppendSeq([]Template{h.Body, h.ServerName}, maps.Values(h.Capture))
 	for _, action := range h.Actions() {
-		templates = append(append(templates, action.Path, action.Matches), action.Exec...)
+		templates = append(append(templates, action.Path, action.JSONPath, action.Metric, action.Matches), action.Exec...)
 		if action.Equals != nil {
 			templates = append(templates, *action.Equals)
 		}

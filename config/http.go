@@ -52,12 +52,19 @@ func parsePort(text string) (intstr.IntOrString, error) {
 	return port, nil
 }
 
-func parseServerName(text string) (string, error) {
-	name := strings.ToLower(strings.TrimSpace(text))
-	if _, err := netip.ParseAddr(name); err != nil && len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "", fmt.Errorf("%s is not a host name; write one that the pod's certificate has, such as db.shop.svc", quote(text))
+func (s *scope) parseServerName(text string) (Template, error) {
+	name := Template(strings.TrimSpace(text))
+	sample, err := s.sample(name)
+	if err == nil && !IsHostName(sample) {
+		err = fmt.Errorf("%s is not a host name; write one that the pod's certificate has, such as $(%s).db.shop.svc", quote(text), PodName)
 	}
-	return name, nil
+	return name, err
+}
+
+// IsHostName reports whether a certificate could be for this name or address.
+func IsHostName(name string) bool {
+	_, err := netip.ParseAddr(name)
+	return err == nil || len(validation.IsDNS1123Subdomain(strings.ToLower(name))) == 0
 }
 
 func parseMethod(text string) (string, error) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,21 +11,29 @@ import (
 
 const maxJSONPathBytes = 256
 
-// parseJSONPath accepts the expressions of kubectl whose cost is linear in the
-// reply. Unions and recursive descent multiply it at every step.
-func parseJSONPath(text string) (string, error) {
+// root matches the $ and the dot with which a path may start, and captures a variable's $ in their place.
+var root = regexp.MustCompile(`^(?:(\$\()|\$?\.?)`)
+
+func (s *scope) parseJSONPath(text string) (Template, error) {
 	text = strings.TrimSpace(text)
 	if !strings.HasPrefix(text, "{") {
-		text = "{." + strings.TrimPrefix(strings.TrimPrefix(text, "$"), ".") + "}"
+		text = "{." + root.ReplaceAllString(text, "$1") + "}"
 	}
 	if len(text) > maxJSONPathBytes {
 		return "", tooLong(len(text), maxJSONPathBytes)
 	}
-	parsed, err := jsonpath.Parse("", text)
-	if err != nil || len(parsed.Root.Nodes) != 1 || !linear(parsed.Root) {
-		return "", fmt.Errorf(`%s is not a path of fields, indexes and filters; write one like "{.status.state}"`, quote(text))
+	sample, err := s.sample(Template(text))
+	if err == nil && !IsJSONPath(sample) {
+		err = fmt.Errorf(`%s is not a path of fields, indexes and filters; write one like "{.status.state}"`, quote(text))
 	}
-	return text, nil
+	return Template(text), err
+}
+
+// IsJSONPath accepts the expressions of kubectl whose cost is linear in the
+// reply. Unions and recursive descent multiply it at every step.
+func IsJSONPath(text string) bool {
+	parsed, err := jsonpath.Parse("", text)
+	return err == nil && len(parsed.Root.Nodes) == 1 && linear(parsed.Root)
 }
 
 func linear(step jsonpath.Node) bool {

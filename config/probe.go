@@ -15,7 +15,7 @@ type Probe struct {
 	Until
 	Scheme      Scheme             `json:"scheme,omitempty"`
 	Port        intstr.IntOrString `json:"port,omitzero"`
-	ServerName  string             `json:"serverName,omitempty"`
+	ServerName  Template           `json:"serverName,omitempty"`
 	Headers     map[string]string  `json:"headers,omitempty"`
 	Credentials string             `json:"credentials,omitempty"`
 	Container   string             `json:"container,omitempty"`
@@ -32,7 +32,8 @@ func (p Probe) Hook() Hook {
 
 func parseProbe(n node, limits Limits) (*Probe, error) {
 	h := Hook{Timeout: metav1.Duration{Duration: min(defaultProbeTimeout, limits.MaxHookTimeout)}, Until: &Until{}}
-	if err := h.Until.read(n, &scope{}, limits, h.connectionFields(limits)); err != nil {
+	s := &scope{}
+	if err := h.Until.read(n, s, limits, h.connectionFields(s, limits)); err != nil {
 		return nil, err
 	}
 	if h.NeedsPeer() {

@@ -18,6 +18,9 @@ import (
 
 const defaultSettle = 5 * time.Second
 
+// RestStage names the place of the pods that no stage selects. No written stage can have this name.
+const RestStage = "(rest)"
+
 // Rule takes a set of pods down in stages. A teardown's record pins the rule as
 // JSON, so the field names below are a stored format.
 type Rule struct {
@@ -125,6 +128,7 @@ func parseRule(n node, source string, limits Limits) (Rule, error) {
 		Stages: []Stage{{Name: "all", Order: Parallel, Origin: origin}},
 		Origin: origin,
 	}
+	var shared []Hook
 	err := n.decode(fields{
 		"name":     scalar(&rule.Name, parseName),
 		"selector": scalar(&rule.Selector, ParseSelector),
@@ -134,6 +138,10 @@ func parseRule(n node, source string, limits Limits) (Rule, error) {
 		"settle":   scalar(&rule.Settle.Duration, limits.parseSettle),
 		"keep": func(keep node) error {
 			return keep.decode(fields{"services": scalar(&rule.KeepServices, ParseSelector)})
+		},
+		"drain": func(drain node) (err error) {
+			shared, err = parseSteps(drain, limits)
+			return err
 		},
 		"stages": func(stages node) (err error) {
 			rule.Stages, err = parseStages(stages, source, limits)
@@ -147,8 +155,32 @@ func parseRule(n node, source string, limits Limits) (Rule, error) {
 		return Rule{}, n.at("name").failf(`missing; add one, such as "name: etl"`)
 	case rule.Selector.IsZero():
 		return Rule{}, n.at("selector").failf(`missing; add the pods' labels, such as "selector: app=etl"`)
+	case shared != nil:
+		return rule, rule.share(shared, n.at("drain"))
 	}
 	return rule, nil
+}
+
+// share gives the rule's own steps to each stage that has none. The pods that no stage
+// selects get a last stage, which has the rule's Origin, so that they are drained too.
+func (r *Rule) share(steps []Hook, n node) error {
+	if !slices.ContainsFunc(r.Stages, func(s Stage) bool { return s.Selector.IsZero() && s.Probe == nil }) {
+		r.Stages = append(r.Stages, Stage{Name: RestStage, Order: Parallel, Origin: r.Origin})
+	}
+	encoded, _ := json.Marshal(steps) // they have nothing that could fail to encode
+	size := 0
+	for i := range r.Stages {
+		if r.Stages[i].Steps == nil {
+			r.Stages[i].Steps, size = steps, size+len(encoded)
+		}
+	}
+	switch {
+	case size == 0:
+		return n.failf("every stage has a drain of its own, so this one would never run; remove it")
+	case size > maxYAMLBytes:
+		return n.failf("with a copy for each stage it has more than %d bytes; shorten it", maxYAMLBytes)
+	}
+	return nil
 }
 
 func parseStages(n node, source string, limits Limits) ([]Stage, error) {

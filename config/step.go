@@ -54,18 +54,22 @@ func parseSteps(n node, limits Limits) ([]Hook, error) {
 
 func parseStep(n node, s *scope, limits Limits) (Hook, error) {
 	h := Hook{Timeout: metav1.Duration{Duration: min(defaultHookTimeout, limits.MaxHookTimeout)}, OnFailure: FailureContinue}
-	var until node
+	var (
+		until node
+		peer  string
+	)
 	known := fields{
-		"when":     several(&h.When, ParseReason),
-		"once":     scalar(&h.Once, parseBool),
-		"peer":     scalar(&h.Peer, parseBool),
-		"method":   scalar(&h.Method, parseMethod),
-		"path":     scalar(&h.Path, s.parsePath),
-		"body":     func(n node) error { return h.readBody(n, s) },
-		"accept":   several(&h.Accept, parseStatus),
-		"exec":     s.command(&h.Exec, limits),
-		"capture":  func(n node) error { return h.readCapture(n, s) },
-		"deadline": scalar(&h.Deadline.Duration, limits.parseTimeout),
+		"when":       several(&h.When, ParseReason),
+		"once":       scalar(&h.Once, parseBool),
+		"peer":       scalar(&peer, func(text string) (string, error) { return oneOf(text, "value", "true", "false", "all") }),
+		"showOutput": scalar(&h.ShowOutput, parseBool),
+		"method":     scalar(&h.Method, parseMethod),
+		"path":       scalar(&h.Path, s.parsePath),
+		"body":       func(n node) error { return h.readBody(n, s) },
+		"accept":     several(&h.Accept, parseStatus),
+		"exec":       s.command(&h.Exec, limits),
+		"capture":    func(n node) error { return h.readCapture(n, s) },
+		"deadline":   scalar(&h.Deadline.Duration, limits.parseTimeout),
 		"unless": func(n node) error {
 			h.Unless = &Until{}
 			return h.Unless.read(n, s, limits, nil)
@@ -78,10 +82,11 @@ func parseStep(n node, s *scope, limits Limits) (Hook, error) {
 			return oneOf(text, "value", FailureContinue, FailureHold)
 		}),
 	}
-	maps.Copy(known, h.connectionFields(limits))
+	maps.Copy(known, h.connectionFields(s, limits))
 	if err := n.decode(known); err != nil {
 		return Hook{}, err
 	}
+	h.Peer, h.AllPeers = peer == "true", peer == "all"
 	if err := s.checkUses(n, h); err != nil {
 		return Hook{}, err
 	}
@@ -101,8 +106,12 @@ func parseStep(n node, s *scope, limits Limits) (Hook, error) {
 // completeCall refuses fields of the call that do not go together, and fills in its method.
 func (h *Hook) completeCall(n node) error {
 	switch {
-	case h.Path == "" && h.Exec == nil:
-		return n.at("path").failf(`missing; add one, such as "path: /drain", or a command, such as "exec: [dbctl, leave]"`)
+	case h.WaitsOnly() && h.Until == nil:
+		return n.at("path").failf(`missing; add one, such as "path: /drain", a command, such as "exec: [dbctl, leave]", or an "until" to wait for`)
+	case h.WaitsOnly():
+		return h.completeWait(n)
+	case h.AllPeers:
+		return n.at("peer").failf(`"all" is for a step that only waits; give its "until" a step of its own`)
 	case h.Path != "" && h.Exec != nil:
 		return n.at("exec").failf(`it cannot go with "path"; make them two steps of a list`)
 	case h.Exec != nil && h.Peer:
@@ -119,12 +128,23 @@ func (h *Hook) completeCall(n node) error {
 	return nil
 }
 
+// completeWait is completeCall for a step that has none.
+func (h *Hook) completeWait(n node) error {
+	if h.Until.Exec != nil && (h.Peer || h.AllPeers && !h.Uses(PeerName, PeerIP)) {
+		return n.at("peer").failf("a command runs only in the pod that is stopping; it can name a peer as $(%s) or $(%s)", PeerName, PeerIP)
+	}
+	h.Peer = h.Peer || h.AllPeers && h.Until.Exec == nil
+	return n.refuse(`it is for a call, and this step only waits; remove it, or add "path" or "exec"`, given{
+		"method": h.Method != "", "body": h.Body != "", "accept": h.Accept != nil, "capture": h.Capture != nil, "unless": h.Unless != nil, "once": h.Once,
+	})
+}
+
 // connectionFields are those that say how to reach a pod. Steps and probes share them.
-func (h *Hook) connectionFields(limits Limits) fields {
+func (h *Hook) connectionFields(s *scope, limits Limits) fields {
 	return fields{
 		"scheme":      scalar(&h.Scheme, parseScheme),
 		"port":        scalar(&h.Port, parsePort),
-		"serverName":  scalar(&h.ServerName, parseServerName),
+		"serverName":  scalar(&h.ServerName, s.parseServerName),
 		"headers":     h.readHeaders,
 		"credentials": scalar(&h.Credentials, parseName),
 		"container":   scalar(&h.Container, parseContainer),

@@ -52,7 +52,7 @@ func TestStepsAndProbesWithEveryField(t *testing.T) {
 	rule := policyOf(t, data{"rules": everyStep}).Rules[0]
 	steps := []config.Hook{{
 		When: []config.Reason{config.ReasonScaleIn, config.ReasonRollout},
-		Exec: config.Command{"dbctl", "id", "007", "$(POD_NAME)"}, Container: "db", Capture: map[config.Variable]string{"ID": ""},
+		Exec: config.Command{"dbctl", "id", "007", "$(POD_NAME)"}, Container: "db", Capture: map[config.Variable]config.Template{"ID": ""},
 		Until:   &config.Until{Exec: config.Command{"dbctl", "list"}, Matches: "^$(ID) up$"},
 		Timeout: seconds(10), OnFailure: config.FailureContinue,
 	}, {
@@ -62,7 +62,7 @@ func TestStepsAndProbesWithEveryField(t *testing.T) {
 		Timeout: seconds(10), Deadline: seconds(120), OnFailure: config.FailureContinue,
 	}, {
 		Once: true, Scheme: config.HTTP, Port: intstr.FromInt32(2379), Method: "POST", Path: "/backup",
-		Capture: map[config.Variable]string{"FILE": "{.name}"}, Timeout: seconds(10), OnFailure: config.FailureContinue,
+		Capture: map[config.Variable]config.Template{"FILE": "{.name}"}, Timeout: seconds(10), OnFailure: config.FailureContinue,
 	}}
 	for reason, want := range map[config.Reason][]config.Hook{
 		config.ReasonScaleIn: steps[:2], config.ReasonRollout: steps[:1], config.ReasonDelete: steps[2:], "": steps[2:], config.ReasonEviction: {},

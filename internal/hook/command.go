@@ -11,7 +11,8 @@ import (
 
 // Executor runs a command in a pod, with no shell and no input. It returns an
 // ExitError if the command ran and failed. Its errors repeat no argument and no output.
-type Executor func(ctx context.Context, command []string, stdout io.Writer) error
+// A nil stderr drops the standard error.
+type Executor func(ctx context.Context, command []string, stdout, stderr io.Writer) error
 
 // ExitError is an exit code that is not 0.
 type ExitError int
@@ -21,12 +22,7 @@ func (code ExitError) Error() string { return fmt.Sprintf("it exited with code %
 // command is an action that runs in the pod.
 type command config.Command
 
-func (c command) describe(_ config.Hook, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("exec %.100q: %w", string(c[0]), err)
-}
+func (c command) name(attempt) string { return fmt.Sprintf("exec %.100q", string(c[0])) }
 
 func (c command) do(ctx context.Context, a attempt, output io.Writer) (err error) {
 	arguments := make([]string, len(c))
@@ -37,8 +33,8 @@ func (c command) do(ctx context.Context, a attempt, output io.Writer) (err error
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.hook.Timeout.Duration)
 	defer cancel()
-	stdout := &cappedWriter{to: output}
-	switch err := a.pod.Exec(ctx, arguments, stdout); {
+	stdout := &cappedWriter{to: a.shown.beside(output)}
+	switch err := a.pod.Exec(ctx, arguments, stdout, a.shown.standardError()); {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return fmt.Errorf(`it did not exit within %s; if it needs longer, raise "timeout"`, a.hook.Timeout.Duration)
 	case err != nil:

@@ -26,7 +26,7 @@ func GrantExec(systemNamespace, namespace string) string {
 // executor runs commands in a pod that was just read. The API takes no UID for
 // exec, so that read is all that spares a replacement of the same name.
 func (p *Pool) executor(pod *corev1.Pod, container string) Executor {
-	return func(ctx context.Context, command []string, stdout io.Writer) error {
+	return func(ctx context.Context, command []string, stdout, stderr io.Writer) error {
 		if !p.limits.AllowExecHooks { // a record may be older than the setting
 			return config.ErrExecNotAllowed
 		}
@@ -34,7 +34,7 @@ func (p *Pool) executor(pod *corev1.Pod, container string) Executor {
 		if err != nil {
 			return err
 		}
-		return p.explainExec(pod.Namespace, container, p.cluster.Exec(ctx, pod.Namespace, pod.Name, container, command, stdout))
+		return p.explainExec(pod.Namespace, container, p.cluster.Exec(ctx, pod.Namespace, pod.Name, container, command, stdout, stderr))
 	}
 }
 

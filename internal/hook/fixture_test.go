@@ -57,6 +57,8 @@ type fixture struct {
 	mu     sync.Mutex
 	pod    corev1.Pod
 	secret map[string]string
+	// complaint is what each command writes to its standard error.
+	complaint string
 	// unlimited leaves out the keys that let the credentials "db" go to any path of the server.
 	unlimited bool
 	requests  []string
@@ -136,7 +138,10 @@ func (f *fixture) AnyPod(ctx context.Context, namespace, name string) (pod *core
 	return pod, err
 }
 
-func (f *fixture) Exec(ctx context.Context, _, name, container string, command []string, stdout io.Writer) error {
+func (f *fixture) Exec(ctx context.Context, _, name, container string, command []string, stdout, stderr io.Writer) error {
+	if stderr != nil {
+		_, _ = io.WriteString(stderr, f.complaint)
+	}
 	f.change(func() { f.requests = append(f.requests, fmt.Sprintf("%s/%s %q", name, container, command)) })
 	return f.run(ctx, command, stdout)
 }

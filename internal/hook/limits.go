@@ -49,7 +49,7 @@ func targetsOf(step config.Hook) (targets []*url.URL) {
 // can write a ConfigMap could then make any call with them. Its error has the command that allows these calls.
 func (s Secret) CheckLimits(namespace, name string, calls Calls) error {
 	c := credentials{secret: s, name: name}
-	if name == "" || !slices.ContainsFunc([]string{keyToken, keyPassword, keyKey}, c.has) {
+	if name == "" || !slices.ContainsFunc([]string{keyToken, keyPassword, keyAuthorization, keyKey}, c.has) {
 		return nil // a CA is sent nowhere
 	}
 	missing := map[string]string{}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 // ErrNoPeer is the failure of a step that has no peer to call or name.
@@ -14,6 +15,22 @@ var ErrNoPeer = errors.New("the step needs a peer, and the group has no other po
 type rotation struct {
 	current podID
 	failed  []podID
+}
+
+// next lists the peer of each request of a step's next try. That is the zero podID for a step that needs none.
+func (r *rotation) next(step planner.Drain) (peers []podID, _ error) {
+	switch {
+	case step.Hook.AllPeers:
+		for _, peer := range step.Peers {
+			peers = append(peers, idOf(peer))
+		}
+		return peers, nil
+	case step.Hook.NeedsPeer():
+		peer, err := r.pick(step.Peers)
+		return []podID{peer}, err
+	default:
+		return []podID{{}}, nil
+	}
 }
 
 func (r *rotation) pick(candidates []*ownership.Object) (podID, error) {

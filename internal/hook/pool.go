@@ -36,7 +36,7 @@ type Cluster interface {
 	Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	AnyPod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	HookSecret(ctx context.Context, namespace string) (*corev1.Secret, error)
-	Exec(ctx context.Context, namespace, name, container string, command []string, stdout io.Writer) error
+	Exec(ctx context.Context, namespace, name, container string, command []string, stdout, stderr io.Writer) error
 	// LowPriority marks the requests of a context as ones that can queue.
 	LowPriority(ctx context.Context) context.Context
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"teardown/config"
+	"teardown/internal/planner"
 )
 
 // Call is one request or command of a step, with its variables expanded.
@@ -40,22 +41,26 @@ func Rehearse(step config.Hook, earlier config.Values) *Rehearsal {
 }
 
 // Try goes on until the step is done or Drain would pause. It returns the failure, if that is why.
-func (r *Rehearsal) Try(ctx context.Context, pod Endpoint, script Script) (done bool, captured config.Values, err error) {
+func (r *Rehearsal) Try(ctx context.Context, pod Endpoint, script Script) (planner.HookResult, error) {
 	for s := &r.state; ; {
 		stand := standIn{script: script}
 		if s.peer != pod.PeerName {
 			s.needed, s.called, s.peer = false, false, pod.PeerName
 		}
 		before := *s
-		if err = s.advance(ctx, stand.at(pod)); stand.unscripted {
+		err := s.advance(ctx, stand.at(pod))
+		if stand.unscripted {
 			*s, err = before.hopedFor(), nil
 		}
-		if s.done {
-			return true, s.captured, nil
-		}
-		if err != nil || s.busy {
+		if err != nil {
 			s.needed = false
-			return false, nil, err
+			if notYet, ok := errors.AsType[NotYetError](err); ok {
+				return planner.HookResult{Unmet: string(notYet)}, nil
+			}
+			return planner.HookResult{}, err
+		}
+		if s.done {
+			return s.result(), nil
 		}
 	}
 }
@@ -63,7 +68,7 @@ func (r *Rehearsal) Try(ctx context.Context, pod Endpoint, script Script) (done 
 // hopedFor is the progress after a next request that goes well.
 func (p progress) hopedFor() progress {
 	switch {
-	case p.called:
+	case p.called || p.hook.WaitsOnly():
 		p.done = true
 	case p.hook.Unless != nil && !p.needed:
 		p.needed = true
@@ -73,7 +78,6 @@ func (p progress) hopedFor() progress {
 			p.captured[name] = string(name)
 		}
 	}
-	p.busy = false
 	return p
 }
 
@@ -112,7 +116,7 @@ func (s *standIn) RoundTrip(request *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: reply.Code, Body: io.NopCloser(strings.NewReader(reply.Body))}, err
 }
 
-func (s *standIn) exec(_ context.Context, command []string, stdout io.Writer) error {
+func (s *standIn) exec(_ context.Context, command []string, stdout, _ io.Writer) error {
 	reply, err := s.reply(Call{Command: command})
 	if err == nil {
 		_, err = io.WriteString(stdout, reply.Body)

@@ -23,10 +23,10 @@ const (
 )
 
 // capture takes a value for each name from a call's output.
-func capture(output []byte, paths map[config.Variable]string) (config.Values, error) {
-	captured := config.Values{}
+func (a attempt) capture(output []byte) (config.Values, error) {
+	captured, paths := config.Values{}, a.hook.Capture
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		values, err := pick(output, paths[name])
+		values, err := a.pick(output, paths[name])
 		switch {
 		case err != nil:
 		case len(values) != 1:
@@ -47,9 +47,13 @@ func capture(output []byte, paths map[config.Variable]string) (config.Values, er
 }
 
 // pick returns what a reply has at a JSON path, or without one, the whole reply.
-func pick(reply []byte, path string) ([]string, error) {
+func (a attempt) pick(reply []byte, path config.Template) ([]string, error) {
 	if path == "" {
 		return []string{strings.TrimSpace(string(reply))}, nil
+	}
+	expression, err := a.expandJSONPath(path)
+	if err != nil {
+		return nil, err
 	}
 	var document any
 	decoder := json.NewDecoder(bytes.NewReader(reply))
@@ -57,7 +61,7 @@ func pick(reply []byte, path string) ([]string, error) {
 	if !json.Valid(reply) || decoder.Decode(&document) != nil {
 		return nil, errors.New("the reply is not JSON; without jsonPath, the whole reply is compared")
 	}
-	values, ok := find(convertNumbers(document), path)
+	values, ok := find(convertNumbers(document), expression)
 	if !ok {
 		return nil, fmt.Errorf("the reply has nothing at %q", path)
 	}

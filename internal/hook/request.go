@@ -30,15 +30,12 @@ type request struct {
 	path, body config.Template
 }
 
-func (r request) describe(hook config.Hook, err error) error {
-	if err == nil {
-		return nil
-	}
+func (r request) name(a attempt) string {
 	path, _, _ := strings.Cut(string(r.path), "?")
-	if hook.Peer {
-		return fmt.Errorf("%s %.100q on a peer's port %s: %w", r.method, path, hook.Port.String(), err)
+	if a.hook.Peer {
+		return fmt.Sprintf("%s %.100q on port %s of the peer %s", r.method, path, a.hook.Port.String(), a.pod.PeerName)
 	}
-	return fmt.Errorf("%s %.100q on port %s: %w", r.method, path, hook.Port.String(), err)
+	return fmt.Sprintf("%s %.100q on port %s", r.method, path, a.hook.Port.String())
 }
 
 // do makes the request and copies a 2xx reply's body to reply.
@@ -54,6 +51,11 @@ func (r request) do(ctx context.Context, a attempt, reply io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if tlsConfig.ServerName, err = a.serverName(); err != nil {
+		return err
+	}
+	// Servers such as Jetty refuse a Host that differs from the name in the handshake.
+	req.Host = cmp.Or(hook.Headers["Host"], tlsConfig.ServerName, req.Host)
 	// A bare Transport follows no redirect and, without Proxy, uses no proxy. It keeps
 	// no connection either, since the address may be another pod's by the next request.
 	transport := &http.Transport{
@@ -70,9 +72,12 @@ func (r request) do(ctx context.Context, a attempt, reply io.Writer) error {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode/100 != 2 {
+		if a.shown != nil {
+			_, _ = io.Copy(&a.shown.body, io.LimitReader(resp.Body, maxReplyBytes)) // it only adds to the status
+		}
 		return statusError(resp.StatusCode)
 	}
-	size, err := io.Copy(reply, io.LimitReader(resp.Body, maxReplyBytes+1))
+	size, err := io.Copy(a.shown.beside(reply), io.LimitReader(resp.Body, maxReplyBytes+1))
 	if err != nil {
 		return explain(ctx, hook, err)
 	}
@@ -105,9 +110,15 @@ func (r request) build(ctx context.Context, a attempt) (*http.Request, error) {
 	if body != "" {
 		req.Header.Set("Content-Type", contentType)
 	}
-	// Servers such as Jetty refuse a Host that differs from the name in the handshake.
-	req.Host = cmp.Or(hook.Headers["Host"], hook.ServerName, req.Host)
 	return req, nil
+}
+
+func (a attempt) serverName() (string, error) {
+	name, err := a.expand(a.hook.ServerName, verbatim)
+	if err == nil && name != "" && !config.IsHostName(name) {
+		return "", errors.New("with its variables' values, serverName is not a host name")
+	}
+	return strings.ToLower(name), err
 }
 
 // errBadPath stands in for errors that would quote a variable's value.

@@ -69,10 +69,10 @@ type job struct {
 	firstFailed time.Time
 }
 
-// note takes in the outcome of an attempt: a failure, or nil for "not yet".
+// note takes in the outcome of an attempt: a failure, or a NotYetError.
 func (j *job) note(failure error, began time.Time) {
-	if failure == nil {
-		j.result, j.firstFailed = planner.HookResult{Failures: j.result.Failures}, time.Time{}
+	if notYet, ok := errors.AsType[NotYetError](failure); ok {
+		j.result, j.firstFailed = planner.HookResult{Unmet: string(notYet), Failures: j.result.Failures}, time.Time{}
 		return
 	}
 	j.result = planner.HookResult{Failure: failure.Error(), Failures: j.result.Failures + 1}
@@ -172,58 +172,58 @@ func (r *Runner) start(target target, step planner.Drain) *job {
 		peers     rotation
 		repeating bool
 	)
+	// request is one to the pod, or to this peer.
+	request := func(ctx context.Context, now planner.Drain, peer podID, send func(Endpoint) error) error {
+		return r.share.do(ctx, func() error {
+			read := r.pool.cluster.Pod
+			if now.Requested {
+				read = r.pool.cluster.AnyPod
+			}
+			pod, err := r.locate(ctx, target, step.Hook, read, peer)
+			began = time.Now() // the wait for a slot and for the API server is not the pod's
+			if err != nil {
+				if errors.As(err, new(peerError)) && !errors.As(err, new(readError)) {
+					peers.fail()
+				}
+				return err
+			}
+			pod.largeReplies = r.share.largeReplies
+			// A peer that the call has named stays, whatever the pod itself then answers to polls.
+			if err = send(pod); err != nil && !errors.As(err, new(NotYetError)) && (step.Hook.Peer || step.Hook.WaitsOnly() || !errors.As(err, new(pollError))) {
+				peers.fail()
+			}
+			return err
+		})
+	}
 	reach := func(ctx context.Context, send func(Endpoint) error) error {
 		if repeating {
 			if err := r.repeats.wait(ctx); err != nil {
 				return err
 			}
 		}
-		return r.share.do(ctx, func() error {
-			pod, err := r.locateStep(ctx, target, j, &peers)
-			began = time.Now() // the wait for a slot and for the API server is not the pod's
-			if err != nil {
-				return err
-			}
-			pod.largeReplies = r.share.largeReplies
-			// A peer that the call has named stays, whatever the pod itself then answers to polls.
-			if err = send(pod); err != nil && (step.Hook.Peer || !errors.As(err, new(pollError))) {
-				peers.fail()
-			}
-			return err
-		})
+		r.mu.Lock()
+		now := j.step // the last SyncSteps may have brought other peers
+		r.mu.Unlock()
+		began = time.Now()
+		next, err := peers.next(now)
+		for i := 0; i < len(next) && err == nil; i++ {
+			err = request(ctx, now, next[i], send)
+		}
+		return err
 	}
 	r.running.Go(func() {
-		captured, err := Drain(ctx, step.Hook, step.Values, reach, func(failure error) {
+		result, err := Drain(ctx, step.Hook, step.Values, reach, func(failure error) {
 			repeating = true
 			r.update(j, func() { j.note(failure, began) })
 		})
 		if err == nil {
-			r.update(j, func() { j.result = planner.HookResult{Drained: true, Captured: captured, Failures: j.result.Failures} })
+			r.update(j, func() {
+				result.Failures = j.result.Failures
+				j.result = result
+			})
 		}
 	})
 	return j
-}
-
-// locateStep finds a job's pod and peer as the last SyncSteps described them.
-func (r *Runner) locateStep(ctx context.Context, target target, j *job, peers *rotation) (endpoint Endpoint, err error) {
-	r.mu.Lock()
-	step := j.step
-	r.mu.Unlock()
-	read := r.pool.cluster.Pod
-	if step.Requested {
-		read = r.pool.cluster.AnyPod
-	}
-	var peer podID
-	if step.Hook.NeedsPeer() {
-		if peer, err = peers.pick(step.Peers); err != nil {
-			return Endpoint{}, err
-		}
-	}
-	endpoint, err = r.locate(ctx, target, step.Hook, read, peer)
-	if errors.As(err, new(peerError)) && !errors.As(err, new(readError)) {
-		peers.fail()
-	}
-	return endpoint, err
 }
 
 func (r *Runner) update(j *job, change func()) {

@@ -19,14 +19,15 @@ import (
 // The keys of the Secret. Each follows the credentials' name and a dot; keyCA
 // may also stand alone, for every hook of the namespace.
 const (
-	keyCA       = "ca.crt"
-	keyCert     = "tls.crt"
-	keyKey      = "tls.key"
-	keyUsername = "username"
-	keyPassword = "password"
-	keyToken    = "token"
-	keyPorts    = "ports"
-	keyPaths    = "paths"
+	keyCA            = "ca.crt"
+	keyCert          = "tls.crt"
+	keyKey           = "tls.key"
+	keyUsername      = "username"
+	keyPassword      = "password"
+	keyToken         = "token"
+	keyAuthorization = "authorization"
+	keyPorts         = "ports"
+	keyPaths         = "paths"
 )
 
 // Secret is the data of config.HookSecret. It is nil when there is no such Secret.
@@ -54,7 +55,7 @@ func (s Secret) authorize(req *http.Request, hook config.Hook, port uint16) (*tl
 			return nil, err
 		}
 	}
-	settings := &tls.Config{ServerName: hook.ServerName, MinVersion: tls.VersionTLS12}
+	settings := &tls.Config{MinVersion: tls.VersionTLS12}
 	if hook.Scheme != config.HTTPS {
 		return settings, nil
 	}
@@ -78,7 +79,8 @@ func (c credentials) failf(format string, args ...any) error {
 }
 
 func (c credentials) check(scheme config.Scheme) error {
-	header := c.has(keyToken) || c.has(keyUsername)
+	headers := slices.DeleteFunc([]string{keyToken, keyUsername, keyAuthorization}, func(suffix string) bool { return !c.has(suffix) })
+	header := len(headers) > 0
 	switch {
 	case c.secret == nil:
 		return c.failf("is missing, and the hook needs its credentials %q", c.name)
@@ -86,8 +88,8 @@ func (c credentials) check(scheme config.Scheme) error {
 		return c.failf("needs both %s and %s", c.key(keyUsername), c.key(keyPassword))
 	case c.has(keyCert) != c.has(keyKey):
 		return c.failf("needs both %s and %s", c.key(keyCert), c.key(keyKey))
-	case c.has(keyToken) && c.has(keyUsername):
-		return c.failf("has both %s and %s; remove one", c.key(keyToken), c.key(keyUsername))
+	case len(headers) > 1:
+		return c.failf("has both %s and %s; remove one", c.key(headers[0]), c.key(headers[1]))
 	case !header && !c.has(keyCert) && !c.has(keyCA):
 		return c.failf("has no credentials %q; add %s, %s or %s", c.name, c.key(keyToken), c.key(keyUsername), c.key(keyCert))
 	case !header && scheme != config.HTTPS:
@@ -119,15 +121,18 @@ func (c credentials) list(suffix string) []string {
 }
 
 func (c credentials) setHeader(req *http.Request) error {
-	switch {
-	case c.has(keyUsername):
+	if c.has(keyUsername) {
 		req.SetBasicAuth(c.value(keyUsername), c.value(keyPassword))
-	case c.has(keyToken):
-		token := strings.TrimSpace(c.value(keyToken))
-		if token == "" || !httpguts.ValidHeaderFieldValue(token) {
-			return c.failf("must have one line of text under %s", c.key(keyToken))
+	}
+	for suffix, scheme := range map[string]string{keyToken: "Bearer ", keyAuthorization: ""} {
+		if !c.has(suffix) {
+			continue
 		}
-		req.Header.Set("Authorization", "Bearer "+token)
+		value := strings.TrimSpace(c.value(suffix))
+		if value == "" || !httpguts.ValidHeaderFieldValue(value) {
+			return c.failf("must have one line of text under %s", c.key(suffix))
+		}
+		req.Header.Set("Authorization", scheme+value)
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ func requireAuthorization(want string) http.HandlerFunc {
 func TestCredentialsAsPeopleSaveThem(t *testing.T) {
 	for want, keys := range map[string]secret{
 		"Basic YWRtaW46aHVudGVyMg==": {"db.username": "admin\n", "db.password": private + "\r\n", "other.token": "x"},
+		"ApiKey " + private:          {"db.authorization": "ApiKey " + private + "\n"},
 		"Bearer " + private:          {"db.token": "\ufeff" + private + "\n"},
 	} {
 		f := newFixture(t, requireAuthorization(want))
@@ -48,6 +49,7 @@ func TestUnusableCredentialsAreNeverSent(t *testing.T) {
 		{"/drain", "needs both db.username and db.password", secret{"db.password": private}},
 		{"/drain", "needs both db.tls.crt and db.tls.key", secret{"db.tls.key": private}},
 		{"/drain", "remove one", secret{"db.token": private, "db.username": "a", "db.password": private}},
+		{"/drain", "both db.token and db.authorization", secret{"db.token": private, "db.authorization": private}},
 		{"/drain", "scheme: https", secret{"db.tls.crt": "", "db.tls.key": private}},
 		{"/drain", "one line", secret{"db.token": private + "\nX: y"}},
 		{"/drain", "under db.ports", secret{"db.token": private, "db.ports": "1, 2"}},
@@ -106,7 +108,7 @@ func TestCredentialsGoNowhereUntilTheSecretSaysWhere(t *testing.T) {
 
 func TestWhichCredentialsNeedLimitsAndTheCommandStaysOneCommand(t *testing.T) {
 	calls := hook.Calls{}.With(config.Hook{Path: "/a'$(reboot)'", Unless: &config.Until{Path: "/b%27,/c"}, Until: &config.Until{Exec: config.Command{"d"}}}, 80)
-	for key, needs := range map[string]bool{"db.token": true, "db.password": true, "db.tls.key": true, "db.ca.crt": false, "other.token": false} {
+	for key, needs := range map[string]bool{"db.token": true, "db.password": true, "db.authorization": true, "db.tls.key": true, "db.ca.crt": false, "other.token": false} {
 		err := hook.Secret{key: nil}.CheckLimits("shop", "db", calls)
 		if (err != nil) != needs || needs && !strings.Contains(err.Error(), `'{"stringData":{"db.paths":"/a*, /b*","db.ports":"80"}}'`) {
 			t.Errorf("with %s: %v", key, err)
@@ -125,7 +127,7 @@ func TestSecretsLimitsCoverThePollToo(t *testing.T) {
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	// The PEM holds the certificate and the CA that signed it.
-	certificate, key, err := cert.GenerateSelfSignedCertKey(private+".shop.svc", nil, []string{"db.shop.svc"})
+	certificate, key, err := cert.GenerateSelfSignedCertKey(private+".shop.svc", nil, []string{"db.shop.svc", "db-12.shop.svc"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -140,6 +142,7 @@ func TestTLS(t *testing.T) {
 		clientAuth                bool
 	}{
 		{name: "private CA", fields: "serverName: db.shop.svc", secret: secret{"ca.crt": ca}},
+		{name: "the pod's own name", fields: "serverName: $(POD_NAME).$(POD_NAMESPACE).SVC", secret: secret{"ca.crt": ca}},
 		{name: "client certificate", fields: "serverName: db.shop.svc, credentials: db", clientAuth: true,
 			secret: secret{"ca.crt": "junk", "db.ca.crt": ca, "db.tls.crt": ca, "db.tls.key": string(key)}},
 		{name: "no CA", fields: "serverName: db.shop.svc", wantFailure: "unknown authority"},

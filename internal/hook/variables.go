@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -26,6 +28,37 @@ func (a attempt) expand(template config.Template, escape func(string) string) (s
 		return "", errors.New("it uses a value that was not captured, because an earlier step did not finish")
 	}
 	return text, unknown
+}
+
+var (
+	// comparison matches what a JSON path's filter compares with.
+	comparison = regexp.MustCompile(`[=!<>][^\]]*`)
+	// plainValue matches what a JSON path can hold as text. The library has no escape for the rest.
+	plainValue  = regexp.MustCompile(`^[\w.:@/-]+$`)
+	escapeField = strings.NewReplacer(".", `\.`, "@", `\@`).Replace
+)
+
+// expandJSONPath keeps each value one field's name, or one text to compare with.
+func (a attempt) expandJSONPath(template config.Template) (string, error) {
+	var path strings.Builder
+	plain, fields, comparisons := true, comparison.Split(string(template), -1), append(comparison.FindAllString(string(template), -1), "")
+	write := func(part string, escape func(string) string) error {
+		text, err := a.expand(config.Template(part), func(value string) string {
+			plain = plain && plainValue.MatchString(value)
+			return escape(value)
+		})
+		path.WriteString(text)
+		return err
+	}
+	for i := range fields {
+		if err := cmp.Or(write(fields[i], escapeField), write(comparisons[i], verbatim)); err != nil {
+			return "", err
+		}
+	}
+	if !plain || !config.IsJSONPath(path.String()) {
+		return "", fmt.Errorf("a variable's value does not fit into %q; it may have letters, digits and _.:@/-", template)
+	}
+	return path.String(), nil
 }
 
 func (a attempt) value(variable config.Variable) (string, error) {

@@ -13,10 +13,10 @@ import (
 )
 
 // Exec runs a command in a container, and returns when it exits or ctx ends. The
-// command outlives ctx, and so may a write to stdout. Its standard error is dropped.
-func (c *Client) Exec(ctx context.Context, namespace, name, container string, command []string, stdout io.Writer) error {
+// command outlives ctx, and so may a write. With a nil stderr, its standard error is dropped.
+func (c *Client) Exec(ctx context.Context, namespace, name, container string, command []string, stdout, stderr io.Writer) error {
 	url := c.Watches.Core.RESTClient().Get().Namespace(namespace).Resource("pods").Name(name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: container, Command: command, Stdout: true}, scheme.ParameterCodec).URL()
+		VersionedParams(&corev1.PodExecOptions{Container: container, Command: command, Stdout: true, Stderr: stderr != nil}, scheme.ParameterCodec).URL()
 	// Over SPDY, a connection that breaks would pass for exit code 0.
 	executor, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, url.String())
 	if err != nil {
@@ -24,7 +24,9 @@ func (c *Client) Exec(ctx context.Context, namespace, name, container string, co
 	}
 	// The handshake obeys a deadline but not a cancellation.
 	ended := make(chan error, 1)
-	go func() { ended <- executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: stdout}) }()
+	go func() {
+		ended <- executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
+	}()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

@@ -93,6 +93,7 @@ func (c *checker) checkRule(rule *config.Rule, pods, services []Item) {
 		case len(members) > 0:
 			c.checkStage(place, stage, members, func(pod Item) []Item { return groups[PeerGroup(rule, pod.Object)] })
 			c.checkEviction(place, rule, stage)
+		case stage.Name == config.RestStage:
 		case stage.Selector.IsZero() || slices.ContainsFunc(pods, func(pod Item) bool { return stage.Selector.Matches(pod.Labels) }):
 			c.warnf(c.namespace, "%s, gets no pod: other stages take them all.", place)
 		default:

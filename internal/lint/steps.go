@@ -78,6 +78,7 @@ func (c *checker) checkStep(name string, step config.Hook, pods []Item, groupOf 
 		err := hook.Check(step, pod.Name, pod.Spec, c.Policy.Limits)
 		switch {
 		case err != nil:
+		case step.AllPeers && peer < 0:
 		case step.NeedsPeer() && peer < 0:
 			doubt = "it needs a peer, and there is no other pod in its group, or without groupBy in its workload"
 		case step.UsesHTTP():

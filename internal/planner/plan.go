@@ -67,6 +67,10 @@ type HookResult struct {
 	// FailingSince is when the pod's present run of failed attempts began. It is zero
 	// while the pod answers, however slowly it drains.
 	FailingSince time.Time
+	// Unmet is the question to which the last answer was no, for people.
+	Unmet string
+	// Skipped says that the step is done because its "unless" said yes.
+	Skipped bool
 	// Failures counts the requests of this step that failed. It never falls.
 	Failures int
 }

@@ -84,10 +84,10 @@ func (s Stop) runStep(ctx context.Context, step config.Hook, values config.Value
 		defer time.AfterFunc(limit, func() { giveUp(fmt.Errorf("it did not finish within its deadline of %s", limit)) }).Stop()
 	}
 	var failingSince time.Time
-	return hook.Drain(ctx, step, values,
+	result, err := hook.Drain(ctx, step, values,
 		func(_ context.Context, send func(hook.Endpoint) error) error { return send(pod) },
 		func(failure error) {
-			if failure == nil {
+			if errors.As(failure, new(hook.NotYetError)) {
 				failingSince = time.Time{}
 				return
 			}
@@ -99,12 +99,13 @@ func (s Stop) runStep(ctx context.Context, step config.Hook, values config.Value
 				giveUp(failure)
 			}
 		})
+	return result.Captured, err
 }
 
 // runProcess is a hook.Executor for the container that this program runs in.
-func runProcess(ctx context.Context, command []string, stdout io.Writer) error {
+func runProcess(ctx context.Context, command []string, stdout, stderr io.Writer) error {
 	process := exec.CommandContext(ctx, command[0], command[1:]...) //nolint:gosec // The pod's own spec gave it.
-	process.Stdout = stdout
+	process.Stdout, process.Stderr = stdout, stderr
 	process.WaitDelay = time.Second // a child that it leaves behind may keep the output open
 	err := process.Run()
 	exit, exited := errors.AsType[*exec.ExitError](err)

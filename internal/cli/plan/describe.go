@@ -13,7 +13,10 @@ import (
 
 // DescribeHook says in one line what a step does.
 func DescribeHook(hook config.Hook) string {
-	parts := []string{describeCall(hook, hook.Method, hook.Path, hook.Exec)}
+	var parts []string
+	if !hook.WaitsOnly() {
+		parts = append(parts, describeCall(hook, hook.Method, hook.Path, hook.Exec))
+	}
 	if hook.Once {
 		parts = append(parts, "once for the stage")
 	}
@@ -26,8 +29,13 @@ func DescribeHook(hook config.Hook) string {
 	for _, name := range slices.Sorted(maps.Keys(hook.Capture)) {
 		parts = append(parts, fmt.Sprintf("capturing %s from %s", name, cmp.Or(hook.Capture[name], "its output")))
 	}
-	if hook.Until != nil {
+	if hook.WaitsOnly() {
+		parts = append(parts, "wait until "+describeCall(hook, "GET", hook.Until.Path, hook.Until.Exec)+" "+hook.Until.Condition())
+	} else if hook.Until != nil {
 		parts = append(parts, "until "+describeQuestion(*hook.Until))
+	}
+	if hook.AllPeers {
+		parts = append(parts, "for every peer")
 	}
 	if hook.Deadline.Duration > 0 {
 		parts = append(parts, "within "+short(hook.Deadline.Duration))
@@ -37,7 +45,7 @@ func DescribeHook(hook config.Hook) string {
 
 // DescribeProbe says in one line what a probe asks.
 func DescribeProbe(probe config.Probe) string {
-	return describeCall(probe.Hook(), "GET", probe.Path, probe.Exec) + cmp.Or(describeAnswer(probe.Until), " succeeds")
+	return describeCall(probe.Hook(), "GET", probe.Path, probe.Exec) + " " + probe.Condition()
 }
 
 func describeCall(hook config.Hook, method string, path config.Template, command config.Command) string {
@@ -67,23 +75,12 @@ func DescribeCommand[Argument ~string](command []Argument) string {
 }
 
 func describeQuestion(question config.Until) string {
+	asked := string(question.Path)
 	if question.Exec != nil {
-		return DescribeCommand(question.Exec) + describeAnswer(question)
+		asked = DescribeCommand(question.Exec)
 	}
-	return string(question.Path) + describeAnswer(question)
-}
-
-func describeAnswer(question config.Until) string {
-	whole := "its body"
-	if question.Exec != nil {
-		whole = "its output"
+	if question.Compares() || question.Not {
+		asked += " " + question.Condition()
 	}
-	switch what := cmp.Or(question.JSONPath, whole); {
-	case question.Equals != nil:
-		return fmt.Sprintf(" has %s = %q", what, *question.Equals)
-	case question.Matches != "":
-		return fmt.Sprintf(" has %s matching %q", what, question.Matches)
-	default:
-		return ""
-	}
+	return asked
 }

@@ -94,21 +94,19 @@ func (c *cluster) runSteps(ctx context.Context) (changed bool) {
 }
 
 func (c *cluster) try(ctx context.Context, j *job) {
-	counted, result := c.answers.counted, planner.HookResult{Step: j.Step}
+	counted := c.answers.counted
+	var result planner.HookResult
 	peer, err := j.peer()
-	callee, pod := j.Pod, c.endpoint(j.Pod)
-	if peer != nil {
-		if pod.PeerName, pod.PeerIP = peer.Name, peerIP; j.Hook.Peer {
-			callee = peer
+	switch {
+	case j.Hook.AllPeers:
+		result.Drained = true
+		for i := 0; i < len(j.Peers) && result.Drained; i++ {
+			result, err = c.tryWith(ctx, j, j.Peers[i])
 		}
+	case err == nil:
+		result, err = c.tryWith(ctx, j, peer)
 	}
-	if err == nil {
-		err = c.reach(j.Hook, j.Pod, callee)
-	}
-	if err == nil {
-		result.Drained, result.Captured, err = j.rehearsal.Try(ctx, pod, c.script(j.Pod, callee, j.said))
-	}
-	if err != nil {
+	if result.Step = j.Step; err != nil {
 		result.Failure, result.FailingSince = err.Error(), cmp.Or(c.in.Hooks[j.Pod.UID].FailingSince, c.in.Now)
 	}
 	c.in.Hooks[j.Pod.UID] = result
@@ -133,10 +131,24 @@ func (c *cluster) try(ctx context.Context, j *job) {
 	}
 }
 
-// peer is nil for a step that needs none.
+// tryWith takes a nil peer for a step that needs none.
+func (c *cluster) tryWith(ctx context.Context, j *job, peer *ownership.Object) (planner.HookResult, error) {
+	callee, pod := j.Pod, c.endpoint(j.Pod)
+	if peer != nil {
+		if pod.PeerName, pod.PeerIP = peer.Name, peerIP; j.Hook.Peer {
+			callee = peer
+		}
+	}
+	if err := c.reach(j.Hook, j.Pod, callee); err != nil {
+		return planner.HookResult{}, err
+	}
+	return j.rehearsal.Try(ctx, pod, c.script(j.Pod, callee, j.said))
+}
+
+// peer is nil for a step that needs none, or them all.
 func (j *job) peer() (*ownership.Object, error) {
 	switch {
-	case !j.Hook.NeedsPeer():
+	case !j.Hook.NeedsPeer() || j.Hook.AllPeers:
 		return nil, nil //nolint:nilnil // See above.
 	case len(j.Peers) == 0:
 		return nil, hook.ErrNoPeer
