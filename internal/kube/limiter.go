@@ -78,9 +78,17 @@ func (l *limiter) Wait(ctx context.Context) error {
 		}
 	}
 	if low {
-		if err := l.low.Wait(ctx); err != nil {
+		if err := take(ctx, l.low); err != nil {
 			return err
 		}
 	}
-	return l.RateLimiter.Wait(ctx)
+	return take(ctx, l.RateLimiter)
+}
+
+// take fails with the context's own error. The bucket gives up ahead of a deadline, with one that no caller knows.
+func take(ctx context.Context, bucket flowcontrol.RateLimiter) error {
+	if bucket.Wait(ctx) != nil {
+		<-ctx.Done()
+	}
+	return ctx.Err()
 }

@@ -122,3 +122,14 @@ func TestALongQueueFailsNoRequest(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitPastTheDeadlineEndsWithTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		l := newLimiter(1)
+		if err := errors.Join(l.Wait(ctx), l.Wait(ctx), l.Wait(ctx)); !errors.Is(err, context.DeadlineExceeded) {
+			t.Error(err)
+		}
+	})
+}
