@@ -90,13 +90,7 @@ func (pod *pod) drain(behind queue) {
 		// If the gate opens, the controller then picks this pod itself, and no other besides.
 		g.p.LowerCosts = append(g.p.LowerCosts, o)
 	}
-	switch {
-	case !o.MayRun:
-	case !pod.probe():
-		pod.waitsFor = "its probes"
-		return
-	case !pod.started() && !pod.deleted() && pod.needsDrain() && pod.probedStageFull():
-		pod.waitsFor = "room in the batch of stage " + pod.stage().Name
+	if o.MayRun && !pod.mayStart() {
 		return
 	}
 	for pod.needsDrain() {
@@ -111,6 +105,19 @@ func (pod *pod) drain(behind queue) {
 	}
 	pod.missOnce()
 	pod.stop(pod.Ending, g.p.Now)
+}
+
+// mayStart reports whether the pod's stage is known, and has room for its first step.
+func (pod *pod) mayStart() bool {
+	switch {
+	case !pod.probe():
+		pod.waitsFor = "its probes"
+	case !pod.started() && !pod.deleted() && pod.needsDrain() && pod.probedStageFull():
+		pod.waitsFor = "room in the batch of stage " + pod.stage().Name
+	default:
+		return true
+	}
+	return false
 }
 
 // probedStageFull applies the batch of the stage that a probe has picked, which was not known when the pod began.
@@ -140,6 +147,9 @@ func (pod *pod) runStep(s step, behind queue) (over bool) {
 	}
 	result, known := runner.result(s)
 	if result.Drained {
+		if result.Skipped {
+			g.p.emit(g.summary(), StepsSkipped, runner.object.Ref, fmt.Sprintf("The drain of pod %s made no call%s, because its unless said yes.", runner.object.Name, pod.atStep()))
+		}
 		if s.Once {
 			g.setOnce(pod.onceKey(s), Once{Done: true, Values: result.Captured})
 		}
@@ -147,7 +157,7 @@ func (pod *pod) runStep(s step, behind queue) (over bool) {
 		return true
 	}
 	if pod.Step, pod.StepBegan = s.index, cmp.Or(pod.StepBegan, g.p.Now); known {
-		pod.Failure = result.Failure
+		pod.noteAttempt(result)
 	}
 	until := pod.retryUntil(s, result.FailingSince, behind)
 	if g.p.reached(until) {
@@ -178,14 +188,17 @@ func (pod *pod) start(s step) {
 	pod.running = true
 	drain := Drain{Pod: pod.object, Hook: s.Hook, Step: s.index, Values: pod.Values, Requested: pod.Request != nil, Teardown: pod.g.Key}
 	drain.Position, drain.Steps = pod.position(), len(pod.steps())
-	if s.NeedsPeer() {
+	if s.AllPeers {
+		drain.Peers = pod.runningPeers()
+	} else if s.NeedsPeer() {
 		drain.Peers = pod.peers()
 	}
 	pod.g.p.Drains = append(pod.g.p.Drains, drain)
 }
 
 func (pod *pod) endStep(s step, captured config.Values) {
-	pod.Done, pod.Step, pod.StepBegan, pod.Failure = append(slices.Clip(pod.Done), s.index), 0, time.Time{}, ""
+	pod.Done, pod.Step, pod.StepBegan = append(slices.Clip(pod.Done), s.index), 0, time.Time{}
+	pod.noteAttempt(HookResult{})
 	if len(captured) > 0 {
 		values := maps.Clone(captured)
 		for name, value := range pod.Values {
@@ -200,6 +213,9 @@ func (pod *pod) endStep(s step, captured config.Values) {
 func (pod *pod) giveUp(s step, result HookResult) {
 	g, p := pod.g, pod.g.p
 	why := fmt.Sprintf("its hook did not end within %v%s", rounded(p.Now.Sub(pod.StepBegan)), pod.atStep())
+	if pod.Unmet != "" {
+		why += ", and was last told no on " + pod.Unmet
+	}
 	if !result.FailingSince.IsZero() {
 		why = fmt.Sprintf("its hook has failed for %v%s, and other pods wait behind it (%s)", rounded(p.Now.Sub(result.FailingSince)), pod.atStep(), result.Failure)
 	}
@@ -251,4 +267,12 @@ func (pod *pod) atStep() string {
 		return ""
 	}
 	return fmt.Sprintf(" at step %d of %d", pod.position()+1, len(pod.steps()))
+}
+
+// toldNo is a clause about the pod's step, or empty.
+func (pod *pod) toldNo() string {
+	if pod.Unmet == "" {
+		return ""
+	}
+	return fmt.Sprintf(", which has been told no since %s on %s", clock(pod.UnmetSince), pod.Unmet)
 }

@@ -161,6 +161,8 @@ func TestAnEvictionOfTheLeaderRunsTheLeadersSteps(t *testing.T) {
 	s.reconcile()
 	s.verdict("db-1", planner.Accept)
 	s.answerProbes("db-2")
+	s.reconcile("drain db-2")
+	s.answerProbes("db-2") // db-1 has said no, so its peers are asked
 	s.reconcile("db-1", "drain db-2")
 }
 

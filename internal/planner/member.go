@@ -78,6 +78,9 @@ type Member struct {
 	// Failure is the cause of that step's last failed attempt, and Values what the earlier steps captured.
 	Failure string        `json:"failure,omitempty"`
 	Values  config.Values `json:"values,omitempty"`
+	// Unmet is the question to which that step has been told no since UnmetSince.
+	Unmet      string    `json:"unmet,omitempty"`
+	UnmetSince time.Time `json:"unmetSince,omitzero"`
 
 	// probed is set while its stage rests on answers that were given for its own turn. A restart asks again.
 	probed bool
@@ -107,6 +110,7 @@ func (m *Member) started() bool { return len(m.Done) > 0 || !m.StepBegan.IsZero(
 func (m *Member) stop(ending Ending, now time.Time) {
 	m.Phase, m.Ending, m.Stopped = Stopping, ending, cmp.Or(m.Stopped, now)
 	m.StepBegan, m.Failure, m.Values = time.Time{}, "", nil
+	m.Unmet, m.UnmetSince = "", time.Time{}
 }
 
 func (m Member) addsTo(stored Member) bool {

@@ -191,9 +191,9 @@ func (pod *pod) awaits() string {
 	case pod.waitsFor != "" || pod.state() != PodDraining:
 		return pod.waitsFor
 	case steps > 1:
-		return fmt.Sprintf("step %d of %d of its drain", min(pod.position()+1, steps), steps)
+		return fmt.Sprintf("step %d of %d of its drain", min(pod.position()+1, steps), steps) + pod.toldNo()
 	default:
-		return "its drain hook"
+		return "its drain hook" + pod.toldNo()
 	}
 }
 

@@ -37,8 +37,14 @@ func (g *group) sequence() {
 	// Beginning may spare a pod.
 	for _, pod := range slices.Clone(g.pods) {
 		if pod.Phase == Waiting && !pod.object.Terminating() {
-			if pod.waitsFor = pod.mayBegin(); pod.waitsFor == "" && !g.claimedByOther() && pod.proved() {
+			switch pod.waitsFor = pod.mayBegin(); {
+			case pod.waitsFor != "":
+				pod.forgetWait()
+			case g.claimedByOther() || !pod.proved():
+			case pod.waited():
 				pod.begin()
+			default:
+				g.takeRoom(pod.labelStage(), pod.object.Name, false)
 			}
 		}
 	}

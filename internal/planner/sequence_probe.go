@@ -31,8 +31,8 @@ type ProbeResult struct {
 	Failure string
 }
 
-// ownRound is that of a requested pod, which is asked once and by itself.
-const ownRound = -1
+// ownRound is that of a requested pod, which is asked once and by itself, and peersRound that of its peers.
+const ownRound, peersRound = -1, -2
 
 // probeDeleted asks the waiting pods of a deletion for their stages before a batch begins,
 // since leaders move. It returns the pods whose answers are still to come.
@@ -44,7 +44,7 @@ func (g *group) probeDeleted() (awaited []*ownership.Object) {
 	if !slices.ContainsFunc(waiting, func(pod *pod) bool { return pod.inTurn() && !pod.probed }) {
 		return nil
 	}
-	asked, awaited := g.ask(g.Round, waiting...)
+	asked, awaited := g.ask(g.Round, objectsOf(waiting, func(*pod) bool { return true })...)
 	if len(awaited) > 0 {
 		// A probe may be a command, which runs only in the group of a pod that is provably going.
 		if slices.ContainsFunc(g.pods, func(pod *pod) bool { return pod.Request != nil || ownership.Eligible(g.p.Graph, pod.object) }) {
@@ -62,6 +62,9 @@ func (g *group) probeDeleted() (awaited []*ownership.Object) {
 	if len(asked) > 0 && len(failures) == len(asked) && len(waiting) > 1 {
 		g.disorder("no pod answered a probe (" + failures[0] + ")")
 	}
+	if g.Round == 0 {
+		g.warnIfNonePasses(asked)
+	}
 	g.Round++
 	g.deal(stages)
 	for _, pod := range waiting {
@@ -76,7 +79,19 @@ func (pod *pod) probe() bool {
 	if pod.probed || pod.Place == nil || pod.started() {
 		return true
 	}
-	if asked, awaited := g.ask(ownRound, pod); len(awaited) > 0 {
+	asked, awaited := g.ask(ownRound, pod.object)
+	// A probe that cannot tell, for want of a password, says no in every pod. Only the peers' answers show that.
+	misses := func(call ProbeCall) bool {
+		return g.p.ProbeResults[call.ID] == ProbeResult{} && len(g.stepsFor(call.ID.Stage, pod.Reason)) > 0
+	}
+	if len(awaited) == 0 && slices.ContainsFunc(asked, misses) && len(pod.runningPeers()) <= maxPeers {
+		var ofPeers []ProbeCall
+		ofPeers, awaited = g.ask(peersRound, pod.runningPeers()...)
+		if asked = append(asked, ofPeers...); len(awaited) == 0 {
+			g.warnIfNonePasses(asked)
+		}
+	}
+	if len(awaited) > 0 {
 		g.p.Probes = append(g.p.Probes, asked...)
 		return false
 	}
@@ -87,20 +102,31 @@ func (pod *pod) probe() bool {
 }
 
 // ask lists the questions of a round. A pod that has never started cannot answer.
-func (g *group) ask(round int, pods ...*pod) (asked []ProbeCall, awaited []*ownership.Object) {
+func (g *group) ask(round int, pods ...*ownership.Object) (asked []ProbeCall, awaited []*ownership.Object) {
 	for _, pod := range pods {
 		answered := true
 		for i, stage := range g.Rule.Stages {
-			if id := (ProbeID{Pod: pod.uid(), Stage: i, Round: round}); stage.Probes(pod.object.Labels) && !pod.object.NeverStarted {
+			if id := (ProbeID{Pod: pod.UID, Stage: i, Round: round}); stage.Probes(pod.Labels) && !pod.NeverStarted {
 				_, known := g.p.ProbeResults[id]
-				answered, asked = answered && known, append(asked, ProbeCall{ID: id, Pod: pod.object, Probe: *stage.Probe, Teardown: g.Key})
+				answered, asked = answered && known, append(asked, ProbeCall{ID: id, Pod: pod, Probe: *stage.Probe, Teardown: g.Key})
 			}
 		}
 		if !answered {
-			awaited = append(awaited, pod.object)
+			awaited = append(awaited, pod)
 		}
 	}
 	return asked, awaited
+}
+
+// warnIfNonePasses tells of each probe to which all the pods have said no.
+func (g *group) warnIfNonePasses(asked []ProbeCall) {
+	for i, stage := range g.Rule.Stages {
+		calls := slices.DeleteFunc(slices.Clone(asked), func(call ProbeCall) bool { return call.ID.Stage != i })
+		if len(calls) > 0 && !slices.ContainsFunc(calls, func(call ProbeCall) bool { return g.p.ProbeResults[call.ID] != ProbeResult{} }) {
+			g.p.emit(g.summary(), PolicyWarning, g.Subject, fmt.Sprintf(
+				"No pod passes the probe of stage %s, so none gets that stage's steps or its place in the order. If one should, check what the probe gets back.", stage.Name))
+		}
+	}
 }
 
 // takeAnswers puts the pod in its stage. One that has not answered stays where it was.

@@ -13,7 +13,14 @@ import (
 // its revision. Which pods belong to the teardown stays as it was.
 func (g *group) revise() {
 	corrected := g.p.Policy.Current(&g.Rule)
-	if corrected == nil || corrected.Revision <= g.Rule.Revision || !g.hasUndeleted() {
+	if corrected == nil || !g.hasUndeleted() {
+		return
+	}
+	if corrected.Revision <= g.Rule.Revision {
+		if !slices.EqualFunc(corrected.Stages, g.Rule.Stages, sameStage) {
+			g.p.emit(g.summary(), PolicyWarning, g.Subject, fmt.Sprintf(
+				"Rule %s has changed, and the %s still follows its older copy. To make it take up the change, give the rule \"revision: %d\".", g.Rule.Name, g.noun(), g.Rule.Revision+1))
+		}
 		return
 	}
 	g.Rule.Revision, g.Rule.Stages, g.Rule.Timeout = corrected.Revision, corrected.Stages, corrected.Timeout
@@ -26,6 +33,11 @@ func (g *group) revise() {
 			g.Pods[uid] = g.restage(member, o.Labels)
 		}
 	}
+}
+
+func sameStage(a, b config.Stage) bool {
+	return a.Name == b.Name && a.Selector.Equal(b.Selector) && a.Order == b.Order && a.Batch == b.Batch && a.Grace == b.Grace &&
+		reflect.DeepEqual(a.Probe, b.Probe) && reflect.DeepEqual(a.Steps, b.Steps)
 }
 
 func (g *group) hasUndeleted() bool {
@@ -73,7 +85,7 @@ func (g *group) restage(member Member, labels map[string]string) Member {
 		place.Stage = g.Rule.StageOf(labels)
 		member.Place = &place
 	}
-	if member.Batch, member.probed = 0, false; member.Phase != Draining {
+	if member.Batch, member.probed = 0, false; member.Phase != Draining && (member.Phase != Waiting || !member.started()) {
 		return member
 	}
 	before, after := stepsOf(was, member.Reason), stepsOf(g.Rule.Stage(member.Stage), member.Reason)
@@ -85,5 +97,6 @@ func (g *group) restage(member Member, labels map[string]string) Member {
 		done = append(done, after[i].index)
 	}
 	member.Done, member.StepBegan, member.Failure, member.Ending = done, time.Time{}, "", ""
+	member.Unmet, member.UnmetSince = "", time.Time{}
 	return member
 }
