@@ -90,6 +90,10 @@ func (c *Cluster) act(all []workload) {
 		c.edit(w.set, func() { w.set.Start++ })
 	case n < 18:
 		c.drainNode()
+		if c.OneIn(2) {
+			// The budget may lose its room while the evicted pods drain.
+			c.After(c.UpTo(2*time.Second), c.breakPod)
+		}
 	case n < 21:
 		c.deschedule()
 	case n < 22:
