@@ -35,6 +35,8 @@ type Rule struct {
 	Settle metav1.Duration `json:"settle,omitzero"`
 	// KeepServices selects the Services that outlive the group's pods.
 	KeepServices Selector `json:"keepServices,omitzero"`
+	// Prefer asks the pods of a ReplicaSet that scales in. Those that say yes go in place of those that it asked for.
+	Prefer *Probe `json:"prefer,omitempty"`
 	// Stages is never empty. A pod belongs to the first stage whose probe it passes,
 	// among those whose selector is absent or matches it. Of the stages without a
 	// probe, it otherwise belongs to the first whose selector matches it, else to the
@@ -50,8 +52,9 @@ type Stage struct {
 	Probe    *Probe   `json:"probe,omitempty"`
 	Order    Order    `json:"order"`
 	// Batch is how many pods go together. Zero means all of them.
-	Batch int   `json:"batch,omitempty"`
-	Grace Grace `json:"grace"`
+	Batch   int     `json:"batch,omitempty"`
+	Grace   Grace   `json:"grace"`
+	WaitFor WaitFor `json:"waitFor,omitzero"`
 	// Steps are the stage's drain, in order, whatever their reasons.
 	Steps  []Hook `json:"steps,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
@@ -83,9 +86,9 @@ func (r Rule) DrainsFor(reason Reason) bool {
 	return slices.ContainsFunc(r.Stages, func(s Stage) bool { return len(s.StepsFor(reason)) > 0 })
 }
 
-// UsesExec reports whether any step or probe of the rule runs a command.
+// UsesExec reports whether any step or question of the rule runs a command.
 func (r Rule) UsesExec() bool {
-	return slices.ContainsFunc(r.Stages, func(s Stage) bool {
+	return r.Prefer != nil && r.Prefer.Hook().UsesExec() || slices.ContainsFunc(r.Stages, func(s Stage) bool {
 		return s.Probe != nil && s.Probe.Hook().UsesExec() || slices.ContainsFunc(s.Steps, Hook.UsesExec)
 	})
 }
@@ -138,6 +141,10 @@ func parseRule(n node, source string, limits Limits) (Rule, error) {
 		"settle":   scalar(&rule.Settle.Duration, limits.parseSettle),
 		"keep": func(keep node) error {
 			return keep.decode(fields{"services": scalar(&rule.KeepServices, ParseSelector)})
+		},
+		"prefer": func(prefer node) (err error) {
+			rule.Prefer, err = parseProbe(prefer, limits)
+			return err
 		},
 		"drain": func(drain node) (err error) {
 			shared, err = parseSteps(drain, limits)
@@ -221,6 +228,7 @@ func parseStage(n node, source string, limits Limits) (Stage, error) {
 		"order":    scalar(&stage.Order, parseOrder),
 		"batch":    scalar(&stage.Batch, limits.parseBatch),
 		"grace":    scalar(&stage.Grace, limits.parseGrace),
+		"waitFor":  stage.WaitFor.read,
 		"probe": func(probe node) (err error) {
 			stage.Probe, err = parseProbe(probe, limits)
 			return err

@@ -37,7 +37,7 @@ func (g *group) revise() {
 
 func sameStage(a, b config.Stage) bool {
 	return a.Name == b.Name && a.Selector.Equal(b.Selector) && a.Order == b.Order && a.Batch == b.Batch && a.Grace == b.Grace &&
-		reflect.DeepEqual(a.Probe, b.Probe) && reflect.DeepEqual(a.Steps, b.Steps)
+		reflect.DeepEqual(a.Probe, b.Probe) && reflect.DeepEqual(a.WaitFor, b.WaitFor) && reflect.DeepEqual(a.Steps, b.Steps)
 }
 
 func (g *group) hasUndeleted() bool {
