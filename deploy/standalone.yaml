@@ -371,6 +371,25 @@ webhooks:
     matchConditions:
       - name: not-the-function
         expression: request.userInfo.username != 'system:serviceaccount:teardown-system:teardown'
+  # This changes nothing. It comes before the admission policy of a strict namespace, whose refusal cannot tell of a waitFor.
+  - name: namespace.teardown.dev
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "teardown-system", name: teardown-gate}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["teardown-system", kube-system]
+        - {key: teardown.dev/mode, operator: In, values: [strict]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+    matchConditions:
+      - name: namespace-controller
+        expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
 ---
 # The function fills in each caBundle, and the secret path of each webhook that fails open.
 apiVersion: admissionregistration.k8s.io/v1
@@ -743,12 +762,21 @@ spec:
   matchConditions:
     - name: namespace-controller
       expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
+  variables:
+    - name: refusals
+      expression: |-
+        namespaceObject.status.?conditions.orValue([]).filter(c, c.type == 'NamespaceDeletionContentFailure').map(c, c.?message.orValue(''))
+    # The gate says this once only pods with a waitFor are left. Their operator has work only when its objects are deleted.
+    - name: operatorWaits
+      expression: variables.refusals.exists(m, m.contains('it stays until the finalizers of its operator are gone'))
   validations:
     - message: held until teardown has reached this namespace's pods
+      expression: variables.operatorWaits || variables.refusals.exists(m, !m.contains("'teardown-gate'"))
+    - message: kept for an operator that is still at work
       expression: |-
-        has(namespaceObject.status.conditions) &&
-        namespaceObject.status.conditions.exists(c, c.type == 'NamespaceDeletionContentFailure' &&
-          !(has(c.message) && c.message.contains("'teardown-gate'")))
+        !variables.operatorWaits || !(request.resource.group + '/' + request.resource.resource in [
+          '/serviceaccounts', '/secrets', '/configmaps', '/services', '/endpoints', 'discovery.k8s.io/endpointslices', 'coordination.k8s.io/leases',
+          'rbac.authorization.k8s.io/roles', 'rbac.authorization.k8s.io/rolebindings', 'networking.k8s.io/networkpolicies'])
 ---
 # For `teardown doctor`: if a ConfigMap with this label gets collected, the garbage
 # collector does go by the name that the gate knows.

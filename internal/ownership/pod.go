@@ -1,7 +1,9 @@
 package ownership
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +31,9 @@ func NewPod(pod *corev1.Pod) *Object {
 	// No template can hold the UID.
 	o.Released = pod.UID != "" && pod.Annotations[config.ReleasedAnnotation] == string(pod.UID)
 	o.LowestCost = pod.Annotations[corev1.PodDeletionCost] == LowestDeletionCost
+	// As for the controller, a cost that is no number is zero.
+	cost, _ := strconv.ParseInt(cmp.Or(pod.Annotations[corev1.PodDeletionCost], "0"), 10, 32)
+	o.DeletionCost, o.Node, o.Created = int32(cost), pod.Spec.NodeName, max(pod.CreationTimestamp.Unix(), 0)
 	o.WaitsForQuorum = slices.ContainsFunc(pod.Spec.Containers, waitsForQuorum)
 	o.OwnsClaims = len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
 	switch {

@@ -105,9 +105,10 @@ func (c *claims) admit(o *ownership.Object, request Request) Verdict {
 	}
 	counted := c.Verdicts[owner.UID].Action == Hold && !o.NeverStarted
 	// A rollout takes the pods that we drain for available, so its own wait for room even without steps.
-	named := Drains(&c.Policy, o, reason) || (reason == config.ReasonRollout && o.Ready && c.capacity.disrupts(c.Graph.Workload(o)))
+	named := Drains(&c.Policy, o, reason) || (reason == config.ReasonScaleIn && Prefers(&c.Policy, o)) ||
+		(reason == config.ReasonRollout && o.Ready && c.capacity.disrupts(c.Graph.Workload(o)))
 	switch {
-	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !named && !DrainsOnScale(&c.Policy, o)):
+	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !named && !DrainsOnScale(&c.Policy, o) && !Prefers(&c.Policy, o)):
 		return Verdict{Action: Allow}
 	case reason == "" && counted:
 		return Verdict{Action: Refuse, Why: "other pods of " + owner.String() + " are being drained in its place"}

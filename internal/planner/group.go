@@ -137,6 +137,7 @@ func (g *group) awaits() string {
 
 // finish ends the teardown. A member that is still there, and that nothing is going to delete, makes it incomplete.
 func (g *group) finish() {
+	g.noteLostOperator()
 	var left []*ownership.Object
 	for uid, member := range g.Pods {
 		switch o := g.p.Graph.Object(uid); {

@@ -71,6 +71,8 @@ type Member struct {
 	// Place is set if a controller or an evictor made the pod a member.
 	Place *Place `json:"place,omitempty"`
 
+	Choice Choice `json:"choice,omitzero"`
+
 	// Done lists the steps that are over, and Step is the one that began at StepBegan. Both count all the steps of the stage.
 	Done      []int     `json:"done,omitempty"`
 	Step      int       `json:"step,omitempty"`

@@ -45,6 +45,8 @@ type Input struct {
 	Scales map[types.UID]ownership.Scale
 	// Budgets is nil unless they have been read, as NeedsBudgets asks.
 	Budgets []ownership.Budget
+	// Content is that of a deleted namespace, as NeedsContent asks.
+	Content ownership.Content
 	// Records is Plan.Records of the reconcile before, or what was stored of it.
 	Records      []Record
 	Hooks        map[types.UID]HookResult
@@ -187,6 +189,7 @@ func Next(in Input) Plan {
 		c.resume()
 		c.claimDeletions()
 		c.claimRequests()
+		c.preferIdlePods()
 		for _, g := range c.groups() {
 			g.sequence()
 		}
@@ -196,6 +199,9 @@ func Next(in Input) Plan {
 		for _, g := range groups {
 			g.act()
 			g.conclude()
+		}
+		if onlyOperatorsLeft(groups) {
+			p.releaseContent()
 		}
 		warnings{p}.ofPods()
 	}

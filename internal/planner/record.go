@@ -75,6 +75,9 @@ type Record struct {
 	// Stage is the stage that a deletion is in, and Reached the furthest begun, both from 1.
 	Stage   int `json:"stage,omitempty"`
 	Reached int `json:"reached,omitempty"`
+	// Waiting is set while that stage waits for finalizers, and Waited is the last whose wait is over.
+	Waiting bool `json:"waiting,omitempty"`
+	Waited  int  `json:"waited,omitempty"`
 	// Outcome is how the teardown would end if nothing else fell short. Empty is CompletedOutcome.
 	Outcome Outcome `json:"outcome,omitempty"`
 	// Lost is set once someone else has deleted a member first, and Disordered once the order cannot be kept.
@@ -83,7 +86,7 @@ type Record struct {
 	// Followers are pods that should go before a member, but descend from it.
 	Followers []types.UID `json:"followers,omitempty"`
 
-	// Round counts the times that the pods of a deletion have been probed.
+	// Round counts the times that the pods have been probed together.
 	Round int              `json:"round,omitempty"`
 	Once  map[OnceKey]Once `json:"once,omitempty"`
 
@@ -143,7 +146,7 @@ func (r *Record) Deadline() time.Time {
 
 // HasHooks reports whether any stage drains or probes its pods.
 func (r *Record) HasHooks() bool {
-	return slices.ContainsFunc(config.Reasons(), r.Rule.DrainsFor) || r.Rule.HasProbes()
+	return slices.ContainsFunc(config.Reasons(), r.Rule.DrainsFor) || r.Rule.HasProbes() || r.Rule.Prefer != nil
 }
 
 // Title names the teardown in a sentence.

@@ -44,6 +44,9 @@ func (r report) changes() {
 	var ended []*pod
 	for _, pod := range r.pods {
 		before, known := was.Pods[pod.uid()]
+		if asked := pod.Choice.Asked; pod.begun() && !before.begun() && asked.Name != "" && asked.UID != pod.uid() {
+			r.tell(PodPreferred, pod.object.Ref, "Pod %s is idle, and goes in place of pod %s, which its ReplicaSet asked for.", pod.object.Name, asked.Name)
+		}
 		if (known || pod.fresh) && pod.Phase == Stopping && (before.Phase != Stopping || before.Ending != pod.Ending) {
 			ended = append(ended, pod)
 		}

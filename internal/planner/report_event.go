@@ -26,6 +26,7 @@ const (
 	WaitingForDescendants Reason = "WaitingForDescendants"
 	PodSpared             Reason = "PodSpared"
 	RuleRevised           Reason = "RuleRevised"
+	PodPreferred          Reason = "PodPreferred"
 	StepsSkipped          Reason = "StepsSkipped"
 	OrderSkipped          Reason = "OrderSkipped"
 )

@@ -14,6 +14,7 @@ type warnings struct{ *planning }
 func (w warnings) ofPods() {
 	w.ofUnheldPods()
 	w.ofKnativePods()
+	w.ofOrdinalPods()
 	w.ofStrandedPods()
 }
 
@@ -49,6 +50,22 @@ func (w warnings) ofKnativePods() {
 			o := w.Graph.Objects()[at]
 			w.emit(nil, NotHeld, o.Ref, fmt.Sprintf(
 				"Rule %s matches pod %s of a Knative revision, which is not held for a scale-in or a rollout: Knative would mark the revision as failed. Use a preStop hook there.", rule.Name, o.Name))
+		}
+	}
+}
+
+// ofOrdinalPods warns, once a rule, that a StatefulSet leaves nothing to prefer.
+func (w warnings) ofOrdinalPods() {
+	for i := range w.Policy.Rules {
+		rule := &w.Policy.Rules[i]
+		if rule.Prefer == nil {
+			continue
+		}
+		for _, o := range w.Graph.Objects() {
+			if set, _ := ownership.ScaledOwner(o); set.GroupKind() == ownership.StatefulSet && w.Policy.RuleFor(o.Labels) == rule {
+				w.emit(nil, PolicyWarning, set, fmt.Sprintf("The prefer of rule %s has no effect on %s, whose ordinals fix which pods go.", rule.Name, set))
+				break
+			}
 		}
 	}
 }

@@ -27,6 +27,7 @@ func (g *group) sequence() {
 	}
 	if !g.claimedByOther() {
 		g.noteMissedPods()
+		g.noteLostOperator()
 		g.checkOrder()
 		g.endWaits()
 		g.skipDefaultOrder()
@@ -40,7 +41,7 @@ func (g *group) sequence() {
 			switch pod.waitsFor = pod.mayBegin(); {
 			case pod.waitsFor != "":
 				pod.forgetWait()
-			case g.claimedByOther() || !pod.proved():
+			case g.claimedByOther() || !pod.chosen() || !pod.proved():
 			case pod.waited():
 				pod.begin()
 			default:
@@ -83,7 +84,10 @@ func (g *group) blocker() string {
 	if len(early) > 0 {
 		return nameSome(early) + " to be gone"
 	}
-	return ""
+	if head.Stage > g.turn.firstStage {
+		return ""
+	}
+	return g.awaitFinalizers()
 }
 
 // settling reports whether a stage should wait a little for an earlier one, whose

@@ -23,7 +23,8 @@ func (g *group) revise() {
 		}
 		return
 	}
-	g.Rule.Revision, g.Rule.Stages, g.Rule.Timeout = corrected.Revision, corrected.Stages, corrected.Timeout
+	g.Rule.Revision, g.Rule.Stages, g.Rule.Timeout, g.Rule.Prefer = corrected.Revision, corrected.Stages, corrected.Timeout, corrected.Prefer
+	g.Waiting, g.Waited = false, 0
 	g.revised, g.Round, g.Stage, g.Reached = true, g.Round+1, 0, 0
 	// The correction gets a whole timeout, but no run of them outlasts the administrator's limit.
 	g.Extended = earlier(g.p.Now.Add(corrected.Timeout.Duration), g.Started.Add(max(corrected.Timeout.Duration, g.p.Policy.Limits.MaxHold)))

@@ -56,7 +56,7 @@ func (g *group) endWaits() {
 		case successor != nil && pod.deleted():
 			pod.cutShort(ReleasedEnding, successor.String()+" was created again and on-recreate is release")
 		case p.reached(pod.limit):
-			pod.cutShort(TimedOutEnding, fmt.Sprintf("its timeout of %v ended", pod.limit.Sub(pod.began())))
+			pod.cutShort(TimedOutEnding, fmt.Sprintf("its timeout of %v ended", pod.limit.Sub(pod.began()))+g.finalizersLeft())
 		default:
 			p.recheckAt(pod.deadline())
 		}

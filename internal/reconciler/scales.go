@@ -31,6 +31,10 @@ func (l *Loader) readScalesAndBudgets(ctx context.Context, in *planner.Input) {
 	scales, err := l.Client.Scales(ctx, l.Namespace.Name, owners)
 	maps.Copy(in.Scales, scales)
 	warn(err)
+	if planner.NeedsContent(*in) {
+		in.Content, err = l.Client.Content(ctx, l.Namespace.Name)
+		warn(err)
+	}
 	if in.Budgets == nil && planner.NeedsBudgets(*in) {
 		in.Budgets, err = l.Client.Budgets(ctx, l.Namespace.Name)
 		warn(err)

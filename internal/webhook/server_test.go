@@ -76,7 +76,7 @@ func post(t *testing.T, s *Server, path, body string) *httptest.ResponseRecorder
 }
 
 func TestAReviewBecomesAnAttempt(t *testing.T) {
-	pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0"}, Grace: 9, MayRun: true}
+	pod := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: "Pod", Name: "db-0"}, Grace: 9, MayRun: true, Node: "a"}
 	for name, tt := range map[string]struct {
 		fields string
 		want   Attempt

@@ -78,12 +78,21 @@ spec:
   matchConditions:
     - name: namespace-controller
       expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
+  variables:
+    - name: refusals
+      expression: |-
+        namespaceObject.status.?conditions.orValue([]).filter(c, c.type == 'NamespaceDeletionContentFailure').map(c, c.?message.orValue(''))
+    # The gate says this once only pods with a waitFor are left. Their operator has work only when its objects are deleted.
+    - name: operatorWaits
+      expression: variables.refusals.exists(m, m.contains('it stays until the finalizers of its operator are gone'))
   validations:
     - message: held until teardown has reached this namespace's pods
+      expression: variables.operatorWaits || variables.refusals.exists(m, !m.contains("'teardown-gate'"))
+    - message: kept for an operator that is still at work
       expression: |-
-        has(namespaceObject.status.conditions) &&
-        namespaceObject.status.conditions.exists(c, c.type == 'NamespaceDeletionContentFailure' &&
-          !(has(c.message) && c.message.contains("'teardown-gate'")))
+        !variables.operatorWaits || !(request.resource.group + '/' + request.resource.resource in [
+          '/serviceaccounts', '/secrets', '/configmaps', '/services', '/endpoints', 'discovery.k8s.io/endpointslices', 'coordination.k8s.io/leases',
+          'rbac.authorization.k8s.io/roles', 'rbac.authorization.k8s.io/rolebindings', 'networking.k8s.io/networkpolicies'])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -122,6 +122,19 @@ webhooks:
     matchConditions:
       - name: not-the-function
         expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:teardown'
+  # This changes nothing. It comes before the admission policy of a strict namespace, whose refusal cannot tell of a waitFor.
+  - name: namespace.teardown.dev
+    failurePolicy: Ignore
+    {{- include "teardown.webhook" 5 | nindent 4 }}
+    clientConfig:
+      service: {namespace: {{ quote .Release.Namespace }}, name: teardown-gate}
+    {{- include "teardown.neverHeld" . | nindent 4 }}
+        - {key: teardown.dev/mode, operator: In, values: [strict]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+    matchConditions:
+      - name: namespace-controller
+        expression: request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
 ---
 # It selects the pods of either variant. The API server cannot call through Knative's ingress.
 apiVersion: v1

@@ -1,0 +1,88 @@
+package planner_test
+
+import (
+	"slices"
+	"testing"
+
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
+)
+
+// workers has the four pods of a ReplicaSet, whose controller has asked for these.
+func workers(t *testing.T, asked ...string) *scene {
+	t.Helper()
+	s := running(t, ownership.ReplicaSet, "{name: all}")
+	s.setPolicy(keys{"rules": "- {name: db, selector: app=db, prefer: {port: 80, path: /idle}}"})
+	s.scale(ownership.Scale{Replicas: 4 - len(asked)})
+	s.ask(planner.ByController, asked...)
+	s.reconcile()
+	return s
+}
+
+// idle answers the questions of the last plan, and forgets the answers to others, as the hooks' runner does.
+func (s *scene) idle(names ...string) {
+	s.ProbeResults = map[planner.ProbeID]planner.ProbeResult{}
+	for _, call := range s.last.Probes {
+		s.ProbeResults[call.ID] = planner.ProbeResult{Passed: slices.Contains(names, call.Pod.Name)}
+	}
+}
+
+func TestIdlePodsGoInPlaceOfBusyOnes(t *testing.T) {
+	s := workers(t, "db-3", "db-2")
+	s.change("db-1", func(o *ownership.Object) { o.Created = 1 })
+	s.idle("db-0", "db-1", "db-2")
+	s.reconcile()
+	s.restart()
+	s.idle("db-0", "db-1", "db-2")
+	s.reconcile("db-2", "db-1")
+	s.mentions(s.told(planner.PodPreferred, "db-1"), "in place of pod db-3")
+	s.remove("db-1", "db-2")
+	s.over(planner.CompletedOutcome, "db", "db-0", "db-3")
+}
+
+func TestIdlePodsGoFromTheFullestNode(t *testing.T) {
+	s := workers(t, "db-3")
+	for name, node := range map[string]string{"db-0": "a", "db-1": "b", "db-2": "b"} {
+		s.change(name, func(o *ownership.Object) { o.Node = node })
+	}
+	s.idle("db-0", "db-1")
+	s.reconcile()
+	s.idle("db-0", "db-1")
+	s.reconcile("db-1")
+}
+
+func TestAPodThatHasTakenWorkIsNotStopped(t *testing.T) {
+	for idleByThen, want := range map[string]string{"db-1": "db-1", "": "db-3"} {
+		s := workers(t, "db-3")
+		s.idle("db-0")
+		s.reconcile()
+		s.idle(idleByThen)
+		s.reconcile()
+		s.reconcile()
+		if s.idle(idleByThen); idleByThen != "" {
+			s.reconcile()
+			s.idle(idleByThen)
+		}
+		s.reconcile(want)
+	}
+}
+
+func TestAReversalSparesAPreferredPod(t *testing.T) {
+	s := workers(t, "db-3")
+	s.idle("db-0")
+	s.reconcile()
+	s.idle("db-0")
+	s.scale(ownership.Scale{Replicas: 4})
+	s.reconcile()
+	s.survive("db", "db-0", "db-1", "db-2", "db-3")
+}
+
+func TestPreferHasNoEffectOnAStatefulSet(t *testing.T) {
+	s := running(t, ownership.StatefulSet, "{name: all}")
+	s.setPolicy(keys{"rules": "- {name: db, selector: app=db, prefer: {port: 80, path: /idle}}"})
+	s.scale(ownership.Scale{Replicas: 3})
+	s.ask(planner.ByController, "db-3")
+	s.reconcile()
+	s.verdict("db-3", planner.Allow)
+	s.mentions(s.told(planner.PolicyWarning, "db"), "no effect")
+}
