@@ -454,6 +454,19 @@ func TestARequestWithoutStepsStillAsksTheReconcile(t *testing.T) {
 	})
 }
 
+func TestALateYesDoesNotOutlastAReconcileThatCannotTell(t *testing.T) {
+	run(t, func(f *function) {
+		attempt := deletion(controller, f.pod("p", "1", "db", "ReplicaSet"))
+		f.asleep = true
+		f.answers(held, attempt)
+		f.asleep = false
+		f.replies("1", planner.Allow)
+		f.Wake("shop")
+		f.plan = planner.Plan{}
+		f.answers(held, attempt)
+	})
+}
+
 func TestAYesIsGivenOnlyOnceItIsStored(t *testing.T) {
 	for _, unstored := range []bool{false, true} {
 		run(t, func(f *function) {

@@ -103,6 +103,13 @@ func (n *namespace) undecided(a attempt, now time.Time) step {
 	return giveUp(a, fmt.Sprintf("for %v teardown could not tell what to do about the request to stop it", OpenAfter))
 }
 
+// forgetAllowed follows a reconcile that could not tell: the request may be for another reason by now.
+func (n *namespace) forgetAllowed(s subject) {
+	if n.runs[s].allowed != "" {
+		delete(n.runs, s)
+	}
+}
+
 // prune forgets the callers that have gone, and the namespaces with nothing left to remember.
 func (g *Keeper) prune(now time.Time) {
 	if now.Sub(g.pruned) < OpenAfter {

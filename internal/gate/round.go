@@ -149,6 +149,7 @@ func (r *Round) Fail() {
 			c.answer(notStored)
 		}
 		c.answer(planner.Verdict{})
+		n.forgetAllowed(c.subject)
 	}
 }
 
@@ -164,6 +165,8 @@ func (r *Round) End(plan *planner.Plan) {
 			n.runs[c.subject] = run{last: r.began, allowed: c.request.UID}
 		case verdict.Action != "" && !c.request.DryRun:
 			delete(n.runs, c.subject)
+		default:
+			n.forgetAllowed(c.subject)
 		}
 	}
 	maps.DeleteFunc(n.collected, func(uid types.UID, held collectorRequest) bool {
