@@ -109,8 +109,9 @@ func (pod *pod) evict(request Request) Verdict {
 		return Verdict{Action: Refuse, Why: pod.verdict().Why}
 	case pod.Phase == Waiting && pod.waitsFor != "" && ownership.Eligible(g.p.Graph, pod.object):
 		// We delete it ourselves: a budget that counts by the pod's owner refuses every eviction once that is gone.
-		pod.stop(EvictedEnding, g.p.Now)
-		g.joined = true
+		// That is tried only now, since the evictor is told no if it fails.
+		pod.Ending, g.joined = EvictedEnding, true
+		g.p.delete(g.Key, pod.object, pod.grace)
 		g.disorder(evictedOutOfTurn(pod.object))
 	}
 	return Verdict{Action: Allow}

@@ -29,7 +29,10 @@ func (c *claims) resumeRequests(pods []*pod) {
 			}
 		case o.Terminating():
 		case pod.begun():
-			if sure && reason.StrongerThan(pod.Reason) && pod.Phase == Draining && ruleDrains(&g.Rule, o, reason) {
+			changesSteps := func(r config.Reason) bool {
+				return pod.Phase == Draining && r.StrongerThan(pod.Reason) && ruleDrains(&g.Rule, o, r)
+			}
+			if pod.unsure = !sure && slices.ContainsFunc(scaleReasons, changesSteps); sure && changesSteps(reason) {
 				pod.Reason = reason
 			}
 		case config.Skipped(o.Labels) || pod.Request.By == ByEviction || (sure && (reason == "" || pod.Reason.StrongerThan(reason))):
@@ -55,16 +58,13 @@ func (c *claims) resumeRequests(pods []*pod) {
 }
 
 // byRequest puts pods in their callers' order, behind those that are on their way already.
+// Of these the strongest reason comes first, so that a scale-in keeps the pods that it has.
 func byRequest(a, b *pod) int {
 	rank := func(pod *pod) int {
-		switch {
-		case pod.Phase == Waiting:
-			return 2
-		case pod.Request.By == ByEviction && pod.Reason == config.ReasonEviction:
-			return 1
-		default:
-			return 0
+		if pod.Phase == Waiting {
+			return len(config.Reasons())
 		}
+		return slices.Index(config.Reasons(), pod.Reason)
 	}
 	return cmp.Or(rank(a)-rank(b), a.Joined.Compare(b.Joined), b.object.Ordinal()-a.object.Ordinal(), ownership.ByName(a.object, b.object))
 }

@@ -47,6 +47,9 @@ func (g *group) stepsFor(stage int, reason config.Reason) []step {
 
 // stepsReason picks the pod's steps: its strongest reason, unless only the one for which it was asked has any.
 func (pod *pod) stepsReason() config.Reason {
+	if pod.StepReason != "" {
+		return pod.StepReason
+	}
 	if pod.Request != nil && pod.Request.Reason != "" && len(pod.g.stepsFor(pod.Stage, pod.Reason)) == 0 {
 		return pod.Request.Reason
 	}
@@ -67,7 +70,7 @@ func (pod *pod) stepsLeft() (left []step) {
 	if !pod.started() {
 		return pod.steps()
 	}
-	running := !pod.StepBegan.IsZero()
+	running := pod.StepReason != "" && !pod.StepBegan.IsZero()
 	if running {
 		left = append(left, step{Hook: pod.stage().Steps[pod.Step], index: pod.Step})
 	}
@@ -93,10 +96,14 @@ func (pod *pod) drain(behind queue) {
 	if o.MayRun && !pod.mayStart() {
 		return
 	}
-	for pod.needsDrain() {
+	for pod.needsDrain() && (!pod.unsure || pod.StepReason != "") {
 		if !pod.runStep(pod.stepsLeft()[0], behind) {
 			return
 		}
+	}
+	if pod.unsure {
+		pod.waitsFor = "its owner to say whether it is surplus"
+		return
 	}
 	if pod.Ending == UndrainedEnding {
 		g.fallShort(IncompleteOutcome)
@@ -156,6 +163,10 @@ func (pod *pod) runStep(s step, behind queue) (over bool) {
 		pod.endStep(s, result.Captured)
 		return true
 	}
+	if pod.Step != s.index {
+		// It was only waiting for another pod's once step.
+		pod.StepBegan = time.Time{}
+	}
 	if pod.Step, pod.StepBegan = s.index, cmp.Or(pod.StepBegan, g.p.Now); known {
 		pod.noteAttempt(result)
 	}
@@ -185,7 +196,7 @@ func (pod *pod) start(s step) {
 	if pod.running || (!pod.Requested() && !ownership.Eligible(pod.g.p.presumed, pod.object)) || (!pod.begun() && !pod.proved()) {
 		return
 	}
-	pod.running = true
+	pod.running, pod.StepReason = true, pod.stepsReason()
 	drain := Drain{Pod: pod.object, Hook: s.Hook, Step: s.index, Values: pod.Values, Requested: pod.Request != nil, Teardown: pod.g.Key}
 	drain.Position, drain.Steps = pod.position(), len(pod.steps())
 	if s.AllPeers {
@@ -197,7 +208,7 @@ func (pod *pod) start(s step) {
 }
 
 func (pod *pod) endStep(s step, captured config.Values) {
-	pod.Done, pod.Step, pod.StepBegan = append(slices.Clip(pod.Done), s.index), 0, time.Time{}
+	pod.Done, pod.Step, pod.StepBegan, pod.StepReason = append(slices.Clip(pod.Done), s.index), 0, time.Time{}, ""
 	pod.noteAttempt(HookResult{})
 	if len(captured) > 0 {
 		values := maps.Clone(captured)

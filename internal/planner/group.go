@@ -53,7 +53,7 @@ type pod struct {
 	fresh bool
 	// moved is set in the reconcile in which a probe changes its stage.
 	moved bool
-	// unsure is set while its owner cannot say whether the pod still has to go.
+	// unsure is set while its owner cannot say whether the pod still has to go, or for what reason.
 	unsure bool
 	// due is set for a deleted pod without steps whose turn has come, and undrained for one cut short before its steps were over.
 	due, undrained bool

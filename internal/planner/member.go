@@ -44,7 +44,7 @@ const (
 
 // cutShort reports whether the member goes at once, whatever the order says.
 func (e Ending) cutShort() bool {
-	return e == TimedOutEnding || e == ReleasedEnding || e == EvictedEnding
+	return e == TimedOutEnding || e == ReleasedEnding
 }
 
 // Member is a pod's place in its group's queue. Its JSON is a stored format.
@@ -77,6 +77,8 @@ type Member struct {
 	Done      []int     `json:"done,omitempty"`
 	Step      int       `json:"step,omitempty"`
 	StepBegan time.Time `json:"stepBegan,omitzero"`
+	// StepReason is the one for which that step was started in the pod. A stronger one waits until it ends.
+	StepReason config.Reason `json:"stepReason,omitempty"`
 	// Failure is the cause of that step's last failed attempt, and Values what the earlier steps captured.
 	Failure string        `json:"failure,omitempty"`
 	Values  config.Values `json:"values,omitempty"`

@@ -80,3 +80,64 @@ func TestAOnceStepDoesNotMoveToAPodThatMayBeTheLeader(t *testing.T) {
 		s.reconcile("drain db-0")
 	}
 }
+
+func TestOnlyTheSurplusOfARolloutThatAlsoScalesInLeaves(t *testing.T) {
+	s := running(t, ownership.ReplicaSet, everyReason)
+	s.scale(ownership.Scale{Superseded: true, Deployment: &ownership.DeploymentScale{Replicas: 3, MaxUnavailable: 3}})
+	s.ask(planner.ByController, "db-0", "db-1")
+	s.reconcile("drain db-0")
+	s.reconcile("drain db-0", "drain db-1")
+	s.runs("db-0", "/scale-in")
+	s.finishStep("db-1", nil)
+	s.reconcile("db-1", "drain db-0")
+}
+
+func TestAStrongerReasonNeitherCutsNorStartsAOnceStep(t *testing.T) {
+	s := running(t, ownership.StatefulSet, `{name: all, drain: [{port: 80, path: /first}, {port: 80, path: /backup, once: true, when: "eviction, delete"}]}`)
+	s.ask(planner.ByEviction, "db-0", "db-1")
+	s.reconcile("drain db-0")
+	s.ask(planner.ByEviction)
+	s.remove("db", "db-2", "db-3")
+	s.reconcile("drain db-1", "drain db-0")
+	s.runs("db-0", "/backup")
+	s.runs("db-1", "/first")
+}
+
+func TestAPodKeepsItsPlaceInADeletionIfItsEvictorIsToldNo(t *testing.T) {
+	s := running(t, ownership.StatefulSet, `{name: all, order: reverse-ordinal}`)
+	s.remove("db")
+	s.deleteByHand("db-3")
+	pod := s.objects["db-0"]
+	s.ask(planner.ByEviction, "db-0")
+	s.reconcile("db-0")
+	// The delete has failed, and the budget has refused the eviction.
+	s.objects["db-0"] = pod
+	s.ask(planner.ByEviction)
+	s.reconcile()
+}
+
+func TestARolloutLeavesAScaleInItsSurplus(t *testing.T) {
+	s := running(t, ownership.ReplicaSet, `{name: all, batch: 1, drain: {port: 80, path: /leave, when: scale-in}}`)
+	s.scale(ownership.Scale{Superseded: true, Deployment: &ownership.DeploymentScale{Replicas: 2, MaxUnavailable: 2}})
+	s.ask(planner.ByController, "db-3", "db-2", "db-1")
+	s.reconcile("drain db-3")
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
+	s.remove("db-3")
+	s.reconcile("db-1", "drain db-2")
+}
+
+func TestAnEvictedPodIsNotStoppedWhileItMayBeSurplus(t *testing.T) {
+	s := running(t, ownership.StatefulSet, everyReason)
+	s.ask(planner.ByEviction, "db-3")
+	s.reconcile("drain db-3")
+	s.Scales = nil
+	s.reconcile("drain db-3")
+	s.finishStep("db-3", nil)
+	s.reconcile()
+	s.scale(ownership.Scale{Replicas: 3})
+	s.reconcile("drain db-3")
+	s.runs("db-3", "/scale-in")
+	s.Scales, s.Release.All = nil, true
+	s.reconcile("db-3")
+}

@@ -133,8 +133,15 @@ func (pod *pod) mayBegin() (waitsFor string) {
 		}
 	} else if pod.Reason == config.ReasonRollout && !capacity.rolloutHasRoom(pod) {
 		return "room in its rollout's maxUnavailable, counting the pods that are being drained"
+	} else if pod.Reason == config.ReasonRollout && slices.ContainsFunc(g.pods, pod.yieldsTo) {
+		return "the pods that are scaled in"
 	}
 	return ""
+}
+
+// yieldsTo keeps a rollout from using up the surplus of a scale-in, whose steps would then run in too few pods.
+func (pod *pod) yieldsTo(other *pod) bool {
+	return other.Phase == Waiting && other.Reason == config.ReasonScaleIn && other.Place.Owner == pod.Place.Owner
 }
 
 // proved makes sure, just before a pod begins, that Kubernetes is going to delete it: a drain cannot be taken back.

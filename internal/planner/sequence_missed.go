@@ -35,7 +35,7 @@ func (pod *pod) noteTerminating(collected bool) {
 	// A pod with the very grace that we would give had it from us, before a restart.
 	seconds, set := pod.grace.Seconds()
 	foreign := g.was == nil && pod.fresh && o.MayRun && (!set || seconds != o.Grace) && g.p.wasHeld(o)
-	if shortfall == "" && !foreign {
+	if (shortfall == "" && !foreign) || pod.Ending == EvictedEnding {
 		pod.stop(pod.Ending, g.p.Now)
 		return
 	}

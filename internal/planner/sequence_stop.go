@@ -41,7 +41,7 @@ func (pod *pod) carryOut() {
 		p.recheckAt(p.Now.Add(time.Millisecond))
 		return
 	}
-	if pod.unsure {
+	if pod.unsure && !pod.begun() {
 		return
 	}
 	// A second eviction would take the pod from its budget again.
