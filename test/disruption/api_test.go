@@ -172,5 +172,8 @@ func (c configMaps) replace(name, version string, next *corev1.ConfigMap) error 
 			})
 		}
 	}
+	if c.p.fails("hear that its write went through") {
+		return errUnavailable
+	}
 	return nil
 }

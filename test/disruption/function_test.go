@@ -200,7 +200,7 @@ func (p *process) reconcile() {
 	round.End(&result.Plan)
 	if p.reconcileAt(result.Recheck); result.Again {
 		p.enqueue()
-	} else if result.Busy && p.failed {
+	} else if result.Busy && (p.failed || p.blind) {
 		p.reconcileAt(p.Now.Add(pollEvery))
 	}
 }

@@ -52,7 +52,8 @@ type history struct {
 	since, wanted time.Time
 	// begun is when the function took it on, and roomSince since when it might have.
 	begun, roomSince time.Time
-	released         bool
+	// cutShort is set if a timeout or a release stopped it.
+	released, cutShort bool
 	// reasons have been true since it was begun, and askedFor were those of its request. atLeast was true beyond doubt.
 	reasons, askedFor []Reason
 	atLeast           Reason
@@ -150,7 +151,7 @@ func (c *Cluster) Begin(p *Pod) {
 	}
 	p.since = cmp.Or(p.since, c.Now)
 	// Kubernetes would have stopped a pod without steps at once, but for the order of a deletion.
-	delayed := (p.garbage() && c.evicting != p) || slices.ContainsFunc(p.reasons, func(r Reason) bool { return len(p.stepsFor(r)) > 0 })
+	delayed := len(p.stepsFor(wanted)) > 0 || (c.evicting == p && len(p.stepsFor(Eviction)) > 0) || (c.evicting != p && p.garbage())
 	if p.Phase == Running && !c.over(p) {
 		if delayed {
 			c.checkBatch(p)
@@ -216,12 +217,13 @@ func (c *Cluster) checkStop(p *Pod) {
 	}
 	c.Begin(p)
 	c.checkDrained(p)
+	p.cutShort = c.over(p)
 	if !p.garbage() || !p.last() || p.Phase != Running || c.over(p) || (!p.served && len(p.calls) == 0) {
 		return
 	}
 	c.Seen["deleted pods of a last stage"]++
 	for _, other := range c.Pods {
-		if other.garbage() && other.sameGroup(p) && !other.last() && other.Phase == Running {
+		if other.garbage() && other.sameGroup(p) && !other.last() && other.Phase == Running && !c.startsAfresh(p, other) {
 			c.fault(Stages, "%s is stopped before %s is gone", p, other)
 		}
 	}

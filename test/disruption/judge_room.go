@@ -7,8 +7,18 @@ func (c *Cluster) out(p *Pod) bool {
 	return p.served && ((!p.gone && p.Phase != Failed) || (p.unreplaced && c.Now.Sub(p.Deleted) < p.rule.Timeout))
 }
 
+// startsAfresh reports whether a deletion follows a teardown that a timeout or a release has ended, and so does not wait for a pod of that.
+func (c *Cluster) startsAfresh(p, other *Pod) bool {
+	stoppedBefore := func(earlier *Pod) bool {
+		return earlier.Terminating() && earlier.Deleted.Before(p.Set.deleted.Add(slack))
+	}
+	return p.garbage() && stoppedBefore(other) && slices.ContainsFunc(c.created, func(ended *Pod) bool {
+		return ended.cutShort && ended.sameGroup(p) && stoppedBefore(ended)
+	})
+}
+
 func (c *Cluster) checkBatch(p *Pod) {
-	out := slices.DeleteFunc(slices.Clone(c.created), func(other *Pod) bool { return !c.out(other) || !other.sameStage(p) })
+	out := slices.DeleteFunc(slices.Clone(c.created), func(other *Pod) bool { return !c.out(other) || !other.sameStage(p) || c.startsAfresh(p, other) })
 	if p.rule.Batch > 0 && len(out) >= p.rule.Batch {
 		c.fault(Batch, "%s is begun besides %v", p, out)
 	}
@@ -24,7 +34,7 @@ func (c *Cluster) checkBudget(p *Pod) {
 	}
 	b := c.Budget
 	staying := count(c.Pods, func(other *Pod) bool { return c.guards(other) && other.available() && notBegun(other) })
-	if begun := len(b.counted) - count(b.counted, notBegun); staying <= b.DesiredHealthy && b.Allowed <= begun {
+	if begun := count(b.counted, func(other *Pod) bool { return !notBegun(other) && !other.Terminating() }); staying <= b.DesiredHealthy && b.Allowed <= begun {
 		c.fault(Budgets, "%s is evicted with %d pods in service, of which the budget needs %d", p, staying, b.DesiredHealthy)
 	}
 }

@@ -9,6 +9,8 @@ import (
 type Call struct {
 	pod  *Pod
 	path string
+	// reasons are those that explain it.
+	reasons []Reason
 	// lost is set if its process ended, which may not have stored the result.
 	running, done, failed, lost bool
 }
@@ -21,8 +23,7 @@ func (c *Cluster) Call(p *Pod, path string, answer func(done bool)) *Call {
 	if !borrowed {
 		c.Begin(p)
 	}
-	c.checkCall(p, path)
-	call := &Call{pod: p, path: path, running: true}
+	call := &Call{pod: p, path: path, reasons: c.checkCall(p, path), running: true}
 	p.calls = append(p.calls, call)
 	c.After(c.UpTo(100*time.Millisecond, 6*time.Second), func() {
 		if c.unreadyWhenDrained && !borrowed && p.Ready && !p.gone {
@@ -59,34 +60,39 @@ func (p *Pod) Probe() (leader, answered bool) {
 
 func (p *Pod) had(is func(*Call) bool) bool { return slices.ContainsFunc(p.calls, is) }
 
-func (c *Cluster) checkCall(p *Pod, path string) {
+// checkCall returns the reasons that explain a step.
+func (c *Cluster) checkCall(p *Pod, path string) []Reason {
 	steps := p.steps()
 	n := slices.IndexFunc(steps, func(step Step) bool { return step.Path == path })
 	if n < 0 || p.Phase == Pending || p.Terminating() {
 		c.fault(Steps, "%s gets %s, which is not of its stage, or it does not run", p, path)
-		return
+		return nil
 	}
 	picks := c.picks(p)
 	explains := slices.DeleteFunc(slices.Clone(picks), func(reason Reason) bool { return !slices.Contains(steps[n].When, reason) })
-	resumes := p.had(func(call *Call) bool { return call.path == path && call.lost })
+	resumes := slices.IndexFunc(p.calls, func(call *Call) bool { return call.path == path && call.lost })
 	switch {
 	case p.had(func(call *Call) bool { return call.running }):
 		c.fault(Undisturbed, "%s gets %s while a step is running", p, path)
 	case p.had(func(call *Call) bool { return call.path == path && call.done && !call.lost }):
 		c.fault(Undisturbed, "%s gets %s again", p, path)
-	case resumes:
+	case resumes >= 0:
+		explains = p.calls[resumes].reasons
 	case len(explains) == 0:
 		c.fault(Steps, "%s gets %s, which is for %v, but it goes for %v", p, path, steps[n].When, picks)
 	case !slices.ContainsFunc(explains, func(reason Reason) bool { return !c.lacks(p, steps[:n], reason) }) && !c.over(p):
 		c.fault(Steps, "%s gets %s before an earlier step is done", p, path)
 	}
 	p.scaledIn = p.scaledIn || slices.Equal(explains, []Reason{ScaleIn})
+	same := func(call *Call) bool {
+		return call.path == path && call.running && !call.failed && len(explains) == 1 && slices.Equal(call.reasons, explains)
+	}
 	for _, other := range c.Pods {
-		if steps[n].Once && other.sameGroup(p) && other.active() && other.had(func(call *Call) bool { return call.path == path && call.running && !call.failed }) &&
-			len(picks) == 1 && slices.Equal(c.picks(other), picks) {
-			c.fault(Undisturbed, "%s gets %s, which is running in %s", p, path, other)
+		if steps[n].Once && other.sameGroup(p) && other.active() && other.had(same) {
+			c.fault(Undisturbed, "%s gets %s, which is running in %s for the same reason", p, path, other)
 		}
 	}
+	return explains
 }
 
 // lacks reports whether a pod has yet to get one of the steps. Any pod's call of a once step

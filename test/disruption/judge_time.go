@@ -51,7 +51,8 @@ func (c *Cluster) mayBegin(p *Pod) bool {
 		return false
 	}
 	busy := count(c.created, func(other *Pod) bool { return other.sameStage(p) && !other.begun.IsZero() && c.recent(other) })
-	return !set.refusedSince.IsZero() && !c.blind && len(p.stepsFor(c.wants(p, anyPod))) > 0 && (p.rule.Batch == 0 || busy < p.rule.Batch)
+	// A replica that was killed keeps its claim for a while.
+	return !set.refusedSince.IsZero() && !c.blind && c.Now.Sub(c.down) > slack && len(p.stepsFor(c.wants(p, anyPod))) > 0 && (p.rule.Batch == 0 || busy < p.rule.Batch)
 }
 
 // recent reports whether the function could still be waiting for a pod, or for its replacement.

@@ -90,7 +90,11 @@ func (s *storage) Save(ctx context.Context, plan *planner.Plan) error {
 	s.records = plan.Records
 	for i := range plan.Records {
 		members := plan.Records[i].Pods
-		for _, uid := range slices.Sorted(maps.Keys(members)) {
+		// One write may begin several pods, of which the judge is told by the strength of their reasons.
+		queue := slices.SortedFunc(maps.Keys(members), func(a, b types.UID) int {
+			return cmp.Or(slices.Index(config.Reasons(), members[a].Reason)-slices.Index(config.Reasons(), members[b].Reason), cmp.Compare(a, b))
+		})
+		for _, uid := range queue {
 			if pod := s.api.pod(uid); pod != nil && !members[uid].Began.IsZero() && err == nil {
 				s.Begin(pod)
 			}
