@@ -59,9 +59,9 @@ func policyOf(data string) string {
 }
 
 // functionPod has been Ready since the given time.
-func functionPod(since time.Time, args string) string {
+func functionPod(since time.Time) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: teardown-system, name: function, labels: {app.kubernetes.io/name: teardown}},
- spec: {containers: [{name: function, args: [%s]}]}, status: {conditions: [{type: Ready, status: "True", lastTransitionTime: %s}]}}`, args, since.Format(time.RFC3339))
+ spec: {containers: [{name: function, args: [serve]}]}, status: {conditions: [{type: Ready, status: "True", lastTransitionTime: %s}]}}`, since.Format(time.RFC3339))
 }
 
 // invocation is a command, and all that it has printed on either stream.

@@ -18,7 +18,7 @@ func TestDeleteNowStopsItsOwnPodsAlone(t *testing.T) {
 
 func TestDeleteWithGraceLeavesThePodsToARunningFunction(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, functionPod(noon, "serve"), setOf("db"), podOf("db-0"), setOf("other"), podOf("other-0"))
+	c := newCluster(t, functionPod(noon), setOf("db"), podOf("db-0"), setOf("other"), podOf("other-0"))
 	command := c.run("delete statefulset/db --grace 5m")
 	command.await("StatefulSet db deleted")
 	for pod, want := range map[string]string{"db-0": "5m", "other-0": ""} {

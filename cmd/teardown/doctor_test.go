@@ -28,7 +28,7 @@ func TestDoctorMissesAPingOnlyOnceItWasDue(t *testing.T) {
 		{`schedule: "0 20 * * *", timezone: Asia/Tokyo`, 2 * time.Hour, 0, `FAIL +events: .* the ping of 2030-01-01T11:00:00Z`},
 		{`schedule: "0 0 30 2 *"`, time.Hour, 2, `FAIL +events: .* never comes round`},
 	} {
-		c := newCluster(t, functionPod(noon.Add(-tt.readyFor), "serve"),
+		c := newCluster(t, functionPod(noon.Add(-tt.readyFor)),
 			eventingObject("eventing", "Broker", ""), eventingObject("eventing", "Trigger", ""),
 			eventingObject("sources", "ApiServerSource", ""), eventingObject("sources", "PingSource", tt.ping))
 		c.Mux.HandleFunc("/api/v1/namespaces/teardown-system/pods/{pod}/proxy/metrics", func(w http.ResponseWriter, _ *http.Request) {
@@ -45,7 +45,7 @@ func TestDoctorTellsARestartingSourceFromABrokenOne(t *testing.T) {
 		`"False", reason: MinimumReplicasUnavailable`: {`^FAIL +events: ApiServerSource teardown is not Ready: MinimumReplicasUnavailable`},
 	} {
 		source := strings.Replace(eventingObject("sources", "ApiServerSource", ""), `"True"`, condition, 1)
-		c := newCluster(t, functionPod(noon, "serve"), eventingObject("eventing", "Broker", ""), eventingObject("eventing", "Trigger", ""), source)
+		c := newCluster(t, functionPod(noon), eventingObject("eventing", "Broker", ""), eventingObject("eventing", "Trigger", ""), source)
 		c.run("doctor").mustEnd(1, want...)
 	}
 }

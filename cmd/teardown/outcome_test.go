@@ -82,7 +82,7 @@ func TestWaitJudgesTheLastDeletionAndThoseBesideIt(t *testing.T) {
 func TestWaitWaitsForTheFunctionsLastWord(t *testing.T) {
 	t.Parallel()
 	db := deletionOf("db", time.Minute)
-	c := newCluster(t, functionPod(noon, "serve"), podOf("db-0", terminatingUntil(noon.Add(time.Second))), db.started())
+	c := newCluster(t, functionPod(noon), podOf("db-0", terminatingUntil(noon.Add(time.Second))), db.started())
 	later := newCluster(t, db.started(), db.finished(0, planner.IncompleteOutcome))
 	var lists atomic.Int32
 	c.Mux.HandleFunc("GET /api/v1/namespaces/shop/events", func(w http.ResponseWriter, r *http.Request) {
@@ -101,7 +101,7 @@ func TestWaitWaitsForTheFunctionsLastWord(t *testing.T) {
 
 func TestPodsWithStepsNeverPassForDrainedUnreported(t *testing.T) {
 	t.Parallel()
-	for _, function := range []string{"", functionPod(noon, "serve")} {
+	for _, function := range []string{"", functionPod(noon)} {
 		c := newCluster(t, function, policyOf(drainsDB), podOf("db-0", terminatingUntil(noon.Add(time.Second))))
 		wait := c.run("wait")
 		wait.await("Pod db-0 terminating")

@@ -11,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
+	"teardown/internal/cli/doctor"
 	"teardown/internal/cli/live"
 	"teardown/internal/cli/plan"
 	"teardown/internal/cli/term"
+	"teardown/internal/cli/trial"
 	"teardown/internal/cli/workload"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -25,8 +27,16 @@ type planOptions struct {
 	strict   strictness
 	when     string
 	replicas int
+	try      bool
 
 	reason config.Reason
+	tried  []trial.Observation
+}
+
+// planOutput is a plan, and what --try has found.
+type planOutput struct {
+	plan.Output
+	Tried []trial.Observation `json:"tried,omitempty"`
 }
 
 func newPlanCommand(c *connection) *cobra.Command {
@@ -43,6 +53,7 @@ With --filename it needs no cluster, and with no name it deletes every workload 
 the files, as an uninstall would.`,
 		Example: `  teardown plan statefulset/db
   teardown plan statefulset/db --replicas 3
+  teardown plan statefulset/db --try
   teardown plan pod/db-0 --when eviction
   helm template ./chart | teardown plan -f - --config policy.yaml --strict`,
 		ValidArgsFunction: c.completeObjects,
@@ -51,10 +62,17 @@ the files, as an uninstall would.`,
 			warnings := slices.Concat(o.warnings, result.Warnings)
 			if err == nil {
 				result.Warnings = warnings
-				err = write(command.OutOrStdout(), o.output, result, func(p *term.Printer) { p.Lines(result.Text()) })
+				err = write(command.OutOrStdout(), o.output, planOutput{result, o.tried}, func(p *term.Printer) {
+					if p.Lines(result.Text()); o.try {
+						p.Lines(trial.Text(o.tried))
+					}
+				})
 			}
 			newWarner(command).warn(warnings...)
-			return cmp.Or(err, o.strict.judge(len(warnings)))
+			if failed := trial.Count(o.tried, doctor.Failed); failed > 0 && err == nil {
+				return errors.New(term.Count(failed, "check") + " failed")
+			}
+			return cmp.Or(err, o.strict.judge(len(warnings)+trial.Count(o.tried, doctor.Doubtful)))
 		},
 	}
 	flags := command.Flags()
@@ -62,6 +80,8 @@ the files, as an uninstall would.`,
 	flags.StringVar(&o.when, "when", "", "the `reason` to plan for: delete (the default), scale-in, scale-to-zero, rollout or eviction")
 	flags.IntVar(&o.replicas, "replicas", 0, "plan a scale-in to this `number` of pods")
 	completeFlag(command, "when", cobra.FixedCompletions([]string{"delete", "scale-in", "scale-to-zero", "rollout", "eviction"}, cobra.ShellCompDirectiveNoFileComp))
+	flags.BoolVar(&o.try, "try", false, "ask the rules' probes and questions of the live pods, and check each step's port, program and credentials")
+	command.MarkFlagsMutuallyExclusive("try", "filename")
 	o.offerConfig(command)
 	o.output.offer(command)
 	o.strict.offer(command)
@@ -174,6 +194,11 @@ func (o *planOptions) planCluster(command *cobra.Command, c *connection, names [
 	problems, forbidden, err := namespace.Lint(ctx, in.Policy)
 	if err != nil {
 		return plan.Output{}, err
+	}
+	if o.try {
+		if o.tried, err = trial.In(ctx, namespace, &in.Policy, plan.PodsOf(in.Graph, targets)); err != nil {
+			return plan.Output{}, err
+		}
 	}
 	o.warnings = namespace.Refusals
 	for _, problem := range problems {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -37,8 +38,9 @@ type Endpoint struct {
 	Secret   Secret
 	Exec     Executor
 
-	largeReplies *part             // nil inside a pod, where nothing is shared
-	transport    http.RoundTripper // nil but in a Rehearsal
+	largeReplies *part                                                                // nil inside a pod, where nothing is shared
+	transport    http.RoundTripper                                                    // nil but in a Rehearsal
+	dial         func(ctx context.Context, network, address string) (net.Conn, error) // nil but in a Trial
 }
 
 // Reach finds the pod afresh and lets send make one request to it. For a step that asks all

@@ -65,6 +65,9 @@ func (r request) do(ctx context.Context, a attempt, reply io.Writer) error {
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxReplyHeaderBytes,
 	}
+	if pod.dial != nil {
+		transport.DialContext = pod.dial
+	}
 	defer transport.CloseIdleConnections() // also ends a handshake that hangs
 	resp, err := cmp.Or[http.RoundTripper](pod.transport, transport).RoundTrip(req)
 	if err != nil {

@@ -14,6 +14,9 @@ import (
 	"teardown/internal/ownership"
 )
 
+// ErrNotCaptured is the failure of a step that lacks a value.
+var ErrNotCaptured = errors.New("it uses a value that was not captured, because an earlier step did not finish")
+
 func verbatim(text string) string { return text }
 
 // expand fills in a template's variables, each escaped for where it lands.
@@ -25,7 +28,7 @@ func (a attempt) expand(template config.Template, escape func(string) string) (s
 		return escape(value), nil
 	})
 	if err != nil { // the parser has checked the name
-		return "", errors.New("it uses a value that was not captured, because an earlier step did not finish")
+		return "", ErrNotCaptured
 	}
 	return text, unknown
 }

@@ -25,7 +25,10 @@ func TestCommands(t *testing.T) {
 		Dir:   filepath.Join("testdata", "cli"),
 		Setup: setScene,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits":          exits,
+			"exits": exits,
+			"containers": func(script *testscript.TestScript, _ bool, _ []string) {
+				harness.Need(script.Value(sceneKey{}).(*scene).t, harness.Containers)
+			},
 			"mode":           sceneCommand((*scene).mode),
 			"start":          sceneCommand((*scene).start),
 			"tenant":         sceneCommand((*scene).tenant),

@@ -21,7 +21,7 @@ func DescribeHook(hook config.Hook) string {
 		parts = append(parts, "once for the stage")
 	}
 	if hook.Unless != nil {
-		parts = append(parts, "unless "+describeQuestion(*hook.Unless))
+		parts = append(parts, "unless "+DescribeQuestion(*hook.Unless))
 	}
 	for _, status := range hook.Accept {
 		parts = append(parts, fmt.Sprintf("accepting %d", status))
@@ -32,7 +32,7 @@ func DescribeHook(hook config.Hook) string {
 	if hook.WaitsOnly() {
 		parts = append(parts, "wait until "+describeCall(hook, "GET", hook.Until.Path, hook.Until.Exec)+" "+hook.Until.Condition())
 	} else if hook.Until != nil {
-		parts = append(parts, "until "+describeQuestion(*hook.Until))
+		parts = append(parts, "until "+DescribeQuestion(*hook.Until))
 	}
 	if hook.AllPeers {
 		parts = append(parts, "for every peer")
@@ -74,7 +74,8 @@ func DescribeCommand[Argument ~string](command []Argument) string {
 	return strings.Join(words, " ")
 }
 
-func describeQuestion(question config.Until) string {
+// DescribeQuestion says what is asked, and what counts as yes.
+func DescribeQuestion(question config.Until) string {
 	asked := string(question.Path)
 	if question.Exec != nil {
 		asked = DescribeCommand(question.Exec)

@@ -121,10 +121,8 @@ func (p *builder) ask(d Disruption, target *ownership.Object) (pods []*ownership
 	graph, desired := p.in.Graph, d.Desired[target.UID]
 	switch {
 	case d.Reason == config.ReasonEviction:
-		own := family(graph, []*ownership.Object{target})
-		return slices.DeleteFunc(slices.Clone(graph.Objects()), func(o *ownership.Object) bool {
-			return !o.IsPod() || !o.MayRun || o.Terminating() || (!own[o.UID] && o.UID != target.UID)
-		}), nil
+		own := PodsOf(graph, []*ownership.Object{target})
+		return slices.DeleteFunc(slices.Clone(graph.Objects()), func(o *ownership.Object) bool { return !own[o.UID] || !o.MayRun || o.Terminating() }), nil
 	case !workload.Scales(target.GroupKind()) || (d.Reason == config.ReasonRollout && target.GroupKind() == ownership.ReplicaSet):
 		return nil, fmt.Errorf("no %s of %s is held: a StatefulSet or a Deployment has both, and a ReplicaSet only scales", d.Reason, target)
 	case d.Reason == config.ReasonScaleToZero && target.GroupKind() != ownership.StatefulSet:

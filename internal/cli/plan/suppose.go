@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -46,6 +47,16 @@ func family(graph *ownership.Graph, targets []*ownership.Object) map[types.UID]b
 }
 
 func isNamespace(o *ownership.Object) bool { return o.GroupKind() == ownership.Namespace }
+
+// PodsOf marks the targets that are pods, and all that the others own.
+func PodsOf(graph *ownership.Graph, targets []*ownership.Object) map[types.UID]bool {
+	pods := family(graph, targets)
+	for _, target := range targets {
+		pods[target.UID] = true
+	}
+	maps.DeleteFunc(pods, func(uid types.UID, _ bool) bool { o := graph.Object(uid); return o == nil || !o.IsPod() })
+	return pods
+}
 
 // Going returns what a delete of the target would take with it.
 func Going(graph *ownership.Graph, target *ownership.Object) []*ownership.Object {

@@ -212,11 +212,12 @@ func (c *cluster) probe(ctx context.Context, call planner.ProbeCall) (result pla
 	if err == nil {
 		result.Passed, err = hook.RehearseProbe(ctx, call.Probe, c.endpoint(pod), c.script(pod, pod, c.probed[pod.UID]))
 	}
-	if errors.Is(err, hook.ErrUnscripted) {
+	switch {
+	case errors.Is(err, hook.ErrUnscripted):
 		c.Notes.Addf("A pod for which --answers has none is taken not to pass the probe: %s.", plan.DescribeProbe(call.Probe))
-	} else if err != nil {
+	case err != nil:
 		result.Failure = err.Error()
-	} else if !result.Passed && !c.couldPass(ctx, call) {
+	case !result.Passed && !c.couldPass(ctx, call):
 		c.Notes.Addf("No answer of --answers lets any pod pass the probe, so it cannot tell them apart: %s.", plan.DescribeProbe(call.Probe))
 	}
 	return result
