@@ -44,7 +44,7 @@ func member(terminated context.Context) {
 }
 
 // memberctl is the member's command. It has the member note its arguments, prints
-// OUTPUT to both streams, and fails if the first argument is "fail".
+// OUTPUT to both streams, and fails if the first argument is "fail" or "complain".
 func memberctl(args []string) {
 	url := "http://" + net.JoinHostPort(must(os.Hostname()), "8080") + "/note/ran"
 	request := must(http.NewRequestWithContext(context.Background(), http.MethodPost, url, strings.NewReader(fmt.Sprintf("%q", args))))
@@ -55,6 +55,10 @@ func memberctl(args []string) {
 	_ = response.Body.Close()
 	fmt.Println(os.Getenv("OUTPUT"))
 	fmt.Fprintln(os.Stderr, os.Getenv("OUTPUT"))
+	if args[0] == "complain" {
+		fmt.Fprintln(os.Stderr, "no such member")
+		os.Exit(1)
+	}
 	if args[0] == "fail" {
 		os.Exit(3)
 	}
