@@ -61,7 +61,7 @@ func TestExecWaitsForItsGrantAndKeepsOutputToItself(t *testing.T) {
       drain:
         - {exec: [/ko-app/standin, memberctl, id], capture: ID, onFailure: hold}
         - {exec: [/ko-app/standin, memberctl, leave, $(ID), --name=$(POD_NAME), "*"], container: app}
-        - {exec: [/ko-app/standin, memberctl, fail, $(ID)], deadline: 5s}
+        - {exec: [/ko-app/standin, memberctl, fail, $(ID)], deadline: 15s}
         - {port: http, path: /note/skipped}
         - {port: http, path: /note/held, onFailure: hold}
 `})
