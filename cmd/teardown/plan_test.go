@@ -3,9 +3,6 @@ package main
 import (
 	"testing"
 
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
-
 	"teardown/config"
 	"teardown/internal/state"
 )
@@ -25,7 +22,7 @@ func TestPlanAndDoctorSayWhichRulesAreNotTheOnesWritten(t *testing.T) {
 		"ConfigMap mine has rules that are not read":                              rulesIn("mine", "", rollsDB),
 	} {
 		c := newCluster(t, setOf("db"), podOf("db-0"), written)
-		store := state.NewStore(corev1client.NewForConfigOrDie(&rest.Config{Host: c.URL}).ConfigMaps("teardown-system"), "shop", "-shop")
+		store := state.NewStore(c.Core().ConfigMaps("teardown-system"), "shop", "-shop")
 		good := config.Source{Namespace: "shop", Name: "mine", Data: map[string]string{"rules": rollsDB}}
 		if err := store.SavePolicies(t.Context(), []state.KeptPolicy{{Source: good}}); err != nil {
 			t.Fatal(err)

@@ -6,12 +6,11 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -57,7 +56,7 @@ func draining(t *testing.T, reason config.Reason, replicas int) cluster {
 			Request: &planner.Request{By: by, At: started, Reason: reason}, Place: &planner.Place{Pod: "db-1", Owner: set, Workload: set},
 		}},
 	}
-	store := state.NewStore(corev1client.NewForConfigOrDie(&rest.Config{Host: c.URL}).ConfigMaps("teardown-system"), "shop", "-shop")
+	store := state.NewStore(c.Core().ConfigMaps("teardown-system"), "shop", "-shop")
 	if _, err := store.Load(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -90,6 +89,27 @@ func TestReleaseFinishesAScaleIn(t *testing.T) {
 	c := draining(t, config.ReasonScaleIn, 1)
 	c.start("release statefulset/db", "y\n").mustEnd(0, "end the scale-in of StatefulSet db, which holds 1 pod")
 	c.mustHaveCalled("delete db-1 with grace 30")
+}
+
+func TestReleaseTellsTheFunctionOverAnotherWrite(t *testing.T) {
+	t.Parallel()
+	c := draining(t, config.ReasonScaleIn, 1)
+	c.Apply(functionPod(noon))
+	var raced atomic.Bool
+	c.Mux.HandleFunc("PUT /api/v1/namespaces/teardown-system/configmaps/", func(w http.ResponseWriter, r *http.Request) {
+		if raced.Swap(true) {
+			serve, _ := c.Mux.Handler(&http.Request{Method: http.MethodPost, URL: r.URL})
+			serve.ServeHTTP(w, r)
+			return
+		}
+		w.WriteHeader(http.StatusConflict)
+	})
+	c.run("release --yes").mustEnd(0, "Pod db-1 deleted")
+	c.mustHaveCalled("delete db-1 with grace 30")
+	stored, err := state.NewStore(c.Core().ConfigMaps("teardown-system"), "shop", "-shop").Load(t.Context())
+	if err != nil || len(stored.Teardowns) != 1 || stored.Teardowns[0].Outcome != planner.ReleasedOutcome || !raced.Load() {
+		t.Errorf("the function would find %+v, %v", stored.Teardowns, err)
+	}
 }
 
 func TestReleaseTakesNoEventForProof(t *testing.T) {
