@@ -15,9 +15,10 @@ deploy:
     - key: networking.knative.dev/visibility
       value: cluster-local
   options:
+    # As the chart's value `replicas`, which decides on the disruption budget.
     scale:
-      min: 1
-      max: 1
+      min: 2
+      max: 2
   healthEndpoints:
     liveness: /health/liveness
     readiness: /health/readiness

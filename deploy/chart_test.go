@@ -211,7 +211,7 @@ func TestTheFunctionWatchesWhereNoSourceDoes(t *testing.T) {
 func TestScaleToZero(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string][2]string{
-		`variant: knative`:                      {"1", ""},
+		`variant: knative`:                      {"2", ""},
 		`{variant: knative, scaleToZero: true}`: {"0", "http://teardown.teardown-system.svc.cluster.local"},
 	} {
 		m := render(t, values)

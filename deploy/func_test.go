@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"os"
+	"strconv"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -18,6 +19,7 @@ func TestVariantFuncLeavesOnlyTheServiceToFunc(t *testing.T) {
 		Deploy struct {
 			ServiceAccountName string
 			Labels             []struct{ Key, Value string }
+			Options            struct{ Scale struct{ Min int } }
 		}
 	}
 	text, err := os.ReadFile("../func.yaml")
@@ -32,6 +34,7 @@ func TestVariantFuncLeavesOnlyTheServiceToFunc(t *testing.T) {
 		set[label.Key] = label.Value
 	}
 	equal(t, "func.yaml's service account", template.Spec.ServiceAccountName, function.Deploy.ServiceAccountName)
+	equal(t, "func.yaml's replicas", template.Annotations["autoscaling.knative.dev/min-scale"], strconv.Itoa(function.Deploy.Options.Scale.Min))
 	for key, value := range field[map[string]string](t, knative, "Service/teardown-gate", "spec", "selector") {
 		equal(t, "func.yaml's label "+key, value, set[key])
 	}

@@ -37,6 +37,20 @@ spec:
     # No selector names the API server on every cluster.
     - ports: [{protocol: TCP, port: 10250}]
 ---
+# The gate fails open, so a node's drain must not take the last replica before the pods that it is to drain.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: teardown}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -299,8 +313,8 @@ spec:
         app.kubernetes.io/name: teardown
         app.kubernetes.io/part-of: teardown
       annotations:
-        autoscaling.knative.dev/max-scale: "1"
-        autoscaling.knative.dev/min-scale: "1"
+        autoscaling.knative.dev/max-scale: "2"
+        autoscaling.knative.dev/min-scale: "2"
     spec:
       serviceAccountName: teardown
       enableServiceLinks: false

@@ -26,12 +26,12 @@ func TestTheFunctionIsKeptRunning(t *testing.T) {
 	}
 	const node = "kubernetes.io/hostname"
 	for values, want := range map[string]placement{
-		``:            {Priority: "teardown", Class: true},
-		`replicas: 2`: {Priority: "teardown", Class: true, Spread: node, Budget: true},
-		`{replicas: 2, scheduling: {priorityClassName: high, topologySpreadConstraints: [{topologyKey: rack}]}}`: {Priority: "high", Spread: "rack", Budget: true},
-		`{replicas: 2, scheduling: {priorityClassName: "", topologySpreadConstraints: []}}`:                      {Budget: true},
-		`{replicas: 2, variant: knative}`:                    {Budget: true},
-		`{replicas: 2, variant: knative, scaleToZero: true}`: {},
+		`replicas: 1`: {Priority: "teardown", Class: true},
+		``:            {Priority: "teardown", Class: true, Spread: node, Budget: true},
+		`{scheduling: {priorityClassName: high, topologySpreadConstraints: [{topologyKey: rack}]}}`: {Priority: "high", Spread: "rack", Budget: true},
+		`{scheduling: {priorityClassName: "", topologySpreadConstraints: []}}`:                      {Budget: true},
+		`variant: knative`:                      {Budget: true},
+		`{variant: knative, scaleToZero: true}`: {},
 	} {
 		m, function := render(t, values), "Deployment/teardown"
 		if m[function] == nil {

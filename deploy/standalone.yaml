@@ -37,6 +37,20 @@ spec:
     # No selector names the API server on every cluster.
     - ports: [{protocol: TCP, port: 10250}]
 ---
+# The gate fails open, so a node's drain must not take the last replica before the pods that it is to drain.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: teardown
+  namespace: teardown-system
+  labels:
+    app.kubernetes.io/part-of: teardown
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: teardown}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -275,7 +289,7 @@ metadata:
     app.kubernetes.io/name: teardown
     app.kubernetes.io/part-of: teardown
 spec:
-  replicas: 1
+  replicas: 2
   strategy:
     # A new pod is Ready before an old one stops, so an upgrade never opens the gate.
     rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
@@ -290,6 +304,15 @@ spec:
       serviceAccountName: teardown
       enableServiceLinks: false
       priorityClassName: teardown
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: teardown
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
       containers:
         - name: teardown
           image: ko://teardown/cmd/teardown

@@ -57,7 +57,8 @@ extraKinds: []
 # The field managers that may not write over a deleted object while our finalizer holds it.
 installers: [kubectl, kubectl-client-side-apply, kubectl-replace, helm, argocd-controller, kustomize-controller, helm-controller]
 
-replicas: 1
+# The gate fails open, so one replica has to answer while the other's node is drained.
+replicas: 2
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}

@@ -74,6 +74,7 @@ func TestInstallForFuncDeploy(t *testing.T) {
 	startBystander(t, ns)
 	pods := ns.WaitPods("app=db", 2)
 	waitForDoctor(t, ns, "ok +function:", "ok +gate: its webhook", "ok +hold:", "ok +rbac:")
+	inSystem(t, "wait", "--for=jsonpath={.status.disruptionsAllowed}=1", "--timeout="+harness.Patience.String(), "poddisruptionbudget/teardown")
 
 	ns.Delete(set)
 

@@ -187,7 +187,7 @@ func testUninstallInMidDrain(t *testing.T, install installer) {
 
 func mustBeUninstalled(t *testing.T) {
 	t.Helper()
-	const installed = "priorityclasses,validatingwebhookconfigurations,mutatingwebhookconfigurations,secrets,validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,serviceaccounts,jobs"
+	const installed = "priorityclasses,poddisruptionbudgets,validatingwebhookconfigurations,mutatingwebhookconfigurations,secrets,validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,serviceaccounts,jobs"
 	if left := harness.Kubectl(t, "--namespace", harness.SystemNamespace, "get", installed, "--selector", "app.kubernetes.io/part-of=teardown", "-o", "jsonpath={.items[*].metadata.name}"); left != "" {
 		t.Errorf("parts of the install are left:\n%s", left)
 	}

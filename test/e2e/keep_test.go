@@ -181,7 +181,7 @@ func TestKeptEndpointsWhileTheFunctionIsDown(t *testing.T) {
 	installer{t: t}.run(nil, harness.CLI(t), "release", "--yes", "--namespace="+released.ns.Name, "--kubeconfig="+harness.Kubeconfig(t))
 	released.mustLoseItsServices()
 
-	function.Scale(1)
+	function.Scale(harness.Replicas)
 	resumed.mustReach(resumed.pods[0], "db-0.db", "front")
 	resumed.mustFinishInOrder()
 	resumed.mustLoseItsServices()

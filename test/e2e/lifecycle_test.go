@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"teardown/config"
 	"teardown/test/harness"
 )
@@ -44,6 +47,48 @@ func TestInstallAnswersWhileItsServiceLags(t *testing.T) {
 
 	stop()
 	ns.MustSurvive(pod)
+}
+
+// The node's drain comes to the function's pods first.
+func TestInstallOutlastsTheDrainOfItsNode(t *testing.T) {
+	for name, replicas := range map[string]int{"by default": harness.Replicas, "control": 1} {
+		t.Run(name, func(t *testing.T) {
+			install, function := bareCluster(t)
+			values := "image=" + harness.Image(t, "./cmd/teardown")
+			if replicas == 1 {
+				values += ",replicas=1"
+			}
+			install.helmInstall(filepath.Join(harness.Root(), "deploy", "chart"), "--set", values)
+			function.WaitReady()
+			ns := namespaceWithSteps(t, config.Enforce, config.ReasonEviction)
+			_, pods := startMembers(t, ns, 2)
+			tell(t, "drained", "yes", pods...)
+			waitForGate(t, ns, pods[0], true)
+			node := pods[0].Object().Spec.NodeName
+			harness.Kubectl(t, "cordon", node)
+			t.Cleanup(func() { harness.Kubectl(t, "uncordon", node) })
+
+			var evicted []string
+			for _, own := range strings.Fields(install.functionPods("{.items[*].metadata.name}")) {
+				err := evictOnce(t, &harness.Namespace{Name: harness.SystemNamespace, Client: ns.Client}, own, metav1.DeleteOptions{})
+				if !apierrors.IsTooManyRequests(err) {
+					harness.Check(t, err)
+					evicted = append(evicted, own)
+				}
+			}
+			if len(evicted) != 1 {
+				t.Fatalf("%v of the function's pods were evicted, want one", evicted)
+			}
+			inSystem(t, "wait", "--for=delete", "--timeout="+harness.Patience.String(), "pod/"+evicted[0])
+			harness.Check(t, evictOnce(t, ns, pods[1].Name, metav1.DeleteOptions{}))
+
+			ns.WaitDead(pods[1])
+			if drained := !pods[1].Noted(string(config.ReasonEviction)).IsZero(); drained != (replicas > 1) {
+				t.Errorf("the pod was drained: %t", drained)
+			}
+			mustBeSpared(t, ns, pods[0])
+		})
+	}
 }
 
 func TestInstallLetsADrainFinishBeforeItGoes(t *testing.T) {

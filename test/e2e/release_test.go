@@ -85,7 +85,7 @@ func TestInstallFromARelease(t *testing.T) {
 
 func mustDoTheMainJob(t *testing.T, install installer, image string) {
 	t.Helper()
-	if got := install.functionPods("{.items[*].spec.containers[*].image}"); got != image {
+	if got := install.functionPods("{.items[0].spec.containers[*].image}"); got != image {
 		t.Fatalf("the function runs %q, not %q", got, image)
 	}
 	ns := harness.NewNamespace(t, config.Enforce, nil)

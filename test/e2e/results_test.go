@@ -86,7 +86,7 @@ func TestResultsAndMetrics(t *testing.T) {
 			t.Errorf("%s (-want +got):\n%s", subject, diff)
 		}
 	}
-	metrics := harness.Get(t, function.URL()+"/metrics")
+	metrics := function.Metrics()
 	for _, series := range []string{`teardown_teardowns_total{outcome="completed"}`, `teardown_teardowns_total{outcome="timed_out"}`, "teardown_duration_seconds_count"} {
 		if !regexp.MustCompile(regexp.QuoteMeta(series) + ` [1-9]`).MatchString(metrics) {
 			t.Errorf("%s has not counted:\n%s", series, metrics)

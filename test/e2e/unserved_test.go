@@ -30,7 +30,7 @@ func TestReleaseHandsBackThePodsOfARemovedCRD(t *testing.T) {
 	ns.Kubectl("delete", "gadget", "g")
 	ns.WaitRefused(harness.CollectorUser, pods...)
 	ns.Kubectl("delete", "crd", "gadgets.example.com")
-	function.Scale(1)
+	function.Scale(harness.Replicas)
 	ns.WaitEvent("OwnerNotServed", "Pod/operated", "teardown release")
 	ns.MustSurvive(pods...)
 

@@ -150,8 +150,8 @@ func TestWebhookHoldsThroughARestartAndARotation(t *testing.T) {
 	waitForGate(t, ns, pod, true)
 	stop := keepAsking(t, ns, pod)
 
-	// The certificate ends soon, so the second replica starts in the middle of its rotation.
-	function.Scale(2)
+	// The certificate ends soon, so one more replica starts in the middle of its rotation.
+	function.Scale(harness.Replicas + 1)
 	waitServed(t, ns, false)
 	// The API server keeps its connections, and sees the new certificate only on a new one.
 	function.Restart()
@@ -199,7 +199,7 @@ func TestWhatTheWebhookIsAsked(t *testing.T) {
 		return func() error { return enforce.Client.CoreV1().Pods(ns).EvictV1(t.Context(), eviction) }
 	}
 	asked := func() (sum float64) {
-		for _, match := range trustedRequests.FindAllStringSubmatch(harness.Get(t, function.URL()+"/metrics"), -1) {
+		for _, match := range trustedRequests.FindAllStringSubmatch(function.Metrics(), -1) {
 			n, err := strconv.ParseFloat(match[1], 64)
 			harness.Check(t, err)
 			sum += n

@@ -162,7 +162,7 @@ func (f *Function) PIDs() []int {
 	return pids
 }
 
-// Kill sends SIGKILL and returns once the kubelet has noticed. The kubelet restarts
+// Kill sends SIGKILL to every replica, and returns once the kubelet has noticed. The kubelet restarts
 // a container at once the first time, and after 10 s or more from then on.
 func (f *Function) Kill() {
 	f.t.Helper()
@@ -171,16 +171,16 @@ func (f *Function) Kill() {
 		replaceStandIns(f.t, waitRolledOut(f.t))
 		return
 	}
-	before := f.exits()
+	want := f.exits() + len(functionPods(f.t))
 	f.Signal(syscall.SIGKILL)
-	Eventually(f.t, "the kubelet to notice the function's death", func() bool { return f.exits() > before })
+	Eventually(f.t, "the kubelet to notice the function's death", func() bool { return f.exits() >= want })
 }
 
-func (f *Function) exits() int32 {
-	var exits int32
+func (f *Function) exits() int {
+	var exits int
 	for _, pod := range functionPods(f.t) {
 		for _, status := range pod.Status.ContainerStatuses {
-			exits += status.RestartCount
+			exits += int(status.RestartCount)
 			if status.State.Running == nil {
 				exits++
 			}
@@ -198,20 +198,36 @@ func (f *Function) URL() string {
 // FunctionURL is the address of one Ready replica, for a test that holds a Namespace.
 func FunctionURL(t T) string {
 	t.Helper()
-	Need(t, Audit)
-	if processes := standIns(); len(processes) > 0 {
-		return processes[0].URL
+	return functionURLs(t)[0]
+}
+
+// Metrics has the metrics of each Ready replica, one after the other.
+func (f *Function) Metrics() (pages string) {
+	f.t.Helper()
+	for _, url := range functionURLs(f.t) {
+		pages += Get(f.t, url+"/metrics")
 	}
-	var url string
+	return pages
+}
+
+func functionURLs(t T) (urls []string) {
+	t.Helper()
+	Need(t, Audit)
+	for _, process := range standIns() {
+		urls = append(urls, process.URL)
+	}
+	if urls != nil {
+		return urls
+	}
 	Eventually(t, "a Ready pod of the function", func() bool {
 		for _, pod := range functionPods(t) {
 			if isReady(&pod) {
-				url = "http://" + net.JoinHostPort(pod.Status.PodIP, "8080")
+				urls = append(urls, "http://"+net.JoinHostPort(pod.Status.PodIP, "8080"))
 			}
 		}
-		return url != ""
+		return urls != nil
 	})
-	return url
+	return urls
 }
 
 // RestartAPIServer kills the API server and waits until it is back.

@@ -23,6 +23,9 @@ const (
 	functionName     = "teardown"
 )
 
+// Replicas is how many the manifest has.
+const Replicas = 2
+
 // Files in the cluster's directory: the manifest last applied, and a mark that
 // nothing has disturbed the install since.
 const (
