@@ -114,7 +114,7 @@ func resultEvent(result report.Milestone) (event.Event, error) {
 		e.SetType(completed)
 	}
 	// The same in every replica, so that a receiver can drop repeats.
-	id := sha256.Sum256(fmt.Append(nil, result.Namespace, result.Key, result.Started.UnixNano(), e.Type()))
+	id := sha256.Sum256(fmt.Append(nil, result.Namespace, result.RunID(), e.Type()))
 	e.SetID(fmt.Sprintf("%x", id[:16]))
 	e.SetTime(result.At)
 	e.SetSource("/teardown/namespaces/" + result.Namespace)

@@ -78,6 +78,15 @@ type Summary struct {
 	Outcome Outcome
 }
 
+// RunID is the same in every replica. An owner is deleted once, so its run does not go by Started:
+// where it needs no record, each replica has its own.
+func (s Summary) RunID() string {
+	if s.Key.isRule() {
+		return fmt.Sprint(s.Key, "@", s.Started.UnixNano())
+	}
+	return string(s.Key)
+}
+
 // Warning reports whether the event tells of a shortfall.
 func (n Event) Warning() bool {
 	switch n.Reason {

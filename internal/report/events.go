@@ -42,6 +42,14 @@ type pendingEvent struct {
 	planner.Event
 	namespace *ownership.Object
 	at        time.Time
+	// first, if set, is called unless another replica or process is found to have written the Event.
+	first func()
+}
+
+func (e pendingEvent) settle(repeated bool) {
+	if e.first != nil && !repeated {
+		e.first()
+	}
 }
 
 // eventWriter stands in for client-go's recorder, which drops an object's Events
@@ -79,6 +87,7 @@ func (w *eventWriter) add(ctx context.Context, e pendingEvent) {
 	line, served := w.lines[namespace]
 	if len(line) >= maxQueuedMilestones || (len(line) >= maxQueuedEvents && !isMilestone(e.Event)) {
 		logging.FromContext(ctx).Warnw("Dropped an Event: too many are queued", "reason", e.Reason, "name", e.Object.Name)
+		e.settle(false)
 		return
 	}
 	w.lines[namespace] = append(line, e)
@@ -113,16 +122,19 @@ func (w *eventWriter) close() {
 func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
 	// Nothing can be created in a terminating namespace.
 	elsewhere := e.namespace.Terminating()
+	var repeated bool
 	transient := func(err error) bool { return ctx.Err() == nil && !kube.IsRefusal(err) }
-	err := retry.OnError(eventRetries, transient, func() error {
+	err := retry.OnError(eventRetries, transient, func() (err error) {
 		if !elsewhere {
-			err := w.write(ctx, e, e.namespace.Name)
+			repeated, err = w.write(ctx, e, e.namespace.Name)
 			if elsewhere = apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || apierrors.IsNotFound(err); !elsewhere {
 				return err
 			}
 		}
-		return w.write(ctx, e, w.systemNamespace)
+		repeated, err = w.write(ctx, e, w.systemNamespace)
+		return err
 	})
+	e.settle(repeated)
 	if err != nil {
 		logging.FromContext(ctx).Warnw("Could not write an Event", "reason", e.Reason, "name", e.Object.Name, "error", err)
 		if transient(err) {
@@ -140,15 +152,15 @@ type eventUpdate struct {
 
 // write creates the Event. One that a restart, another replica or a long hold
 // brings up again has the same name, and is only brought up to date.
-func (w *eventWriter) write(ctx context.Context, e pendingEvent, namespace string) error {
+func (w *eventWriter) write(ctx context.Context, e pendingEvent, namespace string) (repeated bool, err error) {
 	event := w.event(e, namespace)
-	_, err := w.client.Events(namespace).Create(ctx, event, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
+	_, err = w.client.Events(namespace).Create(ctx, event, metav1.CreateOptions{})
+	if repeated = apierrors.IsAlreadyExists(err); repeated {
 		update := eventUpdate{metav1.ObjectMeta{Annotations: event.Annotations}, event.LastTimestamp, event.Message}
 		patch, _ := json.Marshal(update) // strings and a time always encode
 		_, err = w.client.Events(namespace).Patch(ctx, event.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
-	return err
+	return repeated, err
 }
 
 func (w *eventWriter) event(e pendingEvent, namespace string) *corev1.Event {

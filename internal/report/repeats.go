@@ -21,17 +21,18 @@ type eventID [10]byte
 
 // idOf identifies an event within a cluster.
 func idOf(namespace string, n planner.Event) eventID {
-	var started int64
+	var run string
 	if n.Teardown != nil && n.Reason != planner.PodOverdue {
-		started = n.Teardown.Started.UnixNano()
+		run = n.Teardown.RunID()
 	}
-	sum := sha256.Sum256(fmt.Append(nil, namespace, n.Reason, n.Object, n.Object.UID, started, n.Message))
+	sum := sha256.Sum256(fmt.Append(nil, namespace, n.Reason, n.Object, n.Object.UID, run, n.Message))
 	return eventID(sum[:len(eventID{})])
 }
 
-// topicOf is shared by the events of which only the latest is true: those of one held pod.
+// topicOf is shared by the events of which only the latest is true: those of one held pod, and
+// what each replica says of one start or end.
 func topicOf(namespace string, n planner.Event) eventID {
-	if n.Reason == planner.Held {
+	if n.Reason == planner.Held || isMilestone(n) {
 		n.Message = ""
 	}
 	return idOf(namespace, n)

@@ -59,8 +59,14 @@ func (r *Reporter) Report(ctx context.Context, namespace *ownership.Object, even
 		} else {
 			log.Info(n.Message)
 		}
-		r.count(namespace.Name, n, now)
-		r.events.add(ctx, pendingEvent{Event: n, namespace: namespace, at: now})
+		pending, count := pendingEvent{Event: n, namespace: namespace, at: now}, func() { r.count(namespace.Name, n, now) }
+		// Each replica sees the end of a teardown that has no record, and their counters are summed.
+		if n.Reason == planner.TeardownFinished {
+			pending.first = count
+		} else {
+			count()
+		}
+		r.events.add(ctx, pending)
 		if isMilestone(n) {
 			r.results(Milestone{Namespace: namespace.Name, At: now, Message: n.Message, Summary: *n.Teardown})
 		}

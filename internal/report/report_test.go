@@ -68,6 +68,27 @@ func TestEventsBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	}
 }
 
+func TestReplicasTellOfOneTeardownOnce(t *testing.T) {
+	for key, want := range map[planner.TeardownKey]int{"owner/1": 1, "service/1": 1, "rule/shop/config-teardown/db/": 2} {
+		cluster, counted, runs := apiserver.New(t, "").Core(), 0, map[string]bool{}
+		// Their clocks differ. A rule's teardown has a record, so there that means another run.
+		for _, started := range []time.Time{time.Unix(1, 0), time.Unix(2, 0)} {
+			registry := prometheus.NewRegistry()
+			r := New(cluster, "system", registry, func(result Milestone) { runs[result.RunID()] = true })
+			run := &planner.Summary{Key: key, Started: started, Outcome: planner.CompletedOutcome}
+			r.Report(t.Context(), &ownership.Object{Ref: ownership.Ref{Name: "shop"}}, []planner.Event{
+				{Reason: planner.TeardownStarted, Teardown: run, Message: started.String()}, {Reason: planner.TeardownFinished, Teardown: run, Message: started.String()},
+			})
+			r.Close()
+			counted += int(totals(t, registry)["teardown_teardowns_total"])
+		}
+		events, err := cluster.Events("").List(t.Context(), metav1.ListOptions{})
+		if err != nil || len(events.Items) != 2*want || counted != want || len(runs) != want {
+			t.Errorf("%s: %d Events, counted %d times, in %d runs; want %d runs (error %v)", key, len(events.Items), counted, len(runs), want, err)
+		}
+	}
+}
+
 func totals(t *testing.T, registry prometheus.Gatherer) map[string]float64 {
 	t.Helper()
 	families, err := registry.Gather()

@@ -1,10 +1,12 @@
 package harness
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,15 +68,16 @@ func (ns *Namespace) Stored(sort string) []corev1.ConfigMap {
 	return list.Items
 }
 
-// FunctionLog is the function's log lines that name the namespace.
+// FunctionLog is the log lines of all replicas that name the namespace, in the order of their times.
 func (ns *Namespace) FunctionLog() string {
-	var lines strings.Builder
-	for line := range strings.Lines(functionLog(ns.t)) {
-		if strings.Contains(line, ns.Name) {
-			lines.WriteString(line)
-		}
+	lines := slices.DeleteFunc(slices.Collect(strings.Lines(functionLog(ns.t))), func(line string) bool { return !strings.Contains(line, ns.Name) })
+	timeOf := func(line string) time.Time {
+		var entry struct{ TS time.Time }
+		_ = json.Unmarshal([]byte(line), &entry) // what is not the logger's comes first
+		return entry.TS
 	}
-	return lines.String()
+	slices.SortStableFunc(lines, func(a, b string) int { return timeOf(a).Compare(timeOf(b)) })
+	return strings.Join(lines, "")
 }
 
 // podLogs keeps the log of each of the function's containers, by container ID, beyond its pod's end.

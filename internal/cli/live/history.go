@@ -26,6 +26,8 @@ type History struct {
 	Runs []*Run
 	// Forbidden is set if the caller may not list the Events.
 	Forbidden bool
+
+	byID map[string]*Run
 }
 
 // Run is one run of a teardown. Its Outcome is empty until it is over.
@@ -76,15 +78,19 @@ func (h *History) runOf(annotations map[string]string) *Run {
 	if err != nil {
 		return nil
 	}
-	i, found := slices.BinarySearchFunc(h.Runs, key, func(run *Run, key planner.TeardownKey) int {
-		return cmp.Or(run.Started.Compare(started), cmp.Compare(run.Key, key))
-	})
-	if !found {
-		h.Runs = slices.Insert(h.Runs, i, &Run{
-			Summary: planner.Summary{Key: key, Started: started}, About: map[types.UID]ownership.Ref{}, Progress: map[types.UID]report.Progress{},
+	summary := planner.Summary{Key: key, Started: started}
+	id := summary.RunID()
+	if h.byID[id] == nil {
+		if h.byID == nil {
+			h.byID = map[string]*Run{}
+		}
+		h.byID[id] = &Run{Summary: summary, About: map[types.UID]ownership.Ref{}, Progress: map[types.UID]report.Progress{}}
+		i, _ := slices.BinarySearchFunc(h.Runs, key, func(run *Run, key planner.TeardownKey) int {
+			return cmp.Or(run.Started.Compare(started), cmp.Compare(run.Key, key))
 		})
+		h.Runs = slices.Insert(h.Runs, i, h.byID[id])
 	}
-	return h.Runs[i]
+	return h.byID[id]
 }
 
 func (r *Run) note(e *corev1.Event) {
@@ -119,7 +125,7 @@ func (h *History) Of(t *planner.Status) *Run {
 		names := func(pod planner.PodStatus) bool { return run.About[pod.Pod.UID].Name != "" }
 		// An object is deleted once, but an earlier scale-in or eviction may have spared a pod.
 		same := (run.Key == t.Key && run.About[t.Subject.UID].Name != "") || (run.Announced && slices.ContainsFunc(t.Remaining, names))
-		if (run.Key == t.Key && run.Started.Equal(t.Started)) || (same && t.Reason == config.ReasonDelete && run.Reason == t.Reason) {
+		if run.RunID() == t.RunID() || (same && t.Reason == config.ReasonDelete && run.Reason == t.Reason) {
 			return run
 		}
 	}
