@@ -9,7 +9,7 @@ import (
 	"teardown/internal/ownership"
 )
 
-// Phase is how far a member has got. It only moves forward.
+// Phase is how far a member has got. It only moves forward, unless a probe puts the pod in another stage.
 type Phase string
 
 // The phases.

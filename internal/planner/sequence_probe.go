@@ -3,6 +3,7 @@ package planner
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -40,7 +41,12 @@ func (g *group) probeDeleted() (awaited []*ownership.Object) {
 	if !g.Rule.HasProbes() {
 		return nil
 	}
-	waiting := slices.DeleteFunc(slices.Clone(g.pods), func(pod *pod) bool { return !pod.deleted() || pod.Phase != Waiting || !pod.object.MayRun })
+	for _, pod := range g.pods {
+		pod.probed = pod.probed && pod.inTurn()
+	}
+	waiting := slices.DeleteFunc(slices.Clone(g.pods), func(pod *pod) bool {
+		return !pod.deleted() || !pod.object.MayRun || (pod.Phase != Waiting && !pod.yielded())
+	})
 	if !slices.ContainsFunc(waiting, func(pod *pod) bool { return pod.inTurn() && !pod.probed }) {
 		return nil
 	}
@@ -71,6 +77,11 @@ func (g *group) probeDeleted() (awaited []*ownership.Object) {
 		pod.probed = pod.inTurn()
 	}
 	return nil
+}
+
+// yielded reports whether a pod has drained and then waited for an earlier stage, so that its answers are old.
+func (pod *pod) yielded() bool {
+	return pod.Ending == DrainedEnding && pod.Asked && !pod.probed && !pod.Requested() && !pod.object.Terminating()
 }
 
 // probe finds the stage of a requested pod before its first step, and reports whether that is known.
@@ -145,6 +156,10 @@ func (pod *pod) takeAnswers(round int) (failures []string) {
 		}
 	}
 	if pod.Asked = true; stage != pod.Stage {
+		if pod.yielded() {
+			pod.Phase, pod.Ending, pod.Began, pod.Stopped = Waiting, "", time.Time{}, time.Time{}
+		}
+		pod.forgetWait()
 		pod.Stage, pod.Batch, pod.moved = stage, 0, true
 	}
 	return failures

@@ -23,6 +23,8 @@ func (pod *pod) delete() {
 		return
 	}
 	switch {
+	case pod.yielded() && g.turn.waitsFor != "":
+		pod.waitsFor = g.turn.waitsFor
 	case pod.deleted() && ownership.Eligible(p.Graph, pod.object):
 		p.delete(g.Key, pod.object, pod.grace)
 	case pod.Requested():

@@ -1,0 +1,35 @@
+package planner_test
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAPodThatBecomesLeaderWhileItYieldsGetsTheLeadersStep(t *testing.T) {
+	s := newScene(t, dbRule("settle: 0s,", `{name: front, selector: tier=front},
+		{name: followers, drain: {port: 80, path: /follower}},
+		{name: leader, probe: {port: 80, path: /role}, drain: {port: 80, path: /leader, deadline: 10s}}`))
+	s.statefulSet("db", keys{"app": "db"}, 0)
+	s.statefulSet("front", keys{"app": "db", "tier": "front"}, 0)
+	s.statefulSet("web", nil, 0)
+	s.remove("db")
+	s.reconcile()
+	s.answerProbes("")
+	s.reconcile("drain db-0")
+
+	s.remove("front")
+	s.reconcile("drain db-0")
+	s.answerProbes("")
+	s.finishStep("db-0", nil)
+	s.reconcile("front-0")
+	s.wait(time.Minute)
+	s.remove("front-0")
+
+	s.reconcile()
+	s.answerProbes("db-0")
+	s.reconcile("drain db-0")
+	s.runs("db-0", "/leader")
+	s.finishStep("db-0", nil)
+	s.reconcile("db-0")
+	s.survive("web", "web-0")
+}
