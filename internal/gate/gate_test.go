@@ -508,3 +508,18 @@ func TestAnEvictorIsNeverToldNoWhileItsYesIsStored(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEvictorIsNotLetGoWhileItsQueueMoves(t *testing.T) {
+	run(t, func(f *function) {
+		f.pod("late", "1", "db", "StatefulSet")
+		f.pod("other", "2", "db", "StatefulSet")
+		f.replies("2", planner.Accept)
+		for range 10 {
+			f.asleep = true
+			f.answers(held, eviction("late"))
+			f.asleep = false
+			f.answers(allowed, eviction("other"))
+		}
+		f.opened(0)
+	})
+}

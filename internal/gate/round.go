@@ -158,12 +158,14 @@ func (r *Round) End(plan *planner.Plan) {
 	r.gate.mu.Lock()
 	defer r.gate.mu.Unlock()
 	n := r.gate.namespace(r.namespace)
+	// An evictor that only waited too long in a queue that moves is no sign that plans cannot tell.
+	moving := len(r.accepted(plan)) > 0
 	for _, c := range r.calls {
 		verdict := plan.Answers[c.request.ID()]
 		switch c.answer(verdict); {
 		case verdict.Action == planner.Allow && c.waiting == 0 && !c.request.DryRun:
 			n.runs[c.subject] = run{last: r.began, allowed: c.request.UID}
-		case verdict.Action != "" && !c.request.DryRun:
+		case (verdict.Action != "" && !c.request.DryRun) || (moving && c.withdrawn()):
 			delete(n.runs, c.subject)
 		default:
 			n.forgetAllowed(c.subject)

@@ -124,13 +124,13 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 			return Result{}, err
 		}
 	}
-	saveErr := r.save(ctx, &d.Plan)
+	saveErr := r.save(ctx, &d)
 	for try := 2; try <= maxTries && worthRetrying(saveErr); try++ {
 		// The last try leaves the evictors to ask again, and takes back what an earlier one stored for them.
 		if d, err = r.replan(ctx, d, try < maxTries); err != nil {
 			return Result{}, err
 		}
-		saveErr = r.save(ctx, &d.Plan)
+		saveErr = r.save(ctx, &d)
 	}
 	if errors.Is(saveErr, state.ErrTaken) {
 		return Result{}, saveErr
@@ -159,12 +159,12 @@ func worthRetrying(err error) bool {
 	return errors.Is(err, state.ErrTaken) || (errors.Is(err, state.ErrNotStored) && !kube.IsRefusal(err))
 }
 
-// save treats an evictor that has stopped waiting like another writer's change: either voids the plan.
-func (r *Reconciler) save(ctx context.Context, plan *planner.Plan) error {
-	if r.Callers != nil && !r.Callers.Promise(plan) {
-		return state.ErrTaken
+// save first plans without any evictor that has stopped waiting. It reads nothing for that, or more would stop meanwhile.
+func (r *Reconciler) save(ctx context.Context, d *Decision) error {
+	for r.Callers != nil && !r.Callers.Promise(&d.Plan) {
+		*d = r.decide(r.withRequests(d.Input))
 	}
-	return r.Source.Save(ctx, plan)
+	return r.Source.Save(ctx, &d.Plan)
 }
 
 // Plan is the half of a reconcile that changes nothing.

@@ -82,3 +82,29 @@ func TestARequestIsLetThroughOnlyOnFreshRecords(t *testing.T) {
 		}
 	}
 }
+
+// impatient callers lose one of their number each time that they are about to be told yes, but the last.
+type impatient struct{ waiting []planner.Request }
+
+func (c *impatient) Requests() []planner.Request { return c.waiting }
+func (c *impatient) Accept(*planner.Plan, bool)  {}
+
+func (c *impatient) Promise(*planner.Plan) bool {
+	if len(c.waiting) == 1 {
+		return true
+	}
+	c.waiting = c.waiting[1:]
+	return false
+}
+
+func TestEvictorsThatStopWaitingCostTheOthersNoRead(t *testing.T) {
+	s, callers := &scripted{}, &impatient{waiting: make([]planner.Request, 2*maxTries)}
+	r := Reconciler{
+		Source: s, Writer: &recordedWrites{}, Observer: s, Clock: clocktesting.NewFakePassiveClock(time.Time{}), Callers: callers,
+		Planner: func(planner.Input) planner.Plan { return planner.Plan{} },
+	}
+	result, err := r.Reconcile(t.Context())
+	if err != nil || len(result.Input.Requests) != 1 || s.reloads != 0 || s.saves != 1 {
+		t.Errorf("%d reloads and %d saves ended in %v, with %d requests; want one save, for the one that still waits", s.reloads, s.saves, err, len(result.Input.Requests))
+	}
+}
