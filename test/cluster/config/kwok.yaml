@@ -41,6 +41,8 @@ spec:
   selector:
     matchExpressions:
       - {key: .metadata.deletionTimestamp, operator: Exists}
+      # kwok deletes by name. To act on the change that its own delete makes would hit a replacement.
+      - {key: '.metadata.deletionGracePeriodSeconds | tostring', operator: NotIn, values: ["0"]}
       # A finalizer stands for a process that goes on. The node's delete would end its grace.
       - {key: '.metadata.finalizers.[]', operator: DoesNotExist}
   next:
