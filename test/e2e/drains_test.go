@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
@@ -96,4 +99,74 @@ func TestStagesThatRunBackwardsAreReported(t *testing.T) {
 			ns.WaitEvent("TeardownFinished", "(incomplete): 2 pods gone")
 		})
 	}
+}
+
+func TestAHoldShowsItsTrueDeadline(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: `
+- name: db
+  selector: app=db
+  timeout: 3s
+  stages: [{name: all, drain: {port: http, path: /note/delete, until: {path: /value/drained}, onFailure: hold}}]`})
+	startBystander(t, ns)
+	owner, pods := startMembers(t, ns, 1)
+	ns.Kubectl("create", "rolebinding", "tenant", "--clusterrole=view", "--user=tenant")
+
+	deleted := ns.Delete(owner)
+	awaitNote(t, "delete", pods...)
+	held := ns.WaitEvent("Held", "Pod/db-0").Message
+	limit := config.DefaultLimits().MaxHold
+	deadline, err := time.Parse(time.RFC3339, regexp.MustCompile(`\d{4}-\S+Z`).FindString(held))
+	if err != nil || deadline.Before(deleted.Add(limit-time.Second)) || deadline.After(time.Now().Add(limit+time.Second)) {
+		t.Errorf("the pod may be held for %v from %v, but its Event says: %s", limit, deleted, held)
+	}
+
+	harness.Consistently(t, 4*time.Second, "the pod outlasts its rule's timeout", func() bool { return !pods[0].Terminating() })
+	for _, user := range []string{"", "tenant"} {
+		if status := runCLI(t, ns, "status", "--as="+user); !strings.Contains(status, "in 23h") {
+			t.Errorf("status --as=%s must give the limit on holds, but says:\n%s", user, status)
+		}
+	}
+	finish(t, ns, config.Enforce, pods...)
+}
+
+// No member exits before the test has seen each one deleted, as none could without a quorum.
+func TestPodsThatWaitForAQuorumGoTogether(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	besideStock(t, func(t *testing.T, mode config.Mode) {
+		ns := harness.NewNamespace(t, mode, nil)
+		startBystander(t, ns)
+		members := memberWorkload(3)
+		members.Grace, members.Linger = pausedGrace, harness.Forever
+		set := members.StatefulSet()
+		set.Spec.Template.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{
+			Command: []string{"/ko-app/standin", "memberctl", "rabbitmq-upgrade await_online_quorum_plus_one -t 604800"},
+		}}}
+		owner := ns.Create(set)
+		pods := ns.WaitPods("app=db", 3)
+
+		ns.Delete(owner)
+		ns.MustGoTogether(pods...)
+		if mode != config.Off {
+			ns.WaitEvent("OrderSkipped", "preStop")
+		}
+	})
+}
+
+func TestTheRestGoTogetherOnceAPodHasUsedItsWholeGrace(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	startBystander(t, ns)
+	owner := ns.Create(harness.Workload{Name: "db", Replicas: 3, Grace: 5, Linger: harness.Forever}.StatefulSet())
+	pods := ns.WaitPods("app=db", 3)
+
+	ns.Delete(owner)
+	ns.MustGoTogether(pods[:2]...)
+	if waited := pods[1].Deletion().At.Sub(pods[2].Deletion().At); waited < 4*time.Second {
+		t.Errorf("the rest went %v after the first pod, whose grace is 5s", waited)
+	}
+	ns.WaitEvent("OrderSkipped", "db-2", "grace")
 }

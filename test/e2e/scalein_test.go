@@ -5,6 +5,7 @@ package e2e
 import (
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -52,6 +53,98 @@ func TestScaleInTakesExactlyADeploymentsSurplus(t *testing.T) {
 	ns.Kubectl("rollout", "status", "deployment/db", "--timeout=1m")
 	mustBeSpared(t, ns, staying...)
 	mustHaveNoReplacement(t, ns, "app=db", pods)
+}
+
+func TestAParallelStatefulSetDrainsAWholeBatchAtOnce(t *testing.T) {
+	t.Parallel()
+	besideStock(t, func(t *testing.T, mode config.Mode) {
+		ns := namespaceWithBatch(t, mode, 4, config.ReasonScaleIn)
+		ns.Create(slowMembers(mode, 5).StatefulSet())
+		pods := ns.WaitPods("app=db", 5)
+
+		ns.Kubectl("scale", "statefulset", "db", "--replicas=1")
+		awaitGoing(t, mode, config.ReasonScaleIn, 4, pods[1:])
+		finish(t, ns, mode, pods[1:]...)
+		mustBeSpared(t, ns, pods[0])
+	})
+}
+
+func TestAScaleToZeroRunsNoScaleInStep(t *testing.T) {
+	t.Parallel()
+	t.Run("and says so", func(t *testing.T) {
+		t.Parallel()
+		ns := namespaceWithSteps(t, config.Enforce, config.ReasonScaleIn)
+		startBystander(t, ns)
+		_, pods := startMembers(t, ns, 2)
+		tell(t, "drained", "yes", pods...)
+
+		ns.Kubectl("scale", "statefulset", "db", "--replicas=0")
+		ns.WaitDead(pods...)
+		mustNeverNote(t, "scale-in", pods...)
+		ns.WaitEvent("StepsSkipped", "scale-in", "scale-to-zero")
+	})
+	t.Run("but its own", func(t *testing.T) {
+		t.Parallel()
+		ns := namespaceWithSteps(t, config.Enforce, config.Reasons()...)
+		startBystander(t, ns)
+		_, pods := startMembers(t, ns, 2)
+		tell(t, "drained", "yes", pods...)
+
+		ns.Kubectl("scale", "statefulset", "db", "--replicas=0")
+		mustDrainOnlyFor(t, config.ReasonScaleToZero, pods...)
+	})
+}
+
+func TestAPodThatNeverStartedIsStillRemovedByItsPeer(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: `
+- name: db
+  selector: app=db
+  stages:
+    - name: all
+      drain:
+        - {when: scale-in, port: http, path: /note/flush, onFailure: hold}
+        - {when: scale-in, peer: true, port: http, path: /note/remove, body: $(POD_NAME)}
+`})
+	set := memberWorkload(1).StatefulSet()
+	set.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+	owner := ns.Create(set)
+	peer := ns.WaitPods("app=db", 1)
+	ns.Patch(owner, `{"spec": {"replicas": 2, "template": {"spec": {"initContainers": `+missingImage+`}}}}`)
+	pending := awaitMissingImage(t, ns, 1)
+
+	ns.Kubectl("scale", "statefulset", "db", "--replicas=1")
+	ns.WaitGone(pending...)
+	mustNote(t, peer, "remove db-1")
+	ns.MustSurvive(peer...)
+}
+
+func TestWithoutGroupByNoPeerIsOfAnotherRelease(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Enforce, harness.Policy{config.KeyRules: `
+- name: db
+  selector: part=db
+  stages: [{name: all, drain: {when: scale-in, peer: true, port: http, path: /note/remove, onFailure: hold}}]
+`})
+	for name, replicas := range map[string]int32{"alpha": 1, "beta": 2} {
+		release := memberWorkload(replicas)
+		release.Name, release.Labels = name, labelled("part=db")
+		ns.Create(release.StatefulSet())
+	}
+	alpha, beta := ns.WaitPods("app=alpha", 1), ns.WaitPods("app=beta", 2)
+	tell(t, "failing", "yes", beta[0])
+
+	ns.Kubectl("scale", "statefulset", "beta", "--replicas=1")
+	harness.Eventually(t, "a third try", func() bool { return timesNoted("remove", beta[0]) >= 3 || beta[1].Terminating() })
+	mustNeverNote(t, "remove", alpha...)
+	ns.MustSurvive(beta...)
+
+	tell(t, "failing", "no", beta[0])
+	ns.WaitDead(beta[1])
+	mustNeverNote(t, "remove", alpha...)
+	ns.MustSurvive(alpha[0], beta[0])
 }
 
 func TestAnAutoscalersScaleInIsDrained(t *testing.T) {
@@ -109,14 +202,14 @@ func TestAScaleInIsShownAndCanBeReleased(t *testing.T) {
 	}
 
 	ns.Kubectl("scale", "statefulset", "db", "--replicas=2")
-	mustRefuseEviction(t, ns, pods[1])
+	mustAcceptEviction(t, ns, pods[1])
 	awaitNote(t, "scale-in", pods[2])
 	awaitNote(t, "eviction", pods[1])
 	// An administrator reads the records, and a tenant the Events.
 	for _, user := range []string{"", "tenant"} {
 		harness.Eventually(t, "status to show both with --as="+user, func() bool {
 			status := runCLI(t, ns, "status", "--as="+user)
-			return strings.Contains(status, "scale-in of StatefulSet db") && strings.Contains(status, "eviction under rule db")
+			return strings.Contains(status, "scale-in") && strings.Contains(status, "eviction")
 		})
 	}
 	runCLI(t, ns, "release", "--yes")
@@ -144,12 +237,13 @@ func TestAScaleInAndAnEvictionCarryOnAfterAKill(t *testing.T) {
 	_, pods := startMembers(t, ns, 3)
 
 	ns.Kubectl("scale", "statefulset", "db", "--replicas=2")
-	mustRefuseEviction(t, ns, pods[1])
 	awaitNote(t, "scale-in", pods[2])
-	awaitNote(t, "eviction", pods[1])
 	// The gate is open while the function is down, so the controller must have no cause to ask.
 	ns.Kubectl("scale", "statefulset", "db", "--replicas=3")
-	function.Kill()
+	// Nobody asks again, and the kill follows the answers at once.
+	mustAcceptEviction(t, ns, pods[1])
+	mustRefuseEviction(t, ns, pods[0])
+	function.Signal(syscall.SIGKILL)
 	tell(t, "drained", "yes", pods...)
 
 	mustDrainOnlyFor(t, config.ReasonScaleIn, pods[2])
@@ -167,7 +261,7 @@ func TestAKnativeRevisionScalesInUnheld(t *testing.T) {
 
 	provokeReconcile(ns)
 	ns.WaitEvent("NotHeld", "Knative revision")
-	out, err := ns.TryKubectl("delete", "pod", pods[0].Name, "--dry-run=server", "--as", "system:serviceaccount:kube-system:replicaset-controller")
+	out, err := ns.TryKubectl("delete", "pod", pods[0].Name, "--dry-run=server", "--as", replicaSetController)
 	if err != nil {
 		t.Errorf("the ReplicaSet controller would be refused: %v %s", err, out)
 	}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -155,22 +156,30 @@ func TestVolumeClaimsFareAsWithoutTheFunction(t *testing.T) {
 // createWithClaim creates a StatefulSet of one pod, and a volume for its claim.
 func createWithClaim(t *testing.T, ns *harness.Namespace, name string, whenDeleted appsv1.PersistentVolumeClaimRetentionPolicyType) *harness.Object {
 	t.Helper()
-	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}
-	access := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	class := ns.Name + "-" + name
-	volume := ns.Create(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: class}, Spec: corev1.PersistentVolumeSpec{
-		Capacity: size, AccessModes: access, StorageClassName: class,
-		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/" + class}},
-	}})
-	t.Cleanup(func() { ns.Delete(volume) })
-
 	set := slowDatabase(name, 1).StatefulSet()
 	set.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: whenDeleted}
+	addClaims(t, ns, set)
+	return ns.Create(set)
+}
+
+// addClaims gives each pod of the set the claim "data", and creates a volume for it.
+func addClaims(t *testing.T, ns *harness.Namespace, set *appsv1.StatefulSet) {
+	t.Helper()
+	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}
+	access := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	class := ns.Name + "-" + set.Name
+	for i := range *set.Spec.Replicas {
+		name := fmt.Sprint(class, "-", i)
+		volume := ns.Create(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeSpec{
+			Capacity: size, AccessModes: access, StorageClassName: class,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/" + name}},
+		}})
+		t.Cleanup(func() { ns.Delete(volume) })
+	}
 	set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{
 		ObjectMeta: metav1.ObjectMeta{Name: "data"},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: access, StorageClassName: &class, Resources: corev1.VolumeResourceRequirements{Requests: size},
 		},
 	}}
-	return ns.Create(set)
 }

@@ -39,6 +39,7 @@ type Request struct {
 	Namespace string
 	// Resource is a plural without its group, so "services" may be of either Group.
 	Resource    string
+	Subresource string
 	Group       string
 	Name        string
 	Code        int
@@ -124,7 +125,7 @@ func parseAudit(line []byte) (Request, bool) {
 		RequestReceivedTimestamp time.Time
 		StageTimestamp           time.Time
 		User, ImpersonatedUser   struct{ Username string }
-		ObjectRef                struct{ Resource, APIGroup, Namespace, Name string }
+		ObjectRef                struct{ Resource, Subresource, APIGroup, Namespace, Name string }
 		ResponseStatus           struct{ Code int }
 		RequestObject            metav1.DeleteOptions
 	}
@@ -135,7 +136,7 @@ func parseAudit(line []byte) (Request, bool) {
 	preconditions := ptr.Deref(options.Preconditions, metav1.Preconditions{})
 	request := Request{
 		At: entry.RequestReceivedTimestamp, Answered: entry.StageTimestamp, User: entry.User.Username, Verb: entry.Verb, Code: entry.ResponseStatus.Code,
-		Namespace: object.Namespace, Resource: object.Resource, Group: object.APIGroup, Name: object.Name,
+		Namespace: object.Namespace, Resource: object.Resource, Subresource: object.Subresource, Group: object.APIGroup, Name: object.Name,
 		Grace: options.GracePeriodSeconds, DryRun: len(options.DryRun) > 0 || strings.Contains(entry.RequestURI, "dryRun="),
 		Propagation: ptr.Deref(options.PropagationPolicy, ""), IfUID: ptr.Deref(preconditions.UID, ""), IfVersion: ptr.Deref(preconditions.ResourceVersion, ""),
 	}

@@ -13,7 +13,7 @@ install() {
   (($#)) || set -- programs packages etcd serving
   mkdir -p "$CLUSTER_CACHE"
   for part; do
-    [[ $part == @(programs|packages|etcd|serving|kwok|sample-apiserver) ]] || die "no part is called \"$part\"; use programs, packages, etcd, serving, kwok or sample-apiserver"
+    [[ $part == @(programs|packages|etcd|serving|kwok|sample-apiserver|descheduler) ]] || die "no part is called \"$part\"; use programs, packages, etcd, serving, kwok, sample-apiserver or descheduler"
   done
   for part; do
     # Without a trap of its own, a background job ignores Ctrl-C.
@@ -102,6 +102,7 @@ install_serving() { build_tools serving "Knative Serving"; }
 install_etcd() { build_tools etcd etcd; }
 install_kwok() { build_tools kwok kwok; }
 install_sample-apiserver() { build_tools sample-apiserver "an aggregated API server"; }
+install_descheduler() { build_tools descheduler "the descheduler"; }
 
 # Builds the programs that tools/NAME/go.mod pins, once for each state of that file.
 build_tools() {

@@ -10,18 +10,27 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 )
 
 // member is a database of no particular make, whose answers a test sets:
 //
-//	POST /note/WHAT     notes WHAT, and the body if there is one
+//	POST /note/WHAT     notes WHAT, and the body if there is one, and sets the value "caller"
+//	                    to the client's IP; it answers 503 while the value "failing" is "yes"
 //	PUT  /value/NAME    sets what the next path answers; "hang" is no answer
 //	ANY  /value/NAME    that value, or 503 without one
+//
+// It exits LINGER after SIGTERM.
 func member(terminated context.Context) {
 	var values sync.Map
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /note/{what}", func(_ http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("POST /note/{what}", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		caller, _, _ := net.SplitHostPort(r.RemoteAddr)
+		values.Store("caller", caller)
+		if failing, _ := values.Load("failing"); failing == "yes" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
 		note(strings.TrimSpace(r.PathValue("what") + " " + string(body)))
 	})
 	mux.HandleFunc("PUT /value/{name}", func(_ http.ResponseWriter, r *http.Request) {
@@ -41,6 +50,7 @@ func member(terminated context.Context) {
 	serve("8080", mux)
 	<-terminated.Done()
 	note("sigterm")
+	time.Sleep(duration("LINGER"))
 }
 
 // memberctl is the member's command. It has the member note its arguments, prints
