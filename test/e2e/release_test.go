@@ -85,9 +85,7 @@ func TestInstallFromARelease(t *testing.T) {
 
 func mustDoTheMainJob(t *testing.T, install installer, image string) {
 	t.Helper()
-	if got := install.functionPods("{.items[0].spec.containers[*].image}"); got != image {
-		t.Fatalf("the function runs %q, not %q", got, image)
-	}
+	mustRunImage(t, install, image)
 	ns := harness.NewNamespace(t, config.Enforce, nil)
 	web := harness.Workload{Name: "web", Grace: 600, Linger: harness.Forever}
 	db := harness.Workload{Name: "db", Replicas: 3, Linger: 300 * time.Millisecond}

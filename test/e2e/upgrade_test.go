@@ -11,12 +11,18 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"teardown/config"
 	"teardown/test/harness"
 )
 
-const releasedCommit = "c0ce342"
+// The releases, by their commits.
+const (
+	// releaseWithoutWebhook holds deletions alone, with an admission policy.
+	releaseWithoutWebhook = "c0ce342"
+	lastRelease           = "dc219c5"
+)
 
 // upgradePath is one way to install the release, and to go from it to the working tree.
 type upgradePath struct {
@@ -49,18 +55,16 @@ var upgradePaths = []upgradePath{
 
 // onEachUpgradePath runs a test on a cluster that has the release alone. upgrade returns
 // once the working tree's function is the only one.
-func onEachUpgradePath(t *testing.T, test func(t *testing.T, function *harness.Function, upgrade func())) {
+func onEachUpgradePath(t *testing.T, commit string, test func(t *testing.T, function *harness.Function, upgrade func())) {
 	t.Helper()
-	release := harness.BuildRelease(t, releasedCommit)
+	release := harness.BuildRelease(t, commit)
 	for _, path := range upgradePaths {
 		t.Run(path.name, func(t *testing.T) {
 			install, function := bareCluster(t)
 			mustRun := func(image string) {
 				t.Helper()
 				function.WaitReady()
-				if running := install.functionPods("{.items[*].spec.containers[0].image}"); running != image {
-					t.Fatalf("the function runs %q, want %q", running, image)
-				}
+				mustRunImage(t, install, image)
 			}
 			path.install(install, release)
 			mustRun(release.Image)
@@ -72,8 +76,90 @@ func onEachUpgradePath(t *testing.T, test func(t *testing.T, function *harness.F
 	}
 }
 
-func TestUpgradeFromReleaseInMidDrain(t *testing.T) {
-	onEachUpgradePath(t, func(t *testing.T, function *harness.Function, upgrade func()) {
+func TestUpgradeInTheMiddleOfEachKindOfDrain(t *testing.T) {
+	onEachUpgradePath(t, lastRelease, func(t *testing.T, _ *harness.Function, upgrade func()) {
+		deletion := pauseInMidDrain(t, config.Enforce)
+		finishScaleIn, finishEviction := pauseInMidScaleIn(t), pauseInMidEviction(t)
+		upgrade()
+		deletion.ns.MustSurvive(deletion.db...)
+		deletion.resume()
+		finishScaleIn()
+		finishEviction()
+		if validated := harness.Kubectl(t, "get", "validatingwebhookconfiguration", config.GateName, "-o", "jsonpath={.webhooks[*].rules[*].resources}"); strings.Contains(validated, "eviction") {
+			t.Errorf("evictions still go to the validating webhook too: %s", validated)
+		}
+		deletion.mustFinishInOrder(t)
+	})
+}
+
+// twoSteps has a step that is over before the upgrade, and one that goes on across it.
+func twoSteps(reason config.Reason) harness.Policy {
+	return harness.Policy{config.KeyRules: fmt.Sprintf(`
+- name: db
+  selector: app=db
+  stages:
+    - name: all
+      batch: 1
+      drain:
+        - {when: %[1]s, port: http, path: /note/first}
+        - {when: %[1]s, port: http, path: /note/%[1]s, until: {path: /value/drained}}
+`, reason)}
+}
+
+func mustFinishTwoSteps(t *testing.T, ns *harness.Namespace, reason config.Reason, pods ...*harness.Pod) {
+	t.Helper()
+	ns.MustSurvive(pods...)
+	finish(t, ns, config.Enforce, pods...)
+	mustNote(t, pods, "first", string(reason), "sigterm")
+	if times := timesNoted("first", pods...); times != len(pods) {
+		t.Errorf("the first step of the %s ran %d times in %d pods", reason, times, len(pods))
+	}
+	waitNoRecord(t, ns)
+}
+
+// pauseInMidScaleIn has one surplus pod draining and one waiting.
+func pauseInMidScaleIn(t *testing.T) (mustFinish func()) {
+	t.Helper()
+	ns := harness.NewNamespace(t, config.Enforce, twoSteps(config.ReasonScaleIn))
+	owner := ns.Create(memberWorkload(3).Deployment())
+	pods := ns.WaitPods("app=db", 3)
+	ns.Patch(owner, `{"spec": {"replicas": 1}}`)
+	first, others := awaitDraining(t, config.ReasonScaleIn, 1, pods)
+	return func() {
+		t.Helper()
+		mustBeSpared(t, ns, others...)
+		ns.MustSurvive(first...)
+		finish(t, ns, config.Enforce, first...)
+		second, staying := awaitDraining(t, config.ReasonScaleIn, 1, others)
+		mustFinishTwoSteps(t, ns, config.ReasonScaleIn, second...)
+		if times := timesNoted("first", first...); times != 1 {
+			t.Errorf("a step that was over before the upgrade ran %d times", times)
+		}
+		mustBeSpared(t, ns, staying...)
+		mustHaveNoReplacement(t, ns, "app=db", pods)
+	}
+}
+
+// pauseInMidEviction has one pod draining and one waiting. The release refuses both evictions, and nobody asks again.
+func pauseInMidEviction(t *testing.T) (mustFinish func()) {
+	t.Helper()
+	ns := harness.NewNamespace(t, config.Enforce, twoSteps(config.ReasonEviction))
+	_, pods := startMembers(t, ns, 3)
+	mustRefuseEviction(t, ns, pods[0])
+	awaitNote(t, "eviction", pods[0])
+	mustRefuseEviction(t, ns, pods[1])
+	return func() {
+		t.Helper()
+		mustFinishTwoSteps(t, ns, config.ReasonEviction, pods[0])
+		mustBeSpared(t, ns, pods[1:]...)
+		harness.Eventually(t, "the new answer to an eviction", func() bool { return evictOnce(t, ns, pods[1].Name, metav1.DeleteOptions{}) == nil })
+		mustFinishTwoSteps(t, ns, config.ReasonEviction, pods[1])
+		mustBeSpared(t, ns, pods[2])
+	}
+}
+
+func TestUpgradeFromTheReleaseWithoutAWebhook(t *testing.T) {
+	onEachUpgradePath(t, releaseWithoutWebhook, func(t *testing.T, function *harness.Function, upgrade func()) {
 		drains := []pausedDrain{pauseInMidDrain(t, config.Enforce), pauseInMidDrain(t, config.Strict)}
 		enforce, strict := drains[0].ns, drains[1].ns
 		// The manual's step: enforce is open from the old gate's end until the new pod is Ready.
@@ -102,9 +188,6 @@ func mustHaveOnlyTheNewGate(t *testing.T, function *harness.Function, enforce, s
 	ask := dryDelete(t, harness.CollectorUser, enforce.Name, unheld.Name)
 	harness.Eventually(t, "the webhook to be what holds enforce", func() bool { return apierrors.IsTooManyRequests(ask()) })
 
-	// An upgrade that is cut short leaves the new policy with the old binding.
-	harness.Kubectl(t, "patch", "validatingadmissionpolicybinding", "teardown-gate-enforce", "--type=merge", "--patch",
-		`{"spec": {"paramRef": {"namespace": "teardown-system", "selector": {}, "parameterNotFoundAction": "Allow"}}}`)
 	function.Scale(0)
 	waitForGate(t, enforce, unheld, false)
 	waitForGate(t, strict, held, true)
