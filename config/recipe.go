@@ -60,14 +60,23 @@ func (d *Document) sharesRule(other *Document) bool {
 }
 
 func loadRecipe(name string, limits Limits) (*Document, error) {
-	file, err := recipeFiles.ReadFile("recipes/" + name + ".yaml")
+	data, err := RecipeData(name)
 	if err != nil {
-		return nil, err
-	}
-	var data map[string]string
-	if err := yaml.Unmarshal(file, &data); err != nil {
 		return nil, err
 	}
 	recipe := &Document{name: PolicyName, source: "recipe " + name}
 	return recipe, recipe.read(data, limits)
 }
+
+// RecipeData returns a recipe's keys, as a ConfigMap would hold them.
+func RecipeData(name string) (data map[string]string, _ error) {
+	file, err := recipeFiles.ReadFile("recipes/" + name + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	err = yaml.Unmarshal(file, &data)
+	return data, err
+}
+
+// ParseRules reads a value of the key rules.
+func ParseRules(text string, limits Limits) ([]Rule, error) { return parseRules(text, "", limits) }

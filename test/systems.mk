@@ -1,25 +1,46 @@
-# The examples of docs/examples on the real software, as root. They take minutes, so CI runs only etcd's.
-# They borrow Debian's programs from this machine:
-#   apt-get install redis-server redis-sentinel rabbitmq-server patroni python3-kubernetes postgresql socat
+# The rules of `teardown suggest` on the real software, as root. Each takes minutes, so CI runs none.
+# RUN picks runs and scenarios, as in RUN='rule/(eviction|scale-in)'. Some borrow Debian's programs:
+#   apt-get install patroni python3-kubernetes postgresql socat
 
-OPENSEARCH_VERSION := 2.19.1
-OPENSEARCH := $(CLUSTER_CACHE)/opensearch-$(OPENSEARCH_VERSION)
-EXAMPLE = $(subst -tags e2e,-tags e2e$(comma)systems,$(E2E)) -parallel 2 -run
+SYSTEMS := $(CLUSTER_CACHE)/systems
+SYSTEM_TESTS := $(addprefix test-,etcd mongodb nats opensearch patroni rabbitmq redis)
+MONGODB_VERSION := 8.3.7
+MONGOSH_VERSION := 2.12.0
+OPENSEARCH_VERSION := 3.5.0
+RABBITMQ_VERSION := 4.2.5
+REDIS_VERSION := 8.8.0
+CONDA = micromamba create --yes --quiet --prefix $(@D) --channel conda-forge
 
-.PHONY: test-redis test-patroni test-rabbitmq test-opensearch
+.PHONY: $(SYSTEM_TESTS) nats-server
 
-test-redis: ## Run the Redis example (needs Debian's redis-server and redis-sentinel)
-	$(EXAMPLE) '$(or $(value RUN),^TestExampleRedis)'
+$(SYSTEM_TESTS): test-%:
+	$(subst -tags e2e,-tags e2e$(comma)systems,$(E2E)) -parallel 2 -run '^TestSystem$$/^$(or $(VARIANT),$*)$$/$(value RUN)'
 
-test-patroni: ## Run the Patroni example (needs Debian's patroni and postgresql)
-	$(EXAMPLE) '$(or $(value RUN),^TestExamplePatroni)'
+test-etcd: ## Run the rule for etcd on the real software (VARIANT=etcd-password: with a password)
+test-patroni: ## The same for Patroni (needs Debian's patroni and postgresql)
+test-nats: nats-server ## The same for NATS
+test-mongodb: $(SYSTEMS)/mongodb/$(MONGODB_VERSION)-$(MONGOSH_VERSION) ## The same for MongoDB (needs micromamba)
+test-opensearch: $(SYSTEMS)/opensearch/$(OPENSEARCH_VERSION) ## The same for OpenSearch (needs micromamba and Debian's socat)
+test-rabbitmq: $(SYSTEMS)/rabbitmq/$(RABBITMQ_VERSION) ## The same for RabbitMQ (needs micromamba)
+test-redis: $(SYSTEMS)/redis/$(REDIS_VERSION) ## The same for Redis (needs micromamba)
 
-test-rabbitmq: ## Run the RabbitMQ example (needs Debian's rabbitmq-server)
-	$(EXAMPLE) '$(or $(value RUN),^TestExampleRabbitMQ)'
+nats-server:
+	$(CLUSTER) install nats
 
-test-opensearch: | $(OPENSEARCH)/bin/opensearch ## Run the OpenSearch example (needs micromamba and Debian's socat)
-	export OPENSEARCH_PREFIX=$(OPENSEARCH); $(EXAMPLE) '$(or $(value RUN),^TestExampleOpenSearch)'
+$(SYSTEMS)/mongodb/$(MONGODB_VERSION)-$(MONGOSH_VERSION):
+	$(CONDA) mongodb=$(MONGODB_VERSION) nodejs=24
+	PATH=$(@D)/bin:$$PATH npm install --global --ignore-scripts --omit=optional --prefix $(@D) mongosh@$(MONGOSH_VERSION)
+	touch $@
 
-$(OPENSEARCH)/bin/opensearch:
-	micromamba create --yes --quiet --prefix $(OPENSEARCH) --channel conda-forge opensearch=$(OPENSEARCH_VERSION) openjdk=21
-	mkdir -p $(OPENSEARCH)/libexec/opensearch/plugins
+$(SYSTEMS)/opensearch/$(OPENSEARCH_VERSION):
+	$(CONDA) opensearch=$(OPENSEARCH_VERSION) openjdk=21
+	mkdir -p $(@D)/libexec/opensearch/plugins
+	touch $@
+
+$(SYSTEMS)/rabbitmq/$(RABBITMQ_VERSION):
+	$(CONDA) rabbitmq-server=$(RABBITMQ_VERSION)
+	touch $@
+
+$(SYSTEMS)/redis/$(REDIS_VERSION):
+	$(CONDA) redis-server=$(REDIS_VERSION)
+	touch $@

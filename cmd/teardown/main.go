@@ -94,7 +94,7 @@ The commands act with your own rights, and find the cluster as kubectl does.`,
 			root.AddCommand(command)
 		}
 	}
-	group("Before a delete:", newPlanCommand(c), newValidateCommand(c), newDoctorCommand(c))
+	group("Before a delete:", newSuggestCommand(c), newPlanCommand(c), newValidateCommand(c), newDoctorCommand(c))
 	group("During a teardown:", newDeleteCommand(c), newStatusCommand(c), newWaitCommand(c), newReleaseCommand(c))
 	group("Recordings:", newRecordCommand(c), newReplayCommand(c))
 	group("Inside the cluster:", newServeCommand(), newPrestopCommand())

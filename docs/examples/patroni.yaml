@@ -6,22 +6,28 @@ metadata:
     teardown.dev/rules: "true"
 data:
   rules: |
-    - name: patroni
-      selector: app=patroni
-      timeout: 10m
+    - name: db-patroni
+      selector: app.kubernetes.io/name=patroni
+      groupBy: app.kubernetes.io/instance
       keep:
-        services: app=patroni
+        services: app.kubernetes.io/name=patroni
+      timeout: 10m
+      drain:
+        # A leader switches over. Patroni refuses if no replica can take its place.
+        - when: scale-in, rollout, eviction
+          port: 8008
+          credentials: db-patroni
+          unless: {path: /leader, not: true}
+          path: /switchover
+          body: {leader: $(POD_NAME)}
+          until: {path: /leader, not: true}
+          timeout: 1m
+          deadline: 90s
+          showOutput: true
       stages:
+        # On a deletion the leader stops last, so that no replica is promoted on the way out.
         - name: replicas
-
+          batch: 1
         - name: leader
-          probe: {port: patroni, path: /leader}
-          drain:
-            when: eviction
-            unless: {path: /replica}
-            port: patroni
-            path: /switchover
-            body: {leader: $(POD_NAME)}
-            timeout: 1m
-            until: {path: /replica}
-            deadline: 90s
+          batch: 1
+          probe: {port: 8008, path: /leader}

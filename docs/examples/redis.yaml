@@ -6,45 +6,74 @@ metadata:
     teardown.dev/rules: "true"
 data:
   rules: |
-    - name: redis
-      selector: app in (redis, sentinel)
-      timeout: 5m
+    - name: db-redis
+      selector: app.kubernetes.io/name=redis
+      groupBy: app.kubernetes.io/instance
       keep:
-        services: app in (redis, sentinel)
+        services: app.kubernetes.io/name=redis
+      timeout: 5m
       stages:
-        # On a deletion, nobody is left to start a failover.
-        - name: sentinels
-          selector: app=sentinel
-
-        - name: master
-          selector: app=redis
-          probe: {exec: [redis-cli, role], matches: \Amaster$}
+        # The first pod, which starts as the master, stops last and so has every write.
+        - name: servers
+          order: reverse-ordinal
+          batch: 1
           drain:
-            # Stop acknowledging writes, and let every replica catch up.
-            - when: eviction
-              exec: [redis-cli, -e, client, pause, "90000", write]
+            # A master waits until Sentinel knows a replica that can take over.
+            - when: scale-in, rollout, eviction
+              container: redis
               until:
                 exec:
-                  - redis-cli
-                  - eval_ro
+                  - sh
+                  - -ec
                   - |
-                    local info = redis.call('info', 'replication')
-                    local last = info:match('master_repl_offset:(%d+)')
-                    for offset in info:gmatch(',offset=(%d+)') do
-                      if offset ~= last then return 'behind' end
-                    end
-                    return 'caught up'
-                  - "0"
-                equals: caught up
+                    export REDISCLI_AUTH="$(cat "$REDIS_PASSWORD_FILE")"
+                    role=$(redis-cli -e -p 6379 role)
+                    case $role in slave*) echo ready; exit; esac
+                    sentinel="redis-cli -e -p 26379 sentinel"
+                    $sentinel replicas "$($sentinel masters | sed -n 2p)" |
+                      awk 'key == "flags" {up = $0 == "slave"} key == "master-link-status" && up && $0 == "ok" {print "ready"} {key = $0}'
+                matches: ^ready$
+              deadline: 1m
+
+            # It stops acknowledging writes, and lets every replica catch up.
+            - when: scale-in, rollout, eviction
+              container: redis
+              unless: &demoted
+                exec:
+                  - sh
+                  - -ec
+                  - |
+                    export REDISCLI_AUTH="$(cat "$REDIS_PASSWORD_FILE")"
+                    case $(redis-cli -e -p 6379 role) in slave*) exit; esac
+                    own=$(redis-cli -e -p 6379 info server | sed -n 's/^run_id:\([0-9a-f]*\).*/\1/p')
+                    master=$(redis-cli -e -h $(PEER_IP) -p 26379 sentinel masters | sed -n '/^runid$/{n;p;}')
+                    [ -n "$own" ] && [ -n "$master" ] && [ "$own" != "$master" ]
+              exec:
+                - sh
+                - -ec
+                - |
+                  export REDISCLI_AUTH="$(cat "$REDIS_PASSWORD_FILE")"
+                  redis-cli -e -p 6379 client pause 60000 write
+              until:
+                exec:
+                  - sh
+                  - -ec
+                  - |
+                    export REDISCLI_AUTH="$(cat "$REDIS_PASSWORD_FILE")"
+                    redis-cli -e -p 6379 role | awk 'NR == 2 {last = $0} NR > 2 && NR % 3 == 2 && $0 != last {behind = 1} END {exit behind || NR < 5}'
               deadline: 20s
 
-            # Fail over, until Sentinel counts this pod among the replicas.
-            - when: eviction
-              unless: &demoted
-                exec: [redis-cli, -h, sentinel, -p, "26379", sentinel, replicas, mymaster]
-                matches: ^$(POD_NAME)\..*:6379$
-              exec: [redis-cli, -e, -h, sentinel, -p, "26379", sentinel, failover, mymaster]
+            # A peer's Sentinel fails over.
+            - when: scale-in, rollout, eviction
+              container: redis
+              unless: *demoted
+              exec:
+                - sh
+                - -ec
+                - |
+                  export REDISCLI_AUTH="$(cat "$REDIS_PASSWORD_FILE")"
+                  sentinel="redis-cli -e -h $(PEER_IP) -p 26379 sentinel"
+                  $sentinel failover "$($sentinel masters | sed -n 2p)"
               until: *demoted
               deadline: 30s
-
-        - name: replicas
+              showOutput: true

@@ -36,7 +36,7 @@ func startMembers(t *testing.T, ns *harness.Namespace, replicas int) (*harness.O
 func tell(t *testing.T, name, value string, pods ...*harness.Pod) {
 	t.Helper()
 	for _, pod := range pods {
-		apiOf(pod, "8080").must(t, http.MethodPut, "/value/"+name, value, nil)
+		harness.Check(t, callJSON(t.Context(), http.MethodPut, "http://"+pod.IP+":8080/value/"+name, value, nil))
 	}
 }
 

@@ -1,127 +1,99 @@
-//go:build e2e
+//go:build e2e && systems
 
 package e2e
 
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"testing"
-	"time"
-
-	"teardown/test/harness"
 )
 
-func TestExampleEtcd(t *testing.T) {
-	withRuleAndWithout(t, func(t *testing.T, ruled bool) {
-		built := filepath.Join(os.Getenv("CLUSTER_CACHE"), "etcd")
-		s := newSystem(t, "etcd", ruled, map[string]string{"/usr/bin/etcd": built + "/server", "/usr/bin/etcdctl": built + "/etcdctl"})
-		s.install()
-		pods := s.members("etcd", 5)
-		writes := startClient(t, func(ctx context.Context, key string) error {
-			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-			defer cancel()
-			body := fmt.Sprintf(`{"key":%q}`, base64.StdEncoding.EncodeToString([]byte(key)))
-			return api("http://etcd-0.etcd."+s.Name+".svc.cluster.local:2379").call(ctx, http.MethodPost, "/v3/kv/put", body, nil)
-		})
+type etcd struct{}
 
-		pods = rollEtcd(s, pods)
-		writes.awaitWrite()
-		pods = reinstallEtcd(s, pods)
-		writes.awaitWrite()
-
-		// The hard case: the first member to go is the leader.
-		makeEtcdLeader(t, pods, pods[4])
-		pods = s.scaleIn("etcd", pods, 3)
-		writes.awaitWrite()
-		s.expect("three members are left", etcdMembers(t, pods[0]) == 3)
-		pods = s.scaleIn("etcd", pods, 1)
-		s.expect("one member is left", etcdMembers(t, pods[0]) == 1)
-		if ruled {
-			writes.awaitWrite()
-		} else if apiOf(pods[0], "2379").call(t.Context(), http.MethodGet, "/readyz", "", nil) == nil {
-			t.Error("one member of five still has quorum")
-		}
-		writes.stop()
-		if writes.lost(etcdKeys(t, pods[0])) > 0 {
-			t.Error("acknowledged writes were lost")
-		}
-	})
+func (etcd) call(ctx context.Context, host, path, body string, reply any) error {
+	return callJSON(ctx, http.MethodPost, "http://"+host+":2379/v3/"+path, body, reply)
 }
 
-// rollEtcd replaces only the last member, to save time, and makes that one the leader first.
-func rollEtcd(s *system, pods []*harness.Pod) []*harness.Pod {
-	others, leader := pods[:4], pods[4]
-	makeEtcdLeader(s.t, pods, leader)
-	s.Kubectl("patch", "statefulset", "etcd", "--patch",
-		`{"spec":{"updateStrategy":{"rollingUpdate":{"partition":4}},"template":{"metadata":{"labels":{"release":"next"}}}}}`)
-	s.awaitDeath(leader)
-	// A leader that gets SIGTERM tries to hand over by itself, and a follower says that it need not.
-	s.expect("the member was a follower by its SIGTERM", strings.Contains(leader.Log(), "skipped leadership transfer; local server is not leader"))
-	s.MustSurvive(others...)
-	return s.WaitPods("app=etcd", len(pods))
+func (e etcd) setUp(ctx context.Context, host string) error { return e.write(ctx, host, "first") }
+
+func (e etcd) write(ctx context.Context, host, key string) error {
+	return e.call(ctx, host, "kv/put", fmt.Sprintf(`{"key":%q}`, base64.StdEncoding.EncodeToString([]byte(key))), nil)
 }
 
-func reinstallEtcd(s *system, pods []*harness.Pod) []*harness.Pod {
-	t := s.t
-	s.Kubectl("delete", "statefulset", "etcd")
-	s.awaitDeath(pods...)
-	snapshots, err := filepath.Glob(filepath.Join(s.volumes, "*", "final.db"))
-	harness.Check(t, err)
-	s.expect(fmt.Sprint("there is one snapshot in ", snapshots), len(snapshots) == 1)
-	for _, snapshot := range snapshots {
-		file, err := os.Stat(snapshot)
-		harness.Check(t, err)
-		if slices.ContainsFunc(pods, func(pod *harness.Pod) bool { return pod.Deletion().At.Before(file.ModTime()) }) {
-			t.Error("a member was deleted before the snapshot was written")
-		}
-	}
-
-	s.install("StatefulSet")
-	pods = s.members("etcd", len(pods))
-	if members := etcdMembers(t, pods[0]); members != len(pods) {
-		t.Errorf("%d members came back, want %d", members, len(pods))
-	}
-	return pods
-}
-
-func makeEtcdLeader(t *testing.T, pods []*harness.Pod, leader *harness.Pod) {
-	t.Helper()
-	var status struct {
-		Leader string `json:"leader"`
-		Header struct {
-			ID string `json:"member_id"`
-		} `json:"header"`
-	}
-	harness.Eventually(t, leader.Name+" to lead", func() bool {
-		apiOf(leader, "2379").must(t, http.MethodPost, "/v3/maintenance/status", "", &status)
-		for _, pod := range pods {
-			body := fmt.Sprintf(`{"targetID":%q}`, status.Header.ID)
-			_ = apiOf(pod, "2379").call(t.Context(), http.MethodPost, "/v3/maintenance/transfer-leadership", body, nil) // all but the leader refuse
-		}
-		return status.Leader == status.Header.ID
-	})
-}
-
-func etcdMembers(t *testing.T, pod *harness.Pod) int {
-	t.Helper()
-	var list struct{ Members []struct{ Name string } }
-	apiOf(pod, "2379").must(t, http.MethodPost, "/v3/cluster/member/list", "", &list)
-	return len(list.Members)
-}
-
-// etcdKeys reads the member's own copy, which needs no quorum.
-func etcdKeys(t *testing.T, pod *harness.Pod) (keys []string) {
-	t.Helper()
+func (e etcd) keys(ctx context.Context, host string) (keys []string, _ error) {
 	var all struct{ KVs []struct{ Key []byte } }
-	apiOf(pod, "2379").must(t, http.MethodPost, "/v3/kv/range", `{"key":"AA==","range_end":"AA==","serializable":true}`, &all)
+	err := e.call(ctx, host, "kv/range", `{"key":"AA==","range_end":"AA=="}`, &all)
 	for _, pair := range all.KVs {
 		keys = append(keys, string(pair.Key))
 	}
-	return keys
+	return keys, err
+}
+
+type etcdMembers struct {
+	Members []struct {
+		ID   json.Number
+		Name string
+	}
+}
+
+func (m etcdMembers) nameOf(id json.Number) string {
+	for _, member := range m.Members {
+		if member.ID == id {
+			return member.Name
+		}
+	}
+	return ""
+}
+
+func (e etcd) roles(ctx context.Context, host string) (string, int, error) {
+	var list etcdMembers
+	var status struct{ Leader json.Number }
+	if err := e.call(ctx, host, "maintenance/status", "", &status); err != nil {
+		return "", 0, err
+	}
+	err := e.call(ctx, host, "cluster/member/list", "", &list)
+	return list.nameOf(status.Leader), len(list.Members), err
+}
+
+// etcdWithPassword uses etcdctl, which logs in by itself.
+type etcdWithPassword struct{}
+
+func (etcdWithPassword) run(ctx context.Context, host string, args ...string) ([]string, error) {
+	return runClient(ctx, filepath.Join(os.Getenv("CLUSTER_CACHE"), "etcd", "etcdctl"),
+		append([]string{"--endpoints=" + host + ":2379", "--user=root:" + systemPassword}, args...)...)
+}
+
+func (e etcdWithPassword) setUp(ctx context.Context, host string) error {
+	_, _ = e.run(ctx, host, "user", "add", "root:"+systemPassword) // a second try fails here
+	_, err := e.run(ctx, host, "auth", "enable")
+	return err
+}
+
+func (e etcdWithPassword) write(ctx context.Context, host, key string) error {
+	_, err := e.run(ctx, host, "put", key, "1")
+	return err
+}
+
+func (e etcdWithPassword) keys(ctx context.Context, host string) ([]string, error) {
+	return e.run(ctx, host, "get", "--prefix", "--keys-only", "key-")
+}
+
+func (e etcdWithPassword) roles(ctx context.Context, host string) (string, int, error) {
+	var list etcdMembers
+	var endpoints []struct{ Status struct{ Leader json.Number } }
+	for command, reply := range map[string]any{"member list": &list, "endpoint status": &endpoints} {
+		words, err := e.run(ctx, host, strings.Fields(command+" --write-out=json")...)
+		if err == nil {
+			err = json.Unmarshal([]byte(strings.Join(words, " ")), reply)
+		}
+		if err != nil {
+			return "", 0, err
+		}
+	}
+	return list.nameOf(endpoints[0].Status.Leader), len(list.Members), nil
 }

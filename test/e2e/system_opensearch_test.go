@@ -4,68 +4,29 @@ package e2e
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"net/http"
-	"os"
-	"strings"
-	"testing"
-
-	"teardown/test/harness"
 )
 
-func TestExampleOpenSearch(t *testing.T) {
-	withRuleAndWithout(t, func(t *testing.T, ruled bool) {
-		prefix, programs := os.Getenv("OPENSEARCH_PREFIX"), fromDebian(t, "socat")
-		if prefix == "" {
-			t.Fatal("this test needs OpenSearch; run `make test-opensearch`")
-		}
-		programs["/opt/conda"] = prefix
-		s := newSystem(t, "opensearch", ruled, programs)
-		s.install()
-		pods := s.members("opensearch", 3)
-		first := apiOf(pods[0], "9200")
-		openSearchHealth(t, first, 3)
-		first.must(t, http.MethodPut, "/logs?wait_for_active_shards=all", `{"settings":{"number_of_shards":3,"number_of_replicas":0}}`, nil)
-		writes := startClient(t, func(ctx context.Context, key string) error {
-			return first.call(ctx, http.MethodPut, "/logs/_doc/"+key, "{}", nil)
-		})
+// openSearch uses the plain port behind the manifest's TLS.
+type openSearch struct{}
 
-		pods = s.scaleIn("opensearch", pods, 2)
-		if health := openSearchHealth(t, first, 2); health != map[bool]string{true: "green", false: "red"}[ruled] {
-			t.Errorf("with two nodes, the index is %s", health)
-		}
-		s.scaleIn("opensearch", pods, 1)
-		if !ruled {
-			harness.Eventually(t, "the last node to have no cluster manager", func() bool {
-				err := first.call(t.Context(), http.MethodGet, "/_cluster/health?cluster_manager_timeout=1s", "", nil)
-				return err != nil && strings.Contains(err.Error(), "cluster_manager_not_discovered")
-			})
-			return
-		}
-		if health := openSearchHealth(t, first, 1); health != "green" {
-			t.Errorf("with one node, the index is %s", health)
-		}
-		if strings.Contains(pods[0].Log()+pods[1].Log(), "to [RED]") {
-			t.Error("the cluster was red on the way")
-		}
-		writes.awaitWrite()
-		writes.stop()
-		if writes.lost(openSearchIDs(t, first)) > 0 {
-			t.Error("acknowledged writes were lost")
-		}
-	})
+func (openSearch) call(ctx context.Context, host, method, path, body string, reply any) error {
+	return callJSON(ctx, method, "http://"+host+":9201/"+path, body, reply)
 }
 
-// openSearchHealth waits until the cluster has this many nodes.
-func openSearchHealth(t *testing.T, node api, nodes int) string {
-	t.Helper()
-	var health struct{ Status string }
-	node.must(t, http.MethodGet, fmt.Sprint("/_cluster/health?timeout=5s&wait_for_nodes=", nodes), "", &health)
-	return health.Status
+func (o openSearch) setUp(ctx context.Context, host string) error {
+	if err := o.call(ctx, host, http.MethodGet, "_cluster/health?wait_for_nodes=3&timeout=5s", "", nil); err != nil {
+		return err
+	}
+	return o.call(ctx, host, http.MethodPut, "_template/logs", `{"index_patterns":["logs"],"settings":{"number_of_shards":3,"auto_expand_replicas":"0-1"}}`, nil)
 }
 
-func openSearchIDs(t *testing.T, node api) (ids []string) {
-	t.Helper()
+func (o openSearch) write(ctx context.Context, host, key string) error {
+	return o.call(ctx, host, http.MethodPut, "logs/_doc/"+key, "{}", nil)
+}
+
+func (o openSearch) keys(ctx context.Context, host string) (keys []string, _ error) {
 	var found struct {
 		Hits struct {
 			Hits []struct {
@@ -73,10 +34,26 @@ func openSearchIDs(t *testing.T, node api) (ids []string) {
 			}
 		}
 	}
-	node.must(t, http.MethodPost, "/logs/_refresh", "", nil)
-	node.must(t, http.MethodGet, "/logs/_search?size=10000&_source=false", "", &found)
+	err := errors.Join(
+		o.call(ctx, host, http.MethodGet, "_cluster/health?wait_for_status=green&timeout=5s", "", nil),
+		o.call(ctx, host, http.MethodPost, "logs/_refresh", "", nil),
+		o.call(ctx, host, http.MethodGet, "logs/_search?size=10000&_source=false&allow_partial_search_results=false", "", &found))
 	for _, hit := range found.Hits.Hits {
-		ids = append(ids, hit.ID)
+		keys = append(keys, hit.ID)
 	}
-	return ids
+	return keys, err
+}
+
+func (o openSearch) roles(ctx context.Context, host string) (leader string, _ int, _ error) {
+	var nodes []struct {
+		Name    string
+		Manager string `json:"cluster_manager"`
+	}
+	err := o.call(ctx, host, http.MethodGet, "_cat/nodes?format=json&h=name,cluster_manager", "", &nodes)
+	for _, node := range nodes {
+		if node.Manager == "*" {
+			leader = node.Name
+		}
+	}
+	return leader, len(nodes), err
 }

@@ -13,7 +13,7 @@ install() {
   (($#)) || set -- programs packages etcd serving
   mkdir -p "$CLUSTER_CACHE"
   for part; do
-    [[ $part == @(programs|packages|etcd|serving|kwok|sample-apiserver|descheduler) ]] || die "no part is called \"$part\"; use programs, packages, etcd, serving, kwok, sample-apiserver or descheduler"
+    [[ $part == @(programs|packages|etcd|serving|kwok|nats|sample-apiserver|descheduler) ]] || die "no part is called \"$part\"; use programs, packages, etcd, serving, kwok, nats, sample-apiserver or descheduler"
   done
   for part; do
     # Without a trap of its own, a background job ignores Ctrl-C.
@@ -101,6 +101,7 @@ install_serving() { build_tools serving "Knative Serving"; }
 # A packaged etcd is too old for the API server to stream lists, or serve them from its cache.
 install_etcd() { build_tools etcd etcd; }
 install_kwok() { build_tools kwok kwok; }
+install_nats() { build_tools nats NATS; }
 install_sample-apiserver() { build_tools sample-apiserver "an aggregated API server"; }
 install_descheduler() { build_tools descheduler "the descheduler"; }
 

@@ -1,33 +1,38 @@
 apiVersion: v1
 kind: Service
-metadata: {name: etcd, labels: {app: etcd}}
-spec: {clusterIP: None, publishNotReadyAddresses: true, selector: {app: etcd}}
+metadata:
+  name: db-etcd-headless
+  labels: &labels {app.kubernetes.io/name: etcd, app.kubernetes.io/instance: db}
+spec: {clusterIP: None, publishNotReadyAddresses: true, selector: *labels}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata: {name: etcd}
+metadata: {name: db-etcd}
 spec:
-  replicas: 5
-  serviceName: etcd
+  replicas: 3
+  serviceName: db-etcd-headless
   podManagementPolicy: Parallel
-  selector: {matchLabels: {app: etcd}}
+  selector:
+    matchLabels: &pod {app.kubernetes.io/name: etcd, app.kubernetes.io/instance: db}
+  volumeClaimTemplates: [{metadata: {name: data}}]
   template:
-    metadata: {labels: {app: etcd}}
+    metadata: {labels: *pod}
     spec:
       containers:
         - name: etcd
+          image: etcd
           command:
-            - etcd
+            - server # the name that Go gives etcd
             - --name=$(POD_NAME)
-            - --data-dir=/var/lib/etcd/data
+            - --data-dir=/var/run/etcd/data
             - --listen-client-urls=http://0.0.0.0:2379
-            - --advertise-client-urls=http://$(POD_NAME).etcd:2379
+            - --advertise-client-urls=http://$(POD_NAME).db-etcd-headless:2379
             - --listen-peer-urls=http://0.0.0.0:2380
-            - --initial-advertise-peer-urls=http://$(POD_NAME).etcd:2380
-            - --initial-cluster=etcd-0=http://etcd-0.etcd:2380,etcd-1=http://etcd-1.etcd:2380,etcd-2=http://etcd-2.etcd:2380,etcd-3=http://etcd-3.etcd:2380,etcd-4=http://etcd-4.etcd:2380
+            - --initial-advertise-peer-urls=http://$(POD_NAME).db-etcd-headless:2380
+            - --initial-cluster=db-etcd-0=http://db-etcd-0.db-etcd-headless:2380,db-etcd-1=http://db-etcd-1.db-etcd-headless:2380,db-etcd-2=http://db-etcd-2.db-etcd-headless:2380
             # A busy machine must start no election.
             - --heartbeat-interval=250
-            - --election-timeout=5000
-          ports: [{name: client, containerPort: 2379}]
+            - --election-timeout=2500
+          ports: [{name: client, containerPort: 2379}, {name: peer, containerPort: 2380}]
           readinessProbe: {httpGet: {port: client, path: /readyz}, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 30}
-          volumeMounts: [{name: data, mountPath: /var/lib/etcd, subPathExpr: $(POD_NAME)}]
+          volumeMounts: [{name: data, mountPath: /var/run/etcd}]

@@ -1,61 +1,73 @@
 apiVersion: v1
-kind: Service
-metadata: {name: redis, labels: {app: redis}}
-spec: {clusterIP: None, publishNotReadyAddresses: true, selector: {app: redis}}
----
-apiVersion: apps/v1
-kind: StatefulSet
-metadata: {name: redis}
-spec:
-  replicas: 3
-  serviceName: redis
-  podManagementPolicy: OrderedReady
-  selector: {matchLabels: {app: redis}}
-  template:
-    metadata: {labels: {app: redis}}
-    spec:
-      containers:
-        - name: redis
-          command:
-            - sh
-            - -c
-            - |
-              master=$(timeout 5 redis-cli -h sentinel -p 26379 sentinel get-master-addr-by-name mymaster | head -n 1)
-              master=${master:-redis-0.redis}
-              [ $master = $POD_NAME.redis ] || set -- --replicaof $master 6379
-              exec redis-server --protected-mode no --dir /data --appendonly yes \
-                --repl-diskless-sync-delay 0 --replica-announce-ip $POD_NAME.redis "$@"
-          readinessProbe: {tcpSocket: {port: 6379}, periodSeconds: 1}
-          volumeMounts: [{name: data, mountPath: /data, subPathExpr: $(POD_NAME)}]
+kind: Secret
+metadata: {name: db}
+stringData: {password: s3cret}
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: sentinel, labels: {app: sentinel}}
-spec: {clusterIP: None, selector: {app: sentinel}}
+metadata:
+  name: db-redis-headless
+  labels: &labels {app.kubernetes.io/name: redis, app.kubernetes.io/instance: db}
+spec: {clusterIP: None, publishNotReadyAddresses: true, selector: *labels}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata: {name: sentinel}
+metadata: {name: db-redis}
 spec:
   replicas: 3
-  serviceName: sentinel
-  podManagementPolicy: Parallel
-  selector: {matchLabels: {app: sentinel}}
+  serviceName: db-redis-headless
+  podManagementPolicy: OrderedReady
+  selector:
+    matchLabels: &pod {app.kubernetes.io/name: redis, app.kubernetes.io/instance: db}
+  volumeClaimTemplates: [{metadata: {name: data}}]
   template:
-    metadata: {labels: {app: sentinel}}
+    metadata: {labels: *pod}
     spec:
+      volumes: [{name: secret, secret: {secretName: db}}]
       containers:
-        - name: sentinel
+        - name: redis
+          image: redis
           command:
             - sh
             - -c
             - |
-              until redis-cli -h redis-0.redis ping; do sleep 0.5; done
+              export REDISCLI_AUTH=$(cat "$REDIS_PASSWORD_FILE")
+              domain=db-redis-headless.$POD_NAMESPACE.svc.cluster.local
+              # The master is the one that another pod's Sentinel names, or else the first pod.
+              for n in 0 1 2; do
+                [ db-redis-$n = $POD_NAME ] || [ -n "$master" ] ||
+                  master=$(timeout 3 redis-cli -h db-redis-$n.$domain -p 26379 sentinel get-master-addr-by-name mymaster | head -n 1)
+              done
+              master=${master:-db-redis-0.$domain}
+              echo $master >/tmp/master
+              [ $master = $POD_NAME.$domain ] || set -- --replicaof $master 6379
+              exec redis-server --requirepass $REDISCLI_AUTH --masterauth $REDISCLI_AUTH --dir /data --appendonly yes \
+                --repl-diskless-sync-delay 0 --replica-announce-ip $POD_NAME.$domain "$@"
+          env: &env [{name: REDIS_PASSWORD_FILE, value: /secret/password}]
+          ports: [{name: redis, containerPort: 6379}]
+          readinessProbe: {tcpSocket: {port: redis}, periodSeconds: 1}
+          volumeMounts: [{name: data, mountPath: /data}, {name: secret, mountPath: /secret}]
+        - name: sentinel
+          image: redis
+          command:
+            - sh
+            - -c
+            - |
+              password=$(cat "$REDIS_PASSWORD_FILE")
+              until [ -s /tmp/master ] && getent hosts $(cat /tmp/master); do sleep 0.2; done
               cat >/tmp/sentinel.conf <<END
+              requirepass $password
+              sentinel myid $(echo $POD_NAME | sha1sum | cut -c-40)
               sentinel resolve-hostnames yes
               sentinel announce-hostnames yes
-              sentinel monitor mymaster redis-0.redis 6379 2
-              sentinel down-after-milliseconds mymaster 5000
+              sentinel announce-ip $POD_NAME.db-redis-headless.$POD_NAMESPACE.svc.cluster.local
+              sentinel monitor mymaster $(cat /tmp/master) 6379 2
+              sentinel auth-pass mymaster $password
+              sentinel down-after-milliseconds mymaster 10000
+              sentinel failover-timeout mymaster 20000
               END
-              exec redis-sentinel /tmp/sentinel.conf
-          readinessProbe: {tcpSocket: {port: 26379}, periodSeconds: 1}
+              exec redis-server /tmp/sentinel.conf --sentinel
+          env: *env
+          ports: [{name: redis-sentinel, containerPort: 26379}]
+          readinessProbe: {tcpSocket: {port: redis-sentinel}, periodSeconds: 1}
+          volumeMounts: [{name: secret, mountPath: /secret}]

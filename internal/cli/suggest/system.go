@@ -1,0 +1,75 @@
+package suggest
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"text/template"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Each file has the fields of a system, a line of three dashes, and a template of a rule's
+// timeout and stages. The template's data is a *fit.
+//
+//go:embed systems/*.yaml
+var systemFiles embed.FS
+
+type system struct {
+	// Names are those of its image, without registry and tag, or of its pods' application label.
+	Names []string `yaml:"names"`
+	// Ports are the names and the number by which its container declares the port that the rule uses.
+	Ports []string `yaml:"ports"`
+	// SpansReleases is for a system whose cluster is often several releases, which then share one queue.
+	SpansReleases bool `yaml:"spansReleases"`
+
+	name string
+	rule *template.Template
+}
+
+func loadSystems() (systems []*system, _ error) {
+	files, _ := fs.Glob(systemFiles, "systems/*.yaml") // fails only on a bad pattern
+	for _, file := range files {
+		text, err := systemFiles.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		fields, rule, _ := strings.Cut(string(text), "\n---\n")
+		s := &system{name: strings.TrimSuffix(path.Base(file), ".yaml")}
+		if err := yaml.Unmarshal([]byte(fields), s); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		if s.rule, err = template.New(file).Parse(rule); err != nil {
+			return nil, err
+		}
+		systems = append(systems, s)
+	}
+	return systems, nil
+}
+
+// find returns the container that runs the system. A name alone is not enough, since a proxy or an exporter may share it.
+func (s *system) find(w *workload) (corev1.Container, corev1.ContainerPort, bool) {
+	for _, container := range w.containers() {
+		image, _, _ := strings.Cut(path.Base(container.Image), "@")
+		image, _, _ = strings.Cut(image, ":")
+		port, declared := findPort(container, s.Ports)
+		if declared && (slices.Contains(s.Names, image) || slices.Contains(s.Names, w.application())) {
+			return container, port, true
+		}
+	}
+	return corev1.Container{}, corev1.ContainerPort{}, false
+}
+
+func findPort(container corev1.Container, namesOrNumbers []string) (corev1.ContainerPort, bool) {
+	for _, port := range container.Ports {
+		if slices.Contains(namesOrNumbers, port.Name) || slices.Contains(namesOrNumbers, strconv.Itoa(int(port.ContainerPort))) {
+			return port, true
+		}
+	}
+	return corev1.ContainerPort{}, false
+}
