@@ -105,7 +105,8 @@ func (pod *pod) evict(request Request) Verdict {
 			pod.Request, g.joined = &request, true
 		}
 		return pod.accept()
-	case pod.Phase == Waiting && (!pod.deleted() || pod.needsDrain() || ruleDrains(&g.Rule, pod.object, config.ReasonEviction)):
+	case pod.Phase == Waiting && (!pod.deleted() || pod.needsDrain() || ruleDrains(&g.Rule, pod.object, config.ReasonDelete) || ruleDrains(&g.Rule, pod.object, config.ReasonEviction)):
+		// A probe may yet move it to a stage that has such a step.
 		return Verdict{Action: Refuse, Why: pod.verdict().Why}
 	case pod.Phase == Waiting && pod.waitsFor != "" && ownership.Eligible(g.p.Graph, pod.object):
 		// We delete it ourselves: a budget that counts by the pod's owner refuses every eviction once that is gone.

@@ -154,6 +154,13 @@ func TestAnEvictionWaitsItsTurnInADeletionOnlyIfItsPodHasSteps(t *testing.T) {
 	}
 }
 
+func TestADeletedPodThatMayBeTheLeaderIsNotEvictedBeforeItsStep(t *testing.T) {
+	s := deletedUnderRule(t, `{name: followers}, {name: leader, probe: {port: 80, path: /leader}, drain: {port: 80, path: /switchover}}`)
+	s.ask(planner.ByEviction, "db-1")
+	s.reconcile()
+	s.verdict("db-1", planner.Refuse)
+}
+
 func TestAnEvictionOfTheLeaderRunsTheLeadersSteps(t *testing.T) {
 	const stages = `{name: followers}, {name: leader, probe: {port: 80, path: /leader}, drain: {port: 80, path: /switchover, when: eviction}}`
 	s := running(t, ownership.StatefulSet, stages)
