@@ -15,6 +15,7 @@ func (w warnings) ofPods() {
 	w.ofUnheldPods()
 	w.ofKnativePods()
 	w.ofOrdinalPods()
+	w.ofWaitsWithoutWebhook()
 	w.ofStrandedPods()
 }
 
@@ -66,6 +67,19 @@ func (w warnings) ofOrdinalPods() {
 				w.emit(nil, PolicyWarning, set, fmt.Sprintf("The prefer of rule %s has no effect on %s, whose ordinals fix which pods go.", rule.Name, set))
 				break
 			}
+		}
+	}
+}
+
+// ofWaitsWithoutWebhook warns, once a rule, of a waitFor that will not be waited for.
+func (w warnings) ofWaitsWithoutWebhook() {
+	for i := range w.Policy.Rules {
+		rule := &w.Policy.Rules[i]
+		if w.Webhook || !slices.ContainsFunc(rule.Stages, func(s config.Stage) bool { return len(s.WaitFor.Finalizers) > 0 }) {
+			continue
+		}
+		if slices.ContainsFunc(w.Graph.Objects(), func(o *ownership.Object) bool { return o.IsPod() && w.Policy.RuleFor(o.Labels) == rule }) {
+			w.emit(nil, PolicyWarning, w.Graph.Namespace.Ref, fmt.Sprintf("The waitFor of rule %s has no effect, since the gate is not the webhook here. Its pods stop without waiting.", rule.Name))
 		}
 	}
 }

@@ -9,10 +9,11 @@ import (
 )
 
 // awaitFinalizers keeps a stage in a deleted namespace while its operator has work left there, and says what that is.
+// Only the webhook can have the namespace controller delete that work while pods are held.
 func (g *group) awaitFinalizers() (waitsFor string) {
 	stage := g.turn.head.Stage
 	finalizers := g.Rule.Stage(stage).WaitFor.Finalizers
-	if len(finalizers) == 0 || !g.p.Graph.NamespaceTerminating() || g.Waited > stage {
+	if len(finalizers) == 0 || !g.p.Graph.NamespaceTerminating() || !g.p.Webhook || g.Waited > stage {
 		return ""
 	}
 	left, known := g.p.Content.Remaining(finalizers)

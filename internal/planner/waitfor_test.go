@@ -14,6 +14,7 @@ const cleanup = "example.com/cleanup"
 func operatorLast(t *testing.T) *scene {
 	t.Helper()
 	s := newScene(t, dbRule("", "{name: last, waitFor: {finalizers: ["+cleanup+"]}}"))
+	s.Webhook = true
 	s.statefulSet("operator", keys{"app": "db"}, 0)
 	s.statefulSet("app", nil, 0, 1)
 	s.namespace.Deletion = s.Now
@@ -66,4 +67,12 @@ func TestAnOperatorThatHasStoppedIsNotWaitedFor(t *testing.T) {
 
 func TestWaitForMeansNothingInALiveNamespace(t *testing.T) {
 	deletedUnderRule(t, "{name: last, waitFor: {finalizers: ["+cleanup+"]}}").reconcile("db-0", "db-1", "db-2")
+}
+
+func TestWithoutTheWebhookNoFinalizerIsWaitedFor(t *testing.T) {
+	s := newScene(t, dbRule("", "{name: last, waitFor: {finalizers: ["+cleanup+"]}}"))
+	s.statefulSet("operator", keys{"app": "db"}, 0)
+	s.namespace.Deletion = s.Now
+	s.reconcile("operator-0")
+	s.mentions(s.told(planner.PolicyWarning, s.namespace.Name), "waitFor of rule db has no effect")
 }
