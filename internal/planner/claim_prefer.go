@@ -88,12 +88,22 @@ func (c *claims) choose(place *pod, idle []*ownership.Object) []*ownership.Objec
 		place.Choice.Idle = true
 		return slices.DeleteFunc(idle, func(o *ownership.Object) bool { return o == chosen })
 	default:
-		if asked := c.Graph.Object(place.Choice.Asked.UID); asked != nil && Holdable(asked) && c.members[asked.UID] == nil {
-			c.reseat(place, asked)
+		if own := c.controllersChoice(place); own != place.object {
+			c.reseat(place, own)
 		}
-		place.Choice.Final = true
+		place.Choice.Asked, place.Choice.Final = place.object.Ref, true
 	}
 	return idle
+}
+
+// controllersChoice is the pod that the controller asked for, unless it would sooner lose
+// one for which an idle pod has stood in.
+func (c *claims) controllersChoice(place *pod) *ownership.Object {
+	pods := append([]*ownership.Object{place.object}, c.candidatesOf(place.g, place.Place.Owner)...)
+	if i := slices.IndexFunc(pods, func(o *ownership.Object) bool { return o.UID == place.Choice.Asked.UID }); i > 0 {
+		pods[0], pods[i] = pods[i], pods[0]
+	}
+	return slices.MinFunc(pods, func(a, b *ownership.Object) int { return cmp.Compare(a.DeletionCost, b.DeletionCost) })
 }
 
 // controllersOrder is that of the ReplicaSet controller among Ready pods: the lowest

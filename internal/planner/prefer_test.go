@@ -86,3 +86,12 @@ func TestPreferHasNoEffectOnAStatefulSet(t *testing.T) {
 	s.verdict("db-3", planner.Allow)
 	s.mentions(s.told(planner.PolicyWarning, "db"), "no effect")
 }
+
+func TestTheControllersFirstChoiceFillsTheLastPlace(t *testing.T) {
+	for _, cheapest := range []string{"db-2", "db-3"} {
+		s := workers(t, "db-3", "db-2")
+		s.change(cheapest, func(o *ownership.Object) { o.DeletionCost = -1 })
+		s.idle("db-0")
+		s.reconcile(cheapest)
+	}
+}
