@@ -130,7 +130,11 @@ func (o *planOptions) of(in planner.Input, targets []*ownership.Object, desired 
 		wanted.Replicas = &o.replicas
 		desired[uid] = wanted
 	}
-	return plan.Disruption{Reason: o.reason, Desired: desired}.Plan(in, targets, notes)
+	disruption := plan.Disruption{Reason: o.reason, Desired: desired}
+	if o.try {
+		disruption.Idle = trial.Idle(o.tried)
+	}
+	return disruption.Plan(in, targets, notes)
 }
 
 func (o *planOptions) planFiles(command *cobra.Command, c *connection, names []objectName) (plan.Output, error) {

@@ -63,7 +63,7 @@ func (a attempt) named(kinds config.Kinds) bool {
 		// Its budget may span a pod that another replica has just begun.
 		return slices.ContainsFunc(a.policy.Rules, drainsLivePods)
 	default:
-		return planner.DrainsOnScale(a.policy, a.Object) || planner.Prefers(a.policy, a.Object) || planner.Drains(a.policy, a.Object, config.ReasonEviction)
+		return planner.HoldsOnScale(a.policy, a.Object) || planner.Drains(a.policy, a.Object, config.ReasonEviction)
 	}
 }
 

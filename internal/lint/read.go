@@ -140,6 +140,9 @@ func (s *Survey) stepsInUse() (steps []config.Hook) {
 		if !slices.ContainsFunc(s.in.Items, func(item Item) bool { return item.IsPod() && rule.Selector.Matches(item.Labels) }) {
 			continue
 		}
+		if rule.Prefer != nil {
+			steps = append(steps, rule.Prefer.Hook())
+		}
 		for _, stage := range rule.Stages {
 			if steps = append(steps, stage.Steps...); stage.Probe != nil {
 				steps = append(steps, stage.Probe.Hook())

@@ -86,6 +86,9 @@ func (c *checker) checkRule(rule *config.Rule, pods, services []Item) {
 	for _, pod := range pods {
 		groups[PeerGroup(rule, pod.Object)] = append(groups[PeerGroup(rule, pod.Object)], pod)
 	}
+	if rule.Prefer != nil {
+		c.checkPrefer(title(rule)+": its prefer", *rule.Prefer, pods)
+	}
 	for i, stage := range rule.Stages {
 		place := fmt.Sprintf("%s, stage %s", title(rule), stage.Name)
 		members := slices.DeleteFunc(slices.Clone(pods), func(pod Item) bool { return !rule.MayBeInStage(i, pod.Labels) })

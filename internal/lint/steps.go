@@ -32,6 +32,18 @@ func (c *checker) checkStage(place string, stage config.Stage, pods []Item, grou
 	}
 }
 
+// checkPrefer judges the question in the pods that are ever asked it.
+func (c *checker) checkPrefer(name string, prefer config.Probe, pods []Item) {
+	asked := slices.DeleteFunc(slices.Clone(pods), func(pod Item) bool {
+		owner, _ := ownership.ScaledOwner(pod.Object)
+		return !heldForController(pod) || owner.GroupKind() != ownership.ReplicaSet
+	})
+	if len(asked) == 0 {
+		c.warnf(c.namespace, "%s has no effect: only the pods of a Deployment or a ReplicaSet outside Knative can stand in for each other. A StatefulSet's ordinals fix which pods go.", name)
+	}
+	c.checkStep(name, prefer.Hook(), asked, func(Item) []Item { return pods })
+}
+
 // whyNever is empty if a pod may stop for the reason, in a way that is held.
 func (c *checker) whyNever(step config.Hook, reason config.Reason, pods []Item) string {
 	owned := func(matches func(ownership.Ref) bool) bool {

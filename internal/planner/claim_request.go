@@ -108,7 +108,7 @@ func (c *claims) admit(o *ownership.Object, request Request) Verdict {
 	named := Drains(&c.Policy, o, reason) || (reason == config.ReasonScaleIn && Prefers(&c.Policy, o)) ||
 		(reason == config.ReasonRollout && o.Ready && c.capacity.disrupts(c.Graph.Workload(o)))
 	switch {
-	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !named && !DrainsOnScale(&c.Policy, o) && !Prefers(&c.Policy, o)):
+	case !Holdable(o) || c.cascade.WillBeDeleted(o) || (!counted && !named && !HoldsOnScale(&c.Policy, o)):
 		return Verdict{Action: Allow}
 	case reason == "" && counted:
 		return Verdict{Action: Refuse, Why: "other pods of " + owner.String() + " are being drained in its place"}

@@ -66,6 +66,11 @@ func DrainsOnScale(policy *config.Policy, pod *ownership.Object) bool {
 	return slices.ContainsFunc(scaleReasons, func(reason config.Reason) bool { return Drains(policy, pod, reason) })
 }
 
+// HoldsOnScale reports whether the policy may have a use for a controller's request for the pod.
+func HoldsOnScale(policy *config.Policy, pod *ownership.Object) bool {
+	return DrainsOnScale(policy, pod) || Prefers(policy, pod)
+}
+
 func ruleDrains(rule *config.Rule, pod *ownership.Object, reason config.Reason) bool {
 	runs := func(step config.Hook) bool {
 		return reason != "" && step.RunsFor(reason) && (step.Peer || !pod.NeverStarted)

@@ -51,6 +51,8 @@ type PlannedStage struct {
 	Batch int           `json:"batch,omitempty"`
 	Grace config.Grace  `json:"grace"`
 	Probe *config.Probe `json:"probe,omitempty"`
+	// WaitFor are the finalizers that its pods wait for, in a deleted namespace.
+	WaitFor []string `json:"waitFor,omitempty"`
 	// Steps run in order for each pod. OtherSteps are for other reasons.
 	Steps      []config.Hook `json:"steps,omitempty"`
 	OtherSteps []config.Hook `json:"otherSteps,omitempty"`

@@ -19,6 +19,8 @@ type Disruption struct {
 	Reason config.Reason
 	// Desired is what each target asks for, with the replicas that a scale-in leaves.
 	Desired map[types.UID]workload.Desired
+	// Idle has the answers to a rule's prefer, by the pods' names. It is nil if they were not asked.
+	Idle map[string]bool
 }
 
 // Plan gives the planner at once all the requests that the disruption would bring, and says what becomes of each.
@@ -51,6 +53,7 @@ func (d Disruption) Plan(in planner.Input, targets []*ownership.Object, notes []
 			p.in.Scales[owner.UID] = workload.Sets(p.in.Graph, owner, workload.Desired{}, false)[0].Scale
 		}
 	}
+	p.answerPrefer(d)
 	open := p.answerRequests()
 	for i := range open {
 		p.space(&open[i])
@@ -77,6 +80,7 @@ func (p *builder) answerRequests() (open []planner.Status) {
 				p.Notes.Addf("%s", event.Message)
 			}
 		}
+		p.noteChoices(next.Records)
 		for _, status := range next.Open {
 			if status.Reason == config.ReasonDelete {
 				continue
@@ -138,7 +142,7 @@ func (p *builder) ask(d Disruption, target *ownership.Object) (pods []*ownership
 		switch {
 		case owner.Superseded:
 			p.Notes.Addf("A Deployment's controller picks the order, and by maxSurge and maxUnavailable may ask for several pods at a time.")
-		case owner.Owner.GroupKind() == ownership.ReplicaSet:
+		case owner.Owner.GroupKind() == ownership.ReplicaSet && !p.prefers(owner.Owner):
 			p.Notes.Addf("A ReplicaSet's controller picks which pods go, so it may be others, and as many.")
 		}
 	}

@@ -16,24 +16,31 @@ func (p *builder) teardown(s *planner.Status) PlannedTeardown {
 	t := PlannedTeardown{Name: s.Title, Settings: p.settings(s), Stages: []PlannedStage{}}
 	for _, pod := range s.Remaining {
 		if len(t.Stages) == 0 || t.Stages[len(t.Stages)-1].Name != pod.Stage.Name {
-			t.Stages = append(t.Stages, describeStage(pod.Stage, s.Reason))
+			t.Stages = append(t.Stages, p.describeStage(pod.Stage, s.Reason))
 		}
 		last := &t.Stages[len(t.Stages)-1]
 		last.Pods = append(last.Pods, describePod(s, pod))
 	}
-	addProbedStages(&t, s)
+	p.addProbedStages(&t, s)
 	return t
 }
 
-func describeStage(stage config.Stage, reason config.Reason) PlannedStage {
-	return PlannedStage{
+func (p *builder) describeStage(stage config.Stage, reason config.Reason) PlannedStage {
+	planned := PlannedStage{
 		Name: stage.Name, Order: stage.Order, Batch: stage.Batch, Grace: stage.Grace, Probe: stage.Probe, From: place(stage.Origin), Pods: []PlannedPod{},
 		Steps: stage.StepsFor(reason), OtherSteps: slices.DeleteFunc(slices.Clone(stage.Steps), func(step config.Hook) bool { return step.RunsFor(reason) }),
 	}
+	if p.in.Graph.NamespaceTerminating() {
+		planned.WaitFor = stage.WaitFor.Finalizers
+	}
+	if len(planned.WaitFor) > 0 && !p.in.Webhook {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("The gate is not the webhook here, so stage %s does not wait for its finalizers.", stage.Name))
+	}
+	return planned
 }
 
 // addProbedStages puts in their places the stages whose pods only a probe can name.
-func addProbedStages(t *PlannedTeardown, s *planner.Status) {
+func (p *builder) addProbedStages(t *PlannedTeardown, s *planner.Status) {
 	for i, stage := range s.Rule.Stages {
 		asked := func(pod planner.PodStatus) bool { return s.Rule.MayBeInStage(i, pod.Pod.Labels) }
 		if stage.Probe == nil || !slices.ContainsFunc(s.Remaining, asked) || slices.ContainsFunc(t.Stages, func(other PlannedStage) bool { return other.Name == stage.Name }) {
@@ -43,7 +50,7 @@ func addProbedStages(t *PlannedTeardown, s *planner.Status) {
 		for at < len(t.Stages) && slices.ContainsFunc(s.Rule.Stages[:i], func(earlier config.Stage) bool { return earlier.Name == t.Stages[at].Name }) {
 			at++
 		}
-		t.Stages = slices.Insert(t.Stages, at, describeStage(stage, s.Reason))
+		t.Stages = slices.Insert(t.Stages, at, p.describeStage(stage, s.Reason))
 	}
 }
 
@@ -74,6 +81,9 @@ func (p *builder) settings(s *planner.Status) []Setting {
 		settings = append(settings, Setting{"selector", rule.Selector.String(), from}, Setting{"timeout", short(rule.Timeout.Duration), from})
 		if len(rule.Stages) > 1 && s.Reason == config.ReasonDelete {
 			settings = append(settings, Setting{"settle", short(rule.Settle.Duration), from})
+		}
+		if rule.Prefer != nil && s.Reason == config.ReasonScaleIn {
+			settings = append(settings, Setting{"prefer", DescribeProbe(*rule.Prefer), from})
 		}
 		if !rule.KeepServices.IsZero() && s.Reason == config.ReasonDelete {
 			settings = append(settings, Setting{"keep", "services " + rule.KeepServices.String(), from})

@@ -65,6 +65,9 @@ func (s PlannedStage) text(number int, when config.Reason) []string {
 	if s.Probe != nil {
 		lines = append(lines, "    Probe: "+DescribeProbe(*s.Probe))
 	}
+	if len(s.WaitFor) > 0 {
+		lines = append(lines, "    Waits until no object has the finalizers: "+strings.Join(s.WaitFor, ", "))
+	}
 	for i, step := range s.Steps {
 		if len(s.Steps) == 1 {
 			lines = append(lines, "    Drain hook: "+DescribeHook(step))

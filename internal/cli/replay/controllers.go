@@ -84,7 +84,7 @@ func (c *cluster) hearOfWorkload(known *ownership.Object, desired workload.Desir
 		case target.Superseded && desired.Revision != "" && c.desiredOf(uid).Revision == desired.Revision:
 			delete(c.callers.targets, uid) // it is the new ReplicaSet
 		case before.Superseded:
-		case running || slices.ContainsFunc(target.Unwanted(graph, nil), func(pod *ownership.Object) bool { return planner.DrainsOnScale(&c.in.Policy, pod) }):
+		case running || slices.ContainsFunc(target.Unwanted(graph, nil), func(pod *ownership.Object) bool { return planner.HoldsOnScale(&c.in.Policy, pod) }):
 			c.callers.targets[uid] = target
 			c.changes++
 			message := "rolled out"

@@ -32,6 +32,22 @@ func Count(findings []Observation, verdict doctor.Grade) (n int) {
 	return n
 }
 
+// preferPlace ends the place of a rule's prefer.
+const preferPlace = ", prefer"
+
+// Idle names the pods that have said yes to their rule's prefer.
+func Idle(findings []Observation) map[string]bool {
+	idle := map[string]bool{}
+	for _, f := range findings {
+		for _, pod := range f.Pods {
+			if f.Yes && strings.HasSuffix(f.Place, preferPlace) {
+				idle[pod] = true
+			}
+		}
+	}
+	return idle
+}
+
 // Text is the findings for people.
 func Text(findings []Observation) (lines []string) {
 	if len(findings) == 0 {

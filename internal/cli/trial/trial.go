@@ -19,6 +19,7 @@ import (
 	"teardown/internal/hook"
 	"teardown/internal/lint"
 	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 const (
@@ -48,6 +49,10 @@ func (t *Tester) Run(ctx context.Context, policy *config.Policy, chosen []*corev
 	for i := range policy.Rules {
 		rule := &policy.Rules[i]
 		taken := slices.DeleteFunc(slices.Clone(chosen), func(pod *corev1.Pod) bool { return policy.RuleFor(pod.Labels) != rule || config.Skipped(pod.Labels) })
+		if rule.Prefer != nil {
+			asked := slices.DeleteFunc(slices.Clone(taken), func(pod *corev1.Pod) bool { return !planner.Prefers(policy, ownership.NewPod(pod)) })
+			findings = append(findings, t.tryStep(ctx, "rule "+rule.Name+preferPlace, rule, rule.Prefer.Hook(), asked)...)
+		}
 		for j, stage := range rule.Stages {
 			pods := slices.DeleteFunc(slices.Clone(taken), func(pod *corev1.Pod) bool { return !rule.MayBeInStage(j, pod.Labels) })
 			place := fmt.Sprintf("rule %s, stage %s, ", rule.Name, stage.Name)
