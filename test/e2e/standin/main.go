@@ -28,6 +28,7 @@ func main() {
 		"teraslice-controller": terasliceController,
 		"mutual-tls":           mutualTLS,
 		"member":               member,
+		"operator":             operator,
 	}
 	if len(os.Args) != 2 || parts[os.Args[1]] == nil {
 		log.Fatalf("no such part: %q", os.Args[1:])
