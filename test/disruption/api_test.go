@@ -59,7 +59,7 @@ func (a *api) graph() *ownership.Graph {
 	for _, pod := range a.Pods {
 		objects = append(objects, a.object(pod))
 	}
-	return ownership.NewGraph(ownership.NewObject(ownership.Namespace.WithVersion("v1"), &metav1.ObjectMeta{Name: namespace}), objects, absent)
+	return ownership.NewGraph(ownership.NewObject(ownership.Namespace.WithVersion("v1"), a.Namespace.Meta(namespace)), objects, absent)
 }
 
 func (a *api) pod(uid types.UID) *disruption.Pod {

@@ -51,6 +51,10 @@ type Pod struct {
 	// Version grows with every change.
 	Version int
 
+	// idle is its answer to prefer, and workChanged is since when it has given that.
+	idle        bool
+	workChanged time.Time
+
 	gone bool
 	rule *Rule
 	history
@@ -73,6 +77,8 @@ const (
 	Collector  Caller = "the collector"
 	Controller Caller = "its controller"
 	Evictor    Caller = "an evictor"
+
+	NamespaceController Caller = "the namespace controller"
 )
 
 // Request is a delete or an eviction as admission sees it.
@@ -99,6 +105,7 @@ const (
 // Cluster is one namespace, and a clock that jumps from each thing that happens to the next.
 type Cluster struct {
 	Now         time.Time
+	Namespace   Namespace
 	Pods        []*Pod
 	Sets        []*Set
 	Deployments []*Deployment
@@ -220,6 +227,7 @@ func (c *Cluster) create(set *Set, ordinal, template int) {
 		if p.active() && !broken(template) {
 			c.Tell("%s is Ready", p)
 			p.Phase, p.Scheduled, p.Ready = Running, true, true
+			p.idle, p.workChanged = c.OneIn(2), c.Now
 			c.noteReady(p)
 			c.changed(p)
 		}
@@ -248,6 +256,9 @@ func (c *Cluster) terminate(p *Pod) {
 
 // admit takes a request through the gate and then, for an eviction, past the budget. It reports whether the caller is told yes.
 func (c *Cluster) admit(r Request) (yes bool) {
+	if r.By == Evictor && !c.Namespace.Deleted.IsZero() {
+		return false // An eviction is a create.
+	}
 	c.noteRequest(r)
 	answer := Allowed
 	if c.Gate != nil {

@@ -212,6 +212,8 @@ func (p *process) decide(r disruption.Request) disruption.Answer {
 	switch {
 	case r.By == disruption.Evictor:
 		attempt.User, attempt.Eviction, attempt.Object = "admin", true, nil
+	case r.By == disruption.NamespaceController:
+		attempt.User = accounts + "namespace-controller"
 	case r.By == disruption.Collector:
 		attempt.User, attempt.Options = accounts+"generic-garbage-collector", *metav1.NewPreconditionDeleteOptions(r.Pod.UID)
 	case r.Pod.Set.Kind == disruption.StatefulSet:
@@ -225,6 +227,7 @@ func (p *process) decide(r disruption.Request) disruption.Answer {
 		p.resume = nil
 	}
 	p.Tell("    %s answers: %s", p.name, answer.Message)
+	p.Namespace.Refusal = answer.Message
 	switch {
 	case answer.Accepted:
 		return disruption.Accepted

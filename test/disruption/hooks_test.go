@@ -53,7 +53,7 @@ func (h *hooks) Sync(_ context.Context, plan *planner.Plan) {
 	})
 	for _, p := range plan.Probes {
 		if h.probes[p.ID] == nil {
-			h.probes[p.ID] = h.ask(h.api.pod(p.Pod.UID))
+			h.probes[p.ID] = h.ask(h.api.pod(p.Pod.UID), p.ID)
 		}
 	}
 }
@@ -70,10 +70,14 @@ func (h *hooks) call(d planner.Drain) *step {
 	return s
 }
 
-func (h *hooks) ask(pod *disruption.Pod) *probe {
+func (h *hooks) ask(pod *disruption.Pod, id planner.ProbeID) *probe {
+	question := pod.Probe
+	if id.Stage == planner.PreferStage {
+		question = pod.SaysIdle
+	}
 	p := &probe{result: planner.ProbeResult{Failure: "status 500"}}
-	if leader, answered := pod.Probe(); answered {
-		p.result = planner.ProbeResult{Passed: leader}
+	if yes, answered := question(); answered {
+		p.result = planner.ProbeResult{Passed: yes}
 	}
 	h.After(h.UpTo(time.Second), func() {
 		p.answered = true

@@ -20,6 +20,8 @@ const (
 	Budgets        Check = "the budget counts the pods that are being drained"
 	MaxUnavailable Check = "a rollout counts the pods that are being drained"
 	Stages         Check = "a deleted pod stops after those of earlier stages"
+	Idle           Check = "a busy pod is not scaled in beside enough idle ones"
+	Operator       Check = "an operator stays until its objects are gone, and those until the other pods are"
 	Needless       Check = "nothing waits without a cause"
 	HoldsEnd       Check = "every hold ends in time"
 )
@@ -144,6 +146,9 @@ func (c *Cluster) Begin(p *Pod) {
 	case c.evicting == p:
 		c.needsYes, p.reasons, p.askedFor = !stands, include(p.reasons, Eviction), include(p.askedFor, Eviction)
 	case stands:
+		if c.checkOperator(p); wanted == ScaleIn {
+			c.checkChoice(p)
+		}
 	case c.wants(p, anyPod) != "" && !p.since.IsZero():
 		c.fault(Surplus, "%s is begun, and the pods that are being drained make up the surplus", p)
 	default:

@@ -63,7 +63,7 @@ func (c *Cluster) recent(p *Pod) bool {
 // checkRefusal requires a cause, and bounds how long a controller gets nowhere.
 func (c *Cluster) checkRefusal(r Request) {
 	switch p := r.Pod; {
-	case c.troubled.Equal(c.Now) || c.blind || r.By == Collector:
+	case c.troubled.Equal(c.Now) || c.blind || r.By == Collector || r.By == NamespaceController:
 	case p.Phase == Pending && p.begun.IsZero() && !p.garbage():
 		c.fault(Needless, "%s is held, and has never started", p)
 	case r.By == Evictor:

@@ -30,6 +30,8 @@ type Rule struct {
 	Name    string
 	Timeout time.Duration
 	Grouped bool
+	// Prefer asks for the idle pods, and WaitFor makes the pods of the last stage an operator.
+	Prefer, WaitFor bool
 	// Batch is that of each stage, or zero for all pods at once.
 	Batch int
 	// These are the steps of its stages. Without Leaders, for the pods that pass a probe, there is no such stage.
@@ -59,7 +61,7 @@ func randomPolicy(d dice) *Policy {
 	for _, name := range []string{narrow, broad} {
 		rule := &Rule{
 			Name: name, Timeout: pick(d, 45*time.Second, 90*time.Second), Grouped: d.OneIn(3), Batch: pick(d, 0, 1, 1, 2, 4),
-			Rest: steps(name), Last: steps(name + "/last"),
+			Rest: steps(name), Last: steps(name + "/last"), Prefer: d.OneIn(2), WaitFor: !d.OneIn(4),
 		}
 		if d.OneIn(4) {
 			rule.Leaders = steps(name + "/leader")
@@ -77,11 +79,17 @@ func (p *Policy) Data() map[string]string {
 		if rule.Grouped {
 			text.WriteString("  groupBy: " + groupLabel + "\n")
 		}
+		if rule.Prefer {
+			text.WriteString("  prefer: {port: 80, path: /idle}\n")
+		}
 		text.WriteString("  stages:\n    - name: rest\n" + rule.stage(rule.Rest))
 		if rule.Leaders != nil {
 			text.WriteString("    - name: leaders\n      selector: '!" + lastLabel + "'\n      probe: {port: 80, path: /role, equals: leader}\n" + rule.stage(rule.Leaders))
 		}
 		text.WriteString("    - name: last\n      selector: " + lastLabel + "\n" + rule.stage(rule.Last))
+		if rule.WaitFor {
+			text.WriteString("      waitFor: {finalizers: [" + finalizer + "]}\n")
+		}
 	}
 	return map[string]string{"timeout": noRule.Timeout.String(), "rules": text.String()}
 }

@@ -36,7 +36,7 @@ func TestPropertyOverlappingStopsStaySafe(t *testing.T) {
 		"drains for delete", "drains for scale-to-zero", "drains for scale-in", "drains for rollout", "drains for eviction",
 		"evictors that were told yes", "evictors that were told no", "drained pods that their budget refused", "pods that were spared",
 		"pods that were begun besides others", "deleted pods of a last stage", "holds that a timeout or a release ended",
-		"writes that met another replica's",
+		"writes that met another replica's", "idle pods that were scaled in", "operators that outlasted their objects",
 	} {
 		if ran >= defaultSeeds && seen[what] == 0 {
 			t.Errorf("no scenario had %s, so that went unchecked", what)

@@ -33,6 +33,9 @@ func Random(seed uint64, story io.Writer) *Cluster {
 	for range 1 + d.IntN(5) {
 		c.After(c.Sometime(), func() { c.act(workloads) })
 	}
+	for range c.IntN(3) {
+		c.After(c.Sometime(), c.shiftWork)
+	}
 	return c
 }
 
@@ -79,7 +82,7 @@ func (c *Cluster) addWorkload(name string) workload {
 }
 
 func (c *Cluster) act(all []workload) {
-	switch n, w := c.IntN(26), pick(c.dice, all...); {
+	switch n, w := c.IntN(29), pick(c.dice, all...); {
 	case n < 6:
 		by := pick(c.dice, 1, 1, 2, 3, 5)
 		c.change(w, func(replicas, _ *int) { *replicas = max(*replicas-by, 0) })
@@ -102,6 +105,8 @@ func (c *Cluster) act(all []workload) {
 		c.forge()
 	case n < 24:
 		c.deleteWorkload(w, c.OneIn(2))
+	case n < 27:
+		c.deleteNamespace(all)
 	default:
 		// An uninstall.
 		for _, w := range all {

@@ -71,6 +71,9 @@ func (s *storage) complete(in planner.Input) planner.Input {
 			in.Scales[owner.UID] = ownership.ReplicaSetScale(set.ReplicaSet(), set.Deployment.Object())
 		}
 	}
+	if planner.NeedsContent(in) && !s.fails("read the namespace") {
+		in.Content = ownership.NewContent(s.Namespace.Status)
+	}
 	if in.Budgets == nil && planner.NeedsBudgets(in) && !s.blind && !s.fails("list the budgets") {
 		if in.Budgets = []ownership.Budget{}; s.Budget != nil {
 			in.Budgets = append(in.Budgets, ownership.NewBudget(s.Budget.Object()))
