@@ -25,14 +25,18 @@ func timeToDeath(ns *harness.Namespace, pods []*harness.Pod, act func()) time.Du
 // startTiming is timeToDeath for pods that will sit out a long grace, while other
 // samples are taken.
 func startTiming(ns *harness.Namespace, pods []*harness.Pod, act func()) (result func() time.Duration) {
-	// The kubelet works in ticks of a second. Each sample meets them at another point.
-	time.Sleep(wait.Jitter(2*time.Second, 0.5))
-	start := time.Now()
+	start := onceQuiet()
 	act()
 	return func() time.Duration {
 		ns.WaitDead(pods...)
 		return latest(pods, (*harness.Pod).Died).Sub(start)
 	}
+}
+
+// onceQuiet is the time to start a sample. The kubelet works in ticks of a second, and each sample meets them at another point.
+func onceQuiet() time.Time {
+	time.Sleep(wait.Jitter(2*time.Second, 0.5))
+	return time.Now()
 }
 
 // busyService is a Knative Service with a request in flight in each pod.
