@@ -135,7 +135,6 @@ func TestStepErrorGivesLineFieldAndFix(t *testing.T) {
 		{"accept: 404", "onFailure: hold", "line 11, " + second + ".deadline", "not given up"},
 		{"equals: leader", "equals: $(PEER_NAME)", "line 23, " + probe, "about itself"},
 		{"capture: {FILE: .name}", "until: {path: /a, equals: $(ID)}", "line 21, " + third + ".until", "no earlier step captures for delete"},
-		{"equals: leader", "equals: $(POD_NAM)", "line 23, " + probe + ".equals", `did you mean "POD_NAME"?`},
 		{command, "[]", "line 7, " + first + ".exec", "give a program"},
 		{command, "[$(POD_NAME)]", "line 7, " + first + ".exec[0]", "from a variable"},
 		{"007", `"\0"`, "line 7, " + first + ".exec[2]", "zero byte"},

@@ -51,6 +51,17 @@ func (t Template) Expand(captured []Variable, value func(Variable) (string, erro
 	return text, failure
 }
 
+// Known makes plain text of each $(NAME) that is no variable, and names those. A reply may well hold such text, so equals may too.
+func (t Template) Known(captured []Variable) (_ Template, unknown []string) {
+	return Template(reference.ReplaceAllStringFunc(string(t), func(match string) string {
+		if _, err := oneOf(strings.Trim(match, "$()"), "variable", slices.Concat(builtIn, captured)...); err == nil || strings.HasPrefix(match, "$$") {
+			return match
+		}
+		unknown = append(unknown, match)
+		return "$" + match
+	})), unknown
+}
+
 // uses reports whether the template has one of these built-in variables.
 func (t Template) uses(variables ...Variable) (found bool) {
 	_, _ = t.Expand(nil, func(variable Variable) (string, error) { // it fails on a captured name, and goes on

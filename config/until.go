@@ -128,7 +128,8 @@ func (s *scope) parseEquals(text string) (*Template, error) {
 		return nil, tooLong(len(text), maxHookLine)
 	}
 	equals := Template(strings.TrimSpace(text))
-	_, err := s.sample(equals)
+	known, _ := equals.Known(s.names())
+	_, err := s.sample(known)
 	return &equals, err
 }
 

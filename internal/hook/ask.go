@@ -82,7 +82,7 @@ func (a attempt) numbersSatisfy(values []string, question config.Until) (bool, e
 	if question.AtMost != nil {
 		return slices.Max(numbers) <= *question.AtMost, nil
 	}
-	text, err := a.expand(*question.Equals, verbatim)
+	text, err := a.expected(question)
 	if err != nil {
 		return false, err
 	}
@@ -99,7 +99,7 @@ func (a attempt) textsSatisfy(values []string, question config.Until) (bool, err
 		return false, nil
 	}
 	if question.Equals != nil {
-		expected, err := a.expand(*question.Equals, verbatim)
+		expected, err := a.expected(question)
 		return err == nil && !slices.ContainsFunc(values, func(value string) bool { return value != expected }), err
 	}
 	text, err := a.expand(question.Matches, regexp.QuoteMeta)

@@ -33,6 +33,11 @@ func (a attempt) expand(template config.Template, escape func(string) string) (s
 	return text, unknown
 }
 
+func (a attempt) expected(question config.Until) (string, error) {
+	equals, _ := question.Equals.Known(slices.Collect(maps.Keys(a.values)))
+	return a.expand(equals, verbatim)
+}
+
 var (
 	// comparison matches what a JSON path's filter compares with.
 	comparison = regexp.MustCompile(`[=!<>][^\]]*`)

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,6 +12,10 @@ import (
 // CheckRule returns the mistakes that show without any pod.
 func CheckRule(rule *config.Rule) (warnings []string) {
 	for _, stage := range rule.Stages {
+		if unknown := unknownVariables(stage); unknown != nil {
+			warnings = append(warnings, fmt.Sprintf("%s, stage %s, waits for the very text %s, since that is no variable. If it is meant so, write a second $ before it.",
+				title(rule), stage.Name, strings.Join(unknown, ", ")))
+		}
 		usual, found := usualStage(rule, stage)
 		if stage.Probe == nil || !found {
 			continue
@@ -27,6 +32,25 @@ func CheckRule(rule *config.Rule) (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// unknownVariables finds what looks like a variable in an equals, and is taken as text.
+func unknownVariables(stage config.Stage) (unknown []string) {
+	steps := slices.Clone(stage.Steps)
+	if stage.Probe != nil {
+		steps = append(steps, stage.Probe.Hook())
+	}
+	var captured []config.Variable
+	for _, step := range steps {
+		captured = slices.AppendSeq(captured, maps.Keys(step.Capture))
+		for _, question := range []*config.Until{step.Unless, step.Until} {
+			if question != nil && question.Equals != nil {
+				_, names := question.Equals.Known(captured)
+				unknown = append(unknown, names...)
+			}
+		}
+	}
+	return unknown
 }
 
 // usualStage is where the pods of a probe's stage are while they do not pass, as far as the selectors' texts tell.
