@@ -115,7 +115,7 @@ func (g *Keeper) admit(a attempt) step {
 	switch {
 	case n.stalled(now) && a.waitsWhenDown():
 		return step{answer: a.whileDown()}
-	case (verdict.Action == planner.Allow && a.by == planner.ByCollector) || !(a.named(g.kinds) || n.concerns(a)):
+	case (verdict.Action == planner.Allow && a.by == planner.ByCollector) || (!a.named(g.kinds) && !n.concerns(a)):
 		return step{}
 	case n.stalled(now):
 		return step{wake: true, opened: &planner.Event{Reason: planner.GateOpened, Object: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: a.Namespace}, Message: fmt.Sprintf(

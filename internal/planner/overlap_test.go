@@ -16,12 +16,11 @@ import (
 func workloadKind(kind string) schema.GroupKind { return schema.GroupKind{Group: "apps", Kind: kind} }
 
 // another adds a second workload of the rule, with one Ready pod.
-func (s *scene) another(name string, labels keys) *ownership.Object {
+func (s *scene) another(name string, labels keys) {
 	owner := s.add(ownership.StatefulSet, name, nil)
 	labels["app"] = "db"
 	pod := s.add(ownership.Pod, name+"-0", labels, owner)
 	pod.Ready, s.DryRunResults[pod.UID], s.Scales[owner.UID] = true, planner.DryRunResult{}, ownership.Scale{Replicas: 1}
-	return owner
 }
 
 func TestABatchHoldsAcrossReasonsAndWorkloads(t *testing.T) {

@@ -127,13 +127,14 @@ func (pod *pod) mayBegin() (waitsFor string) {
 	if batch, taken := pod.batch(), g.outOfService[room{pod.labelStage(), pod.deleted()}]; delayed && batch > 0 && len(taken) >= batch {
 		return fmt.Sprintf("room in its batch of %d, which counts pod %s until it is gone and any replacement is Ready", batch, taken[0])
 	}
-	if pod.Request != nil && pod.Request.By == ByEviction {
+	switch {
+	case pod.Request != nil && pod.Request.By == ByEviction:
 		if budget, _ := capacity.fullBudget(pod.object); budget != "" {
 			return "room in the disruption budget " + budget + ", counting the pods that are being drained"
 		}
-	} else if pod.Reason == config.ReasonRollout && !capacity.rolloutHasRoom(pod) {
+	case pod.Reason == config.ReasonRollout && !capacity.rolloutHasRoom(pod):
 		return "room in its rollout's maxUnavailable, counting the pods that are being drained"
-	} else if pod.Reason == config.ReasonRollout && slices.ContainsFunc(g.pods, pod.yieldsTo) {
+	case pod.Reason == config.ReasonRollout && slices.ContainsFunc(g.pods, pod.yieldsTo):
 		return "the pods that are scaled in"
 	}
 	return ""
