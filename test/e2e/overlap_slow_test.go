@@ -111,7 +111,7 @@ func TestOverlapAStepRunsInOneReplicaAtATime(t *testing.T) {
 	ns := namespaceWithSteps(t, config.Strict, config.ReasonDelete)
 	startBystander(t, ns)
 	owner, pods := startMembers(t, ns, 1)
-	caller := func() string { return harness.Get(t, string(apiOf(pods[0], "8080"))+"/value/caller") }
+	caller := func() string { return harness.Get(t, "http://"+pods[0].IP+":8080/value/caller") }
 
 	ns.Delete(owner)
 	awaitNote(t, "delete", pods...)
