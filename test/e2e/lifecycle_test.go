@@ -69,7 +69,7 @@ func TestInstallOutlastsTheDrainOfItsNode(t *testing.T) {
 			t.Cleanup(func() { harness.Kubectl(t, "uncordon", node) })
 
 			var evicted []string
-			for _, own := range strings.Fields(install.functionPods("{.items[*].metadata.name}")) {
+			for own := range strings.FieldsSeq(install.functionPods("{.items[*].metadata.name}")) {
 				err := evictOnce(t, &harness.Namespace{Name: harness.SystemNamespace, Client: ns.Client}, own, metav1.DeleteOptions{})
 				if !apierrors.IsTooManyRequests(err) {
 					harness.Check(t, err)

@@ -67,10 +67,11 @@ func TestPreferStopsTheIdlePods(t *testing.T) {
 
 	mustScaleIn(t, ns, pods, pods[2:]...)
 	ns.MustBeDeletedBy(harness.FunctionUser, ownGrace, pods[2:]...)
-	var told string
+	var messages []string
 	for _, pod := range pods[2:] {
-		told += ns.WaitEvent("PodPreferred", "Pod/"+pod.Name).Message
+		messages = append(messages, ns.WaitEvent("PodPreferred", "Pod/"+pod.Name).Message)
 	}
+	told := strings.Join(messages, " ")
 	for _, pod := range pods[:2] {
 		if !strings.Contains(told, "in place of pod "+pod.Name) {
 			t.Errorf("no pod went in place of %s: %s", pod.Name, told)
