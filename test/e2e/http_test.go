@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -63,9 +62,8 @@ func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	mustHaveStoppedNow(t, ns, foreground, blog)
 	ns.MustGoInOrder(db[1:], db[:1])
 	// A resync would have found them too, in the end.
-	const queued = `teardown_events_received_total{result="queued"} 3`
-	if metrics := harness.Get(t, url+"/metrics"); !strings.Contains(metrics, queued+"\n") {
-		t.Errorf("the metrics lack %s:\n%s", queued, metrics)
+	if queued := sumOf(t, function, `teardown_events_received_total\{result="queued"\}`); queued != 3 {
+		t.Errorf("%v events were queued, want 3", queued)
 	}
 }
 
