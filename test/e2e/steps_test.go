@@ -36,7 +36,10 @@ func startMembers(t *testing.T, ns *harness.Namespace, replicas int) (*harness.O
 func tell(t *testing.T, name, value string, pods ...*harness.Pod) {
 	t.Helper()
 	for _, pod := range pods {
-		harness.Check(t, callJSON(t.Context(), http.MethodPut, "http://"+pod.IP+":8080/value/"+name, value, nil))
+		// A member is Ready a moment before it listens.
+		harness.Eventually(t, pod.Name+" to take the value "+name, func() bool {
+			return callJSON(t.Context(), http.MethodPut, "http://"+pod.IP+":8080/value/"+name, value, nil) == nil
+		})
 	}
 }
 
