@@ -35,7 +35,7 @@ func (c *claims) resumeRequests(pods []*pod) {
 			if pod.unsure = !sure && slices.ContainsFunc(scaleReasons, changesSteps); sure && changesSteps(reason) {
 				pod.Reason = reason
 			}
-		case config.Skipped(o.Labels) || pod.Request.By == ByEviction || (sure && (reason == "" || pod.Reason.StrongerThan(reason))):
+		case config.Skipped(o.Labels) || o.Finished || pod.Request.By == ByEviction || (sure && (reason == "" || pod.Reason.StrongerThan(reason))):
 			g.spare(pod, "it no longer has to go")
 			continue
 		case sure:

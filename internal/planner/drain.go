@@ -89,10 +89,6 @@ func (pod *pod) needsDrain() bool {
 // drain takes a pod that has begun through its steps.
 func (pod *pod) drain(behind queue) {
 	g, o := pod.g, pod.object
-	if owner, _ := ownership.ScaledOwner(o); owner.GroupKind() == ownership.ReplicaSet && !pod.deleted() && !o.LowestCost && pod.needsDrain() {
-		// If the gate opens, the controller then picks this pod itself, and no other besides.
-		g.p.LowerCosts = append(g.p.LowerCosts, o)
-	}
 	if o.MayRun && !pod.mayStart() {
 		return
 	}
@@ -112,6 +108,14 @@ func (pod *pod) drain(behind queue) {
 	}
 	pod.missOnce()
 	pod.stop(pod.Ending, g.p.Now)
+}
+
+// lowerCost has a ReplicaSet pick a pod that is still draining, and no other besides, should the gate open.
+func (pod *pod) lowerCost() {
+	o := pod.object
+	if owner, _ := ownership.ScaledOwner(o); owner.GroupKind() == ownership.ReplicaSet && pod.Phase == Draining && !pod.deleted() && !o.LowestCost {
+		pod.g.p.LowerCosts = append(pod.g.p.LowerCosts, o)
+	}
 }
 
 // mayStart reports whether the pod's stage is known, and has room for its first step.

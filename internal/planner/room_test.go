@@ -141,3 +141,24 @@ func TestAnEvictedPodIsNotStoppedWhileItMayBeSurplus(t *testing.T) {
 	s.Scales, s.Release.All = nil, true
 	s.reconcile("db-3")
 }
+
+func TestABegunPodHasTheLowestCostWhileItIsProbed(t *testing.T) {
+	s := running(t, ownership.ReplicaSet, `{name: rest}, {name: leader, probe: {port: 80, path: /role}, drain: {port: 80, path: /x, when: eviction}}`)
+	s.ask(planner.ByEviction, "db-0")
+	if s.reconcile(); len(s.last.LowerCosts) != 1 {
+		t.Errorf("the costs of %v are lowered, want that of db-0", s.last.LowerCosts)
+	}
+}
+
+func TestASurplusPodThatFailsWhileItWaitsIsSpared(t *testing.T) {
+	s := running(t, ownership.ReplicaSet, oneAtATime)
+	s.scale(ownership.Scale{Replicas: 1})
+	s.ask(planner.ByController, "db-3", "db-2")
+	s.reconcile("drain db-3")
+	s.ask(planner.ByController)
+	s.change("db-2", func(o *ownership.Object) { o.Ready, o.MayRun, o.Finished = false, false, true })
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
+	s.remove("db-3")
+	s.reconcile()
+}

@@ -200,6 +200,7 @@ func (g *group) act() {
 		if pod.Phase == Draining {
 			g.claim()
 			pod.drain(behind)
+			pod.lowerCost()
 		}
 		if pod.Phase == Stopping || pod.due {
 			pod.delete()
