@@ -12,76 +12,44 @@ import (
 type warnings struct{ *planning }
 
 func (w warnings) ofPods() {
-	w.ofUnheldPods()
-	w.ofKnativePods()
-	w.ofOrdinalPods()
-	w.ofWaitsWithoutWebhook()
+	for i := range w.Policy.Rules {
+		w.ofRule(&w.Policy.Rules[i])
+	}
 	w.ofStrandedPods()
 }
 
-// ofUnheldPods warns, once a rule, of a live pod that the collector may delete before its turn.
-func (w warnings) ofUnheldPods() {
-	if len(w.Policy.Rules) == 0 || w.Webhook || !w.policyHolds() {
-		return
+// ofRule names one pod for each part of the rule that has no effect.
+func (w warnings) ofRule(rule *config.Rule) {
+	unheld := func(o *ownership.Object) bool { return whyUnheld(o, w.Kinds) != "" }
+	if o := w.firstPod(rule, !w.Webhook && w.policyHolds(), unheld); o != nil {
+		w.emit(nil, NotHeld, o.Ref, fmt.Sprintf("Rule %s matches pod %s, which the gate does not hold: %s. It may be deleted before its turn.", rule.Name, o.Name, whyUnheld(o, w.Kinds)))
 	}
-	warned := map[*config.Rule]bool{}
+	if o := w.firstPod(rule, slices.ContainsFunc(scaleReasons, rule.DrainsFor), ownership.InKnativeRevision); o != nil {
+		w.emit(nil, NotHeld, o.Ref, fmt.Sprintf(
+			"Rule %s matches pod %s of a Knative revision, which is not held for a scale-in or a rollout: Knative would mark the revision as failed. Use a preStop hook there.", rule.Name, o.Name))
+	}
+	ordinal := func(o *ownership.Object) bool { return w.Graph.Workload(o).GroupKind() == ownership.StatefulSet }
+	if o := w.firstPod(rule, rule.Prefer != nil, ordinal); o != nil {
+		set := w.Graph.Workload(o)
+		w.emit(nil, PolicyWarning, set, fmt.Sprintf("The prefer of rule %s has no effect on %s, whose ordinals fix which pods go.", rule.Name, set))
+	}
+	waits := slices.ContainsFunc(rule.Stages, func(s config.Stage) bool { return len(s.WaitFor.Finalizers) > 0 })
+	if w.firstPod(rule, waits && !w.Webhook, (*ownership.Object).IsPod) != nil {
+		w.emit(nil, PolicyWarning, w.Graph.Namespace.Ref, fmt.Sprintf("The waitFor of rule %s has no effect, since the gate is not the webhook here. Its pods stop without waiting.", rule.Name))
+	}
+}
+
+// firstPod finds a live pod of the rule that matches, if the rule is worth the search.
+func (w warnings) firstPod(rule *config.Rule, worth bool, matches func(*ownership.Object) bool) *ownership.Object {
+	if !worth {
+		return nil
+	}
 	for _, o := range w.Graph.Objects() {
-		why := whyUnheld(o, w.Kinds)
-		if !w.livePod(o) || why == "" {
-			continue
-		}
-		if rule := w.Policy.RuleFor(o.Labels); rule != nil && !warned[rule] {
-			warned[rule] = true
-			w.emit(nil, NotHeld, o.Ref, fmt.Sprintf("Rule %s matches pod %s, which the gate does not hold: %s. It may be deleted before its turn.", rule.Name, o.Name, why))
+		if w.livePod(o) && matches(o) && w.Policy.RuleFor(o.Labels) == rule {
+			return o
 		}
 	}
-}
-
-// ofKnativePods warns, once a rule, of steps that never run.
-func (w warnings) ofKnativePods() {
-	for i := range w.Policy.Rules {
-		rule := &w.Policy.Rules[i]
-		if !slices.ContainsFunc(scaleReasons, rule.DrainsFor) {
-			continue
-		}
-		at := slices.IndexFunc(w.Graph.Objects(), func(o *ownership.Object) bool {
-			return w.livePod(o) && ownership.InKnativeRevision(o) && w.Policy.RuleFor(o.Labels) == rule
-		})
-		if at >= 0 {
-			o := w.Graph.Objects()[at]
-			w.emit(nil, NotHeld, o.Ref, fmt.Sprintf(
-				"Rule %s matches pod %s of a Knative revision, which is not held for a scale-in or a rollout: Knative would mark the revision as failed. Use a preStop hook there.", rule.Name, o.Name))
-		}
-	}
-}
-
-// ofOrdinalPods warns, once a rule, that a StatefulSet leaves nothing to prefer.
-func (w warnings) ofOrdinalPods() {
-	for i := range w.Policy.Rules {
-		rule := &w.Policy.Rules[i]
-		if rule.Prefer == nil {
-			continue
-		}
-		for _, o := range w.Graph.Objects() {
-			if set, _ := ownership.ScaledOwner(o); set.GroupKind() == ownership.StatefulSet && w.Policy.RuleFor(o.Labels) == rule {
-				w.emit(nil, PolicyWarning, set, fmt.Sprintf("The prefer of rule %s has no effect on %s, whose ordinals fix which pods go.", rule.Name, set))
-				break
-			}
-		}
-	}
-}
-
-// ofWaitsWithoutWebhook warns, once a rule, of a waitFor that will not be waited for.
-func (w warnings) ofWaitsWithoutWebhook() {
-	for i := range w.Policy.Rules {
-		rule := &w.Policy.Rules[i]
-		if w.Webhook || !slices.ContainsFunc(rule.Stages, func(s config.Stage) bool { return len(s.WaitFor.Finalizers) > 0 }) {
-			continue
-		}
-		if slices.ContainsFunc(w.Graph.Objects(), func(o *ownership.Object) bool { return o.IsPod() && w.Policy.RuleFor(o.Labels) == rule }) {
-			w.emit(nil, PolicyWarning, w.Graph.Namespace.Ref, fmt.Sprintf("The waitFor of rule %s has no effect, since the gate is not the webhook here. Its pods stop without waiting.", rule.Name))
-		}
-	}
+	return nil
 }
 
 // ofStrandedPods reports the held pods whose owner's kind has been uninstalled. The
