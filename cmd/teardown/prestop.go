@@ -21,7 +21,7 @@ import (
 const noCall = "none"
 
 var hookFlags = []struct {
-	fate  prestop.Fate
+	cause prestop.Cause
 	usage string
 }{
 	{prestop.Removed, "the `hook` for a scale-in that keeps at least one pod"},
@@ -67,9 +67,9 @@ exec runs as a process in this container. Without its flag, or with the hook
 	flags.StringVar(&o.copyTo, "copy-to", "", "copy this program into a `directory`, and do nothing else")
 	oneOf := []string{"copy-to"}
 	for _, flag := range hookFlags {
-		flags.String(flag.fate.Flag(), "", flag.usage)
-		cmd.MarkFlagsMutuallyExclusive("copy-to", flag.fate.Flag())
-		oneOf = append(oneOf, flag.fate.Flag())
+		flags.String(flag.cause.Flag(), "", flag.usage)
+		cmd.MarkFlagsMutuallyExclusive("copy-to", flag.cause.Flag())
+		oneOf = append(oneOf, flag.cause.Flag())
 	}
 	cmd.MarkFlagsOneRequired(oneOf...)
 	return cmd
@@ -121,15 +121,15 @@ func (o prestopOptions) drain(ctx context.Context, flags *pflag.FlagSet, log io.
 	return stop.Run(ctx)
 }
 
-func parseHookFlags(flags *pflag.FlagSet) (map[prestop.Fate][]config.Hook, error) {
-	hooks := map[prestop.Fate][]config.Hook{}
+func parseHookFlags(flags *pflag.FlagSet) (map[prestop.Cause][]config.Hook, error) {
+	hooks := map[prestop.Cause][]config.Hook{}
 	for _, flag := range hookFlags {
-		if text := flags.Lookup(flag.fate.Flag()).Value.String(); text != "" && text != noCall {
+		if text := flags.Lookup(flag.cause.Flag()).Value.String(); text != "" && text != noCall {
 			steps, err := prestop.ParseSteps(text)
 			if err != nil {
-				return nil, fmt.Errorf("--%s: %w", flag.fate.Flag(), err)
+				return nil, fmt.Errorf("--%s: %w", flag.cause.Flag(), err)
 			}
-			hooks[flag.fate] = steps
+			hooks[flag.cause] = steps
 		}
 	}
 	return hooks, nil

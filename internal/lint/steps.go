@@ -76,7 +76,7 @@ func heldForController(pod Item) bool {
 
 // checkStep tells of the first pod in which a step cannot work, or else of the first in which it may not.
 func (c *checker) checkStep(name string, step config.Hook, pods []Item, groupOf func(Item) []Item) {
-	var doubts []Problem
+	var warnings []Problem
 	for _, pod := range pods {
 		if config.Skipped(pod.Labels) {
 			continue
@@ -86,28 +86,28 @@ func (c *checker) checkStep(name string, step config.Hook, pods []Item, groupOf 
 		if step.Peer && peer >= 0 {
 			callee = group[peer]
 		}
-		var doubt string
+		var warning string
 		err := hook.Check(step, pod.Name, pod.Spec, c.Policy.Limits)
 		switch {
 		case err != nil:
 		case step.AllPeers && peer < 0:
 		case step.NeedsPeer() && peer < 0:
-			doubt = "it needs a peer, and there is no other pod in its group, or without groupBy in its workload"
+			warning = "it needs a peer, and there is no other pod in its group, or without groupBy in its workload"
 		case step.UsesHTTP():
-			doubt, err = c.checkRequests(step, callee)
+			warning, err = c.checkRequests(step, callee)
 		}
 		if err != nil {
 			c.failf(pod.Ref, "%s cannot work in pod %s: %v%s.", name, pod.Name, err, didYouMean(step.Port.StrVal, portNames(callee.Spec)))
 			return
 		}
-		if doubt != "" && doubts == nil {
-			doubts = []Problem{{Object: pod.Ref, Message: fmt.Sprintf("%s may not work in pod %s: %s.", name, pod.Name, doubt)}}
+		if warning != "" && warnings == nil {
+			warnings = []Problem{{Object: pod.Ref, Message: fmt.Sprintf("%s may not work in pod %s: %s.", name, pod.Name, warning)}}
 		}
 	}
-	c.problems = append(c.problems, doubts...)
+	c.problems = append(c.problems, warnings...)
 }
 
-func (c *checker) checkRequests(step config.Hook, callee Item) (doubt string, _ error) {
+func (c *checker) checkRequests(step config.Hook, callee Item) (warning string, _ error) {
 	spec := callee.Spec
 	if spec == nil || len(spec.Containers) == 0 {
 		if spec = (&corev1.PodSpec{}); step.Port.Type == intstr.String {

@@ -141,7 +141,7 @@ func TestCascade(t *testing.T) {
 			p := pod(ref("middle"))
 			g := graph(p, tt.middle, terminating("waiting", foreground))
 			if got := NewCascade(g, map[types.UID]bool{"middle": tt.refused}).WillBeDeleted(p); got != tt.want {
-				t.Errorf("Fated = %v, want %v", got, tt.want)
+				t.Errorf("WillBeDeleted = %v, want %v", got, tt.want)
 			}
 			if Eligible(g, p) {
 				t.Error("a forecast doomed the pod")

@@ -19,8 +19,8 @@ type Stop struct {
 	Namespace, Pod string
 	// IP is the address to call, which --host can make another than the pod's own.
 	IP, PodIP netip.Addr
-	// Hooks has the steps of each Fate. None stands in for another, since a step may not be undone.
-	Hooks   map[Fate][]config.Hook
+	// Hooks has the steps of each Cause. None stands in for another, since a step may not be undone.
+	Hooks   map[Cause][]config.Hook
 	Secret  hook.Secret
 	Cluster Reader
 	// RetryFor is how long the reads, and then the hook, may keep failing.
@@ -28,23 +28,23 @@ type Stop struct {
 	Log      io.Writer
 }
 
-// Run makes the call that the pod's fate asks for and waits for the drain.
+// Run makes the call that the pod's cause asks for and waits for the drain.
 // If a read fails, it makes the call for Unknown and still returns an error,
 // so that the kubelet records an Event.
 func (s Stop) Run(ctx context.Context) error {
-	fate, unread := s.fate(ctx)
+	cause, unread := s.cause(ctx)
 	if errors.Is(unread, errNoStatefulSet) {
 		s.logf("has no ordinal: %v", unread)
 		unread = nil
 	} else if unread != nil {
 		unread = fmt.Errorf("cannot tell a scale-in from a restart: %w", unread)
 	}
-	chosen := s.Hooks[fate]
+	chosen := s.Hooks[cause]
 	if chosen == nil {
-		s.logf("%s, and --%s gives no hook, so no call is made", fate, fate.Flag())
+		s.logf("%s, and --%s gives no hook, so no call is made", cause, cause.Flag())
 		return unread
 	}
-	s.logf("%s; draining", fate)
+	s.logf("%s; draining", cause)
 	if err := s.drain(ctx, chosen); err != nil {
 		return errors.Join(fmt.Errorf("pod %s was not drained: %w", s.Pod, err), unread)
 	}

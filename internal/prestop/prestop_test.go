@@ -71,8 +71,8 @@ func (c cluster) Namespace(context.Context) (*corev1.Namespace, error) {
 	return c.namespace, nil
 }
 
-// run gives each fate the hook at a path, and returns the paths that were called.
-func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Fate]string) (string, error) {
+// run gives each cause the hook at a path, and returns the paths that were called.
+func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Cause]string) (string, error) {
 	t.Helper()
 	var paths []string
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -82,13 +82,13 @@ func run(t *testing.T, stop prestop.Stop, hooks map[prestop.Fate]string) (string
 		}
 	}))
 	address := netip.MustParseAddrPort(server.Listener.Addr().String())
-	stop.IP, stop.Log, stop.Hooks = address.Addr(), io.Discard, map[prestop.Fate][]config.Hook{}
-	for fate, path := range hooks {
+	stop.IP, stop.Log, stop.Hooks = address.Addr(), io.Discard, map[prestop.Cause][]config.Hook{}
+	for cause, path := range hooks {
 		parsed, err := prestop.ParseSteps(fmt.Sprintf("{port: %d, credentials: db, path: %s}", address.Port(), path))
 		if err != nil {
 			t.Fatal(err)
 		}
-		stop.Hooks[fate] = parsed
+		stop.Hooks[cause] = parsed
 	}
 	err := stop.Run(t.Context())
 	server.Close()
@@ -104,7 +104,7 @@ func TestWhichCallIsMade(t *testing.T) {
 	tests := []struct {
 		name, pod string
 		cluster   cluster
-		// want is the call when every fate has a hook.
+		// want is the call when every cause has a hook.
 		want, wantError string
 	}{
 		{name: "scale-in", cluster: cluster{set: set(0, 10)}, want: remove},
@@ -133,23 +133,23 @@ func TestWhichCallIsMade(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			stop := prestop.Stop{Pod: gocmp.Or(tt.pod, "my-db-10"), Cluster: tt.cluster, Secret: hook.Secret{"db.token": []byte("token")}}
-			check := func(hooks map[prestop.Fate]string, want string) {
+			check := func(hooks map[prestop.Cause]string, want string) {
 				t.Helper()
 				got, err := run(t, stop, hooks)
 				if got != want || (err == nil) != (tt.wantError == "") || err != nil && !strings.Contains(err.Error(), tt.wantError) {
 					t.Errorf("with %q: called %q, error %v; want %q, error %q", hooks, got, err, want, tt.wantError)
 				}
 			}
-			check(map[prestop.Fate]string{prestop.Removed: remove, prestop.Paused: pause, prestop.Restarted: restart, prestop.Deleted: deletion, prestop.Unknown: unknown}, tt.want)
+			check(map[prestop.Cause]string{prestop.Removed: remove, prestop.Paused: pause, prestop.Restarted: restart, prestop.Deleted: deletion, prestop.Unknown: unknown}, tt.want)
 			// The call that cannot be undone is made for a scale-in alone.
-			check(map[prestop.Fate]string{prestop.Removed: remove}, map[string]string{remove: remove}[tt.want])
+			check(map[prestop.Cause]string{prestop.Removed: remove}, map[string]string{remove: remove}[tt.want])
 		})
 	}
 }
 
 func TestFailedReadOfTheNamespaceIsNoScaleIn(t *testing.T) {
 	stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1), namespaceErr: io.EOF}}
-	got, err := run(t, stop, map[prestop.Fate]string{prestop.Removed: "/remove"})
+	got, err := run(t, stop, map[prestop.Cause]string{prestop.Removed: "/remove"})
 	if got != "" || !errors.Is(err, io.EOF) {
 		t.Errorf("called %q, error %v; want no call, and the read's error", got, err)
 	}
@@ -161,7 +161,7 @@ func TestRunWaitsForTheDrainAndReportsAFailure(t *testing.T) {
 		"old":   {"/remove/10", `was not drained: POST "/remove/$(POD_ORDINAL)"`},
 	} {
 		stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1)}, Secret: hook.Secret{"db.token": []byte(token)}}
-		got, err := run(t, stop, map[prestop.Fate]string{prestop.Removed: "/remove/$(POD_ORDINAL), until: {path: /status}"})
+		got, err := run(t, stop, map[prestop.Cause]string{prestop.Removed: "/remove/$(POD_ORDINAL), until: {path: /status}"})
 		if got != want.calls || !strings.Contains(fmt.Sprint(err), want.err) {
 			t.Errorf("called %q, error %v; want %+v", got, err, want)
 		}

@@ -29,7 +29,7 @@ func TestStepsRunInOrderAsProcesses(t *testing.T) {
 			}
 			err = prestop.Stop{
 				Pod: "my-db-10", PodIP: netip.MustParseAddr("192.0.2.7"), Cluster: cluster{set: set(0, 1)}, Log: io.Discard,
-				Hooks: map[prestop.Fate][]config.Hook{prestop.Removed: steps},
+				Hooks: map[prestop.Cause][]config.Hook{prestop.Removed: steps},
 			}.Run(t.Context())
 			var files []string
 			entries, _ := os.ReadDir(dir)

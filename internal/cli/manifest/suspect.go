@@ -25,15 +25,15 @@ var ownKeys = []config.Key{config.KeyServiceGrace, config.KeyStatefulSetOrder, c
 // Suspect warns of the objects that may not be read as their author meant.
 func Suspect(objects []Manifest, limits config.Limits) (warnings []string) {
 	for _, o := range objects {
-		for _, doubt := range slices.Concat(o.doubtType(), o.doubtMetadata(), o.doubtConfigMap(limits)) {
-			warnings = append(warnings, o.File+": "+doubt)
+		for _, warning := range slices.Concat(o.checkType(), o.checkMetadata(), o.checkConfigMap(limits)) {
+			warnings = append(warnings, o.File+": "+warning)
 		}
 	}
 	return warnings
 }
 
-// doubtType leaves custom resources alone, which may have any name. Their groups have a dot.
-func (o Manifest) doubtType() []string {
+// checkType leaves custom resources alone, which may have any name. Their groups have a dot.
+func (o Manifest) checkType() []string {
 	kind := o.GroupVersionKind().GroupKind()
 	if kind == kustomization {
 		return []string{"it is not applied, so its resources, patches and labels may be missing; pipe kubectl kustomize into - instead."}
@@ -50,52 +50,52 @@ func (o Manifest) doubtType() []string {
 	return nil
 }
 
-func (o Manifest) doubtMetadata() (doubts []string) {
+func (o Manifest) checkMetadata() (warnings []string) {
 	for _, field := range []string{"labels", "annotations"} {
 		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", field)
 		set, _ := value.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(set)) {
 			if _, text := set[key].(string); !text && set[key] != nil && (!o.IsPolicy() || key != config.RulesLabel) {
-				doubts = append(doubts, fmt.Sprintf("%s: the API server takes only strings as %s; put the value of %.100q in quotes.", o.Title(), field, key))
+				warnings = append(warnings, fmt.Sprintf("%s: the API server takes only strings as %s; put the value of %.100q in quotes.", o.Title(), field, key))
 			}
 		}
 	}
-	return doubts
+	return warnings
 }
 
-func (o Manifest) doubtConfigMap(limits config.Limits) (doubts []string) {
+func (o Manifest) checkConfigMap(limits config.Limits) (warnings []string) {
 	if !o.isConfigMap() {
 		return nil
 	}
 	for _, problem := range lint.Check(lint.Inventory{Policy: config.Policy{Limits: limits}, Items: []lint.Item{o.item()}}) {
-		doubts = append(doubts, problem.Message)
+		warnings = append(warnings, problem.Message)
 	}
 	data, _ := o.Object["data"].(map[string]any)
 	if o.IsPolicy() {
 		text, _ := data[string(config.KeyForeground)].(string)
-		return append(doubts, o.doubtForeground(text, limits)...)
+		return append(warnings, o.checkForeground(text, limits)...)
 	}
-	if doubts == nil && slices.ContainsFunc(ownKeys, func(key config.Key) bool { return data[string(key)] != nil }) {
+	if warnings == nil && slices.ContainsFunc(ownKeys, func(key config.Key) bool { return data[string(key)] != nil }) {
 		return []string{o.Title() + " " + lint.Misnamed}
 	}
-	if rules, _ := data[string(config.KeyRules)].(string); doubts == nil && lint.HasUnreadRules(o.GetName(), o.GetLabels(), rules, limits) {
+	if rules, _ := data[string(config.KeyRules)].(string); warnings == nil && lint.HasUnreadRules(o.GetName(), o.GetLabels(), rules, limits) {
 		return []string{o.Title() + " " + lint.Unlabelled}
 	}
-	return doubts
+	return warnings
 }
 
-// doubtForeground knows only the usual kinds. Any other may be a custom resource.
-func (o Manifest) doubtForeground(text string, limits config.Limits) (doubts []string) {
+// checkForeground knows only the usual kinds. Any other may be a custom resource.
+func (o Manifest) checkForeground(text string, limits config.Limits) (warnings []string) {
 	document, err := config.Parse(config.Source{Name: config.PolicyName, Data: map[string]string{string(config.KeyForeground): text}}, limits)
 	if err != nil {
 		return nil // Check refuses it
 	}
 	for _, typed := range config.Resolve(nil, []*config.Document{document}, limits).Foreground {
 		if why := whyNoKind(typed); why != "" {
-			doubts = append(doubts, fmt.Sprintf("%s: %s lists %q, %s", o.Title(), config.KeyForeground, typed, why))
+			warnings = append(warnings, fmt.Sprintf("%s: %s lists %q, %s", o.Title(), config.KeyForeground, typed, why))
 		}
 	}
-	return doubts
+	return warnings
 }
 
 func whyNoKind(typed schema.GroupKind) string {

@@ -90,7 +90,7 @@ func (s *Snapshot) WhyNoPods(o *ownership.Object) string {
 
 func (s *Snapshot) mayHavePods(o *ownership.Object) bool {
 	source := s.sources[o.UID]
-	custom := !strings.HasSuffix(o.GroupKind().Group, ".k8s.io") && source.doubtType() == nil
+	custom := !strings.HasSuffix(o.GroupKind().Group, ".k8s.io") && source.checkType() == nil
 	return o.IsPod() || slices.Contains(workloads, o.GroupKind()) || (custom && describesPods(source.Object["spec"]))
 }
 

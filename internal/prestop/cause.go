@@ -17,21 +17,21 @@ import (
 	"teardown/internal/ownership"
 )
 
-// Fate is why a pod is stopping.
-type Fate string
+// Cause is why a pod is stopping.
+type Cause string
 
-// The fates. Each completes a sentence about the pod.
+// The causes. Each completes a sentence about the pod.
 const (
-	Removed   Fate = "is being removed by a scale-in"
-	Paused    Fate = "is being stopped by a scale to zero"
-	Restarted Fate = "is being restarted"
-	Deleted   Fate = "is being deleted with its StatefulSet or namespace"
-	Unknown   Fate = "is stopping for an unknown reason"
+	Removed   Cause = "is being removed by a scale-in"
+	Paused    Cause = "is being stopped by a scale to zero"
+	Restarted Cause = "is being restarted"
+	Deleted   Cause = "is being deleted with its StatefulSet or namespace"
+	Unknown   Cause = "is stopping for an unknown reason"
 )
 
-// Flag names the flag that has the steps for a fate.
-func (f Fate) Flag() string {
-	return map[Fate]string{Removed: "on-remove", Paused: "on-scale-to-zero", Restarted: "on-restart", Deleted: "on-delete", Unknown: "on-unknown"}[f]
+// Flag names the flag that has the steps for a cause.
+func (f Cause) Flag() string {
+	return map[Cause]string{Removed: "on-remove", Paused: "on-scale-to-zero", Restarted: "on-restart", Deleted: "on-delete", Unknown: "on-unknown"}[f]
 }
 
 const (
@@ -52,19 +52,19 @@ var errNoStatefulSet = errors.New("it is not a StatefulSet's pod; if it should b
 // Deployment's pod are all digits. Kubernetes never draws 0, 1 or 3 for them.
 var generatedSuffix = regexp.MustCompile(`[24-9]{5}$`)
 
-// fate is Unknown whenever it returns an error.
-func (s Stop) fate(ctx context.Context) (Fate, error) {
+// cause is Unknown whenever it returns an error.
+func (s Stop) cause(ctx context.Context) (Cause, error) {
 	for start := time.Now(); ; time.Sleep(readPause) {
 		attempt, cancel := context.WithTimeout(ctx, readTimeout)
-		fate, err := s.readFate(attempt)
+		cause, err := s.readCause(attempt)
 		cancel()
 		if err == nil || errors.Is(err, errNoStatefulSet) || denied(err) || ctx.Err() != nil || time.Since(start) >= s.RetryFor {
-			return fate, err
+			return cause, err
 		}
 	}
 }
 
-func (s Stop) readFate(ctx context.Context) (Fate, error) {
+func (s Stop) readCause(ctx context.Context) (Cause, error) {
 	name, ordinal, ok := ownership.SplitOrdinal(s.Pod)
 	if !ok {
 		return Unknown, errNoStatefulSet
