@@ -29,7 +29,7 @@ go to standard output, and what is left to do goes to standard error.`,
   helm template db ./chart | teardown suggest -f -`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			var in suggest.Input
+			var in suggest.Resources
 			if len(paths) > 0 {
 				in, err = workloadsOfFiles(c, paths, command.InOrStdin())
 			} else {
@@ -58,7 +58,7 @@ go to standard output, and what is left to do goes to standard error.`,
 	return command
 }
 
-func workloadsOfFiles(c *connection, paths []string, stdin io.Reader) (in suggest.Input, err error) {
+func workloadsOfFiles(c *connection, paths []string, stdin io.Reader) (in suggest.Resources, err error) {
 	if in.Settings, err = c.settings(); err != nil {
 		return in, err
 	}
@@ -81,7 +81,7 @@ func workloadsOfFiles(c *connection, paths []string, stdin io.Reader) (in sugges
 	return in, nil
 }
 
-func workloadsOfCluster(ctx context.Context, c *connection) (in suggest.Input, _ error) {
+func workloadsOfCluster(ctx context.Context, c *connection) (in suggest.Resources, _ error) {
 	cluster, scope, err := c.scope(ctx, nil)
 	if err != nil {
 		return in, err

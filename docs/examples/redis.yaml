@@ -18,7 +18,7 @@ data:
           order: reverse-ordinal
           batch: 1
           drain:
-            # A master waits until Sentinel knows a replica that can take over.
+            # A master waits until a peer's Sentinel has met the others, and knows a replica that can take over.
             - when: scale-in, rollout, eviction
               container: redis
               until:
@@ -29,8 +29,11 @@ data:
                     export REDISCLI_AUTH="$(cat "$REDIS_PASSWORD_FILE")"
                     role=$(redis-cli -e -p 6379 role)
                     case $role in slave*) echo ready; exit; esac
-                    sentinel="redis-cli -e -p 26379 sentinel"
-                    $sentinel replicas "$($sentinel masters | sed -n 2p)" |
+                    sentinel="redis-cli -e -h $(PEER_IP) -p 26379 sentinel"
+                    master=$($sentinel masters)
+                    field() { echo "$master" | sed -n "/^$1\$/{n;p;}"; }
+                    [ "$(field flags)" = master ] && [ "$(field num-other-sentinels)" != 0 ] || exit 0
+                    $sentinel replicas "$(field name)" |
                       awk 'key == "flags" {up = $0 == "slave"} key == "master-link-status" && up && $0 == "ok" {print "ready"} {key = $0}'
                 matches: ^ready$
               deadline: 1m

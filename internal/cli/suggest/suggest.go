@@ -25,8 +25,8 @@ type Suggestion struct {
 	Commands []string
 }
 
-// Input is one namespace's objects of the Kinds.
-type Input struct {
+// Resources are one namespace's objects of the Kinds.
+type Resources struct {
 	Objects []*unstructured.Unstructured
 	// Namespace goes into the ConfigMaps, unless it is "". Commands then use Fallback.
 	Namespace, Fallback string
@@ -34,7 +34,7 @@ type Input struct {
 }
 
 type suggester struct {
-	Input
+	Resources
 	systems   []*system
 	workloads []*workload
 	services  map[string]labels.Set
@@ -49,8 +49,8 @@ type suggester struct {
 const unknown = "other"
 
 // For suggests a rule for each workload.
-func For(in Input) (Suggestion, error) {
-	s := &suggester{Input: in, services: map[string]labels.Set{}, rules: map[string]string{}}
+func For(in Resources) (Suggestion, error) {
+	s := &suggester{Resources: in, services: map[string]labels.Set{}, rules: map[string]string{}}
 	if err := s.read(); err != nil {
 		return Suggestion{}, err
 	}

@@ -15,7 +15,7 @@ stages:
     order: reverse-ordinal
     batch: 1
     drain:
-      # A master waits until Sentinel knows a replica that can take over.
+      # A master waits until a peer's Sentinel has met the others, and knows a replica that can take over.
       - when: scale-in, {{.Restarts}}
         container: {{.Container}}
         until:
@@ -26,8 +26,11 @@ stages:
               {{$login}}
               role=$({{$server}} role)
               case $role in slave*) echo ready; exit; esac
-              sentinel="{{$cli}} -e -p {{$sentinel}} sentinel"
-              $sentinel replicas "$($sentinel masters | sed -n 2p)" |
+              sentinel="{{$cli}} -e -h $(PEER_IP) -p {{$sentinel}} sentinel"
+              master=$($sentinel masters)
+              field() { echo "$master" | sed -n "/^$1\$/{n;p;}"; }
+              [ "$(field flags)" = master ] && [ "$(field num-other-sentinels)" != 0 ] || exit 0
+              $sentinel replicas "$(field name)" |
                 awk 'key == "flags" {up = $0 == "slave"} key == "master-link-status" && up && $0 == "ok" {print "ready"} {key = $0}'
           matches: ^ready$
         deadline: 1m
