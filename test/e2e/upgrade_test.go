@@ -78,17 +78,14 @@ func onEachUpgradePath(t *testing.T, commit string, test func(t *testing.T, func
 
 func TestUpgradeInTheMiddleOfEachKindOfDrain(t *testing.T) {
 	onEachUpgradePath(t, lastRelease, func(t *testing.T, _ *harness.Function, upgrade func()) {
-		deletion := pauseInMidDrain(t, config.Enforce)
-		finishScaleIn, finishEviction := pauseInMidScaleIn(t), pauseInMidEviction(t)
+		paused := []func(){pauseInMidDeletion(t), pauseInMidScaleIn(t), pauseInMidEviction(t)}
 		upgrade()
-		deletion.ns.MustSurvive(deletion.db...)
-		deletion.resume()
-		finishScaleIn()
-		finishEviction()
+		for _, mustFinish := range paused {
+			mustFinish()
+		}
 		if validated := harness.Kubectl(t, "get", "validatingwebhookconfiguration", config.GateName, "-o", "jsonpath={.webhooks[*].rules[*].resources}"); strings.Contains(validated, "eviction") {
 			t.Errorf("evictions still go to the validating webhook too: %s", validated)
 		}
-		deletion.mustFinishInOrder(t)
 	})
 }
 
@@ -99,6 +96,7 @@ func twoSteps(reason config.Reason) harness.Policy {
   selector: app=db
   stages:
     - name: all
+      order: reverse-ordinal
       batch: 1
       drain:
         - {when: %[1]s, port: http, path: /note/first}
@@ -115,6 +113,25 @@ func mustFinishTwoSteps(t *testing.T, ns *harness.Namespace, reason config.Reaso
 		t.Errorf("the first step of the %s ran %d times in %d pods", reason, times, len(pods))
 	}
 	waitNoRecord(t, ns)
+}
+
+// pauseInMidDeletion has one pod draining and two held.
+func pauseInMidDeletion(t *testing.T) (mustFinish func()) {
+	t.Helper()
+	ns := harness.NewNamespace(t, config.Enforce, twoSteps(config.ReasonDelete))
+	startBystander(t, ns)
+	owner, pods := startMembers(t, ns, 3)
+	ns.Delete(owner)
+	awaitNote(t, "delete", pods[2])
+	// From here on only the release's record knows the order and the steps.
+	ns.SetPolicy(harness.Policy{config.KeyStatefulSetOrder: "parallel"})
+	return func() {
+		t.Helper()
+		mustBeSpared(t, ns, pods[:2]...)
+		mustFinishTwoSteps(t, ns, config.ReasonDelete, harness.Reversed(pods)...)
+		ns.MustGoInOrder(harness.OneByOne(harness.Reversed(pods)...)...)
+		ns.WaitEvent("TeardownFinished", "rule db", "(completed)", "3 pods")
+	}
 }
 
 // pauseInMidScaleIn has one surplus pod draining and one waiting.
