@@ -104,7 +104,8 @@ func TestEnforceOpens(t *testing.T) {
 	patient.MustSurvive(waiting...)
 	function.Install()
 	mustNote(t, waiting[1:], "drain", "sigterm")
-	// No step names a rollout, so neither webhook may keep it waiting.
+	waitNoRecord(t, patient)
+	// No step names a rollout and no other pod is being drained, so neither webhook may keep it waiting.
 	patient.Kubectl("rollout", "restart", "statefulset/db")
 	patient.MustBeDeletedBy(statefulSetControllerUser, ownGrace, waiting[0])
 	mustNeverNote(t, "drain", waiting[0])
