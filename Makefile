@@ -18,7 +18,7 @@ TOOLS := tools
 TAGS = $(shell grep -rh '^//go:build e2e' test | grep -oE '\w+' | grep -vxE 'go|build' | sort -u | paste -sd,)
 SCRIPTS = $(shell git grep -lE '^\#(!.*bash| shellcheck shell)' -- ':!*.md')
 
-.PHONY: help demo test unit e2e test-versions bench lint tools check-manifests
+.PHONY: help demo test unit e2e test-versions bench lint tools check-manifests reference
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -64,6 +64,9 @@ lint: tools ## Check all Go code, tests included, and the scripts
 check-manifests: ## Fail if the manifests have drifted from the chart
 	@hack/tools.sh helm
 	deploy/render.sh --check
+
+reference: ## Write the manual's generated pages from their sources
+	UPDATE_SCRIPTS=1 go test -count=1 ./cmd/teardown -run '^(TestReferenceIsCurrent|TestExamplesAreWhatSuggestPrints)$$'
 
 tools: ## Fetch the linters and release tools that are not on PATH
 	@hack/tools.sh actionlint golangci-lint helm ko shellcheck

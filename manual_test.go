@@ -43,8 +43,8 @@ func find(text, pattern string) []string {
 func TestEveryNameIsDefinedOnce(t *testing.T) {
 	for _, tt := range []struct{ page, code, pattern string }{
 		{"docs/configuration.md", "config/policy.go", `\sKey = "([a-z-]+)"`},
-		{"docs/configuration.md", "config/limits.go", `envconfig:"(\w+)"`},
-		{"docs/install.md", "config/settings.go", `envconfig:"(\w+)"`},
+		{"docs/environment.md", "config/limits.go", `envconfig:"(\w+)"`},
+		{"docs/environment.md", "config/settings.go", `envconfig:"(\w+)"`},
 		{"docs/observability.md", "internal/planner/report_event.go", `\sReason = "(\w+)"`},
 		{"docs/observability.md", "internal/planner/record.go", `\sOutcome = "(\w+)"`},
 		{"docs/observability.md", "internal/report/*.go", `"(teardown_\w+)"`},

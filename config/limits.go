@@ -35,7 +35,7 @@ type Limits struct {
 	MaxHookRequests int `envconfig:"MAX_HOOK_REQUESTS" json:"maxHookRequests"`
 	// AllowHostNetworkHooks lets hooks call pods whose address is their node's.
 	AllowHostNetworkHooks bool `envconfig:"ALLOW_HOST_NETWORK_HOOKS" json:"allowHostNetworkHooks"`
-	// AllowExecHooks lets steps and probes run commands, in the namespaces that have bound ExecRole.
+	// AllowExecHooks lets steps and probes run commands, in the namespaces that have bound teardown-exec.
 	AllowExecHooks bool `envconfig:"ALLOW_EXEC_HOOKS" json:"allowExecHooks"`
 }
 

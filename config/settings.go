@@ -20,19 +20,29 @@ const maxQPS = 10000
 
 // Settings are the administrator's choices, read from the environment.
 type Settings struct {
-	SystemNamespace string        `envconfig:"SYSTEM_NAMESPACE"`
-	Port            uint16        `envconfig:"PORT"`
-	LogLevel        zapcore.Level `envconfig:"LOG_LEVEL"`
-	QPS             int           `envconfig:"KUBE_API_QPS"`
-	Kinds           Kinds         `envconfig:"KINDS"`
-	Sink            string        `envconfig:"K_SINK"`
-	// SinkCACerts are the authorities of an https Sink, in PEM.
+	// SystemNamespace is the namespace of the records and of the default policy.
+	SystemNamespace string `envconfig:"SYSTEM_NAMESPACE"`
+	// Port is the port for events, probes and metrics.
+	Port uint16 `envconfig:"PORT"`
+	// LogLevel is the least level that is logged: debug, info, warn or error.
+	LogLevel zapcore.Level `envconfig:"LOG_LEVEL"`
+	// QPS bounds the requests a second to the API server.
+	QPS int `envconfig:"KUBE_API_QPS"`
+	// Kinds lists the workload kinds, as Kind.group, with commas between.
+	Kinds Kinds `envconfig:"KINDS"`
+	// Sink is the URL that gets the function's CloudEvents.
+	Sink string `envconfig:"K_SINK"`
+	// SinkCACerts holds the authorities of an https sink, in PEM. A SinkBinding's trust
+	// bundles in /knative-custom-certs and its token in /oidc/token are read too.
 	SinkCACerts string `envconfig:"K_CA_CERTS"`
 	// KeepAwakeURL is the function's own address, set when it may scale to zero.
 	KeepAwakeURL string `envconfig:"KEEP_AWAKE_URL"`
-	Reaper       bool   `envconfig:"REAPER"`
-	Gate         Gate   `envconfig:"GATE"`
-	WebhookPort  uint16 `envconfig:"WEBHOOK_PORT"`
+	// Reaper says that the reaper runs, so a terminating pod is deleted again to move its deadline.
+	Reaper bool `envconfig:"REAPER"`
+	// Gate is what holds pods in enforce namespaces: webhook or none.
+	Gate Gate `envconfig:"GATE"`
+	// WebhookPort is the webhook's port.
+	WebhookPort uint16 `envconfig:"WEBHOOK_PORT"`
 	// WebhookTLSSecret names a Secret in which another issuer keeps the webhook's certificate.
 	WebhookTLSSecret string `envconfig:"WEBHOOK_TLS_SECRET"`
 	Limits

@@ -1,5 +1,14 @@
 #!/usr/bin/env bash
-# Builds a release. docs/install.md lists the settings and the artefacts.
+# Builds a release in DIST/VERSION: the program's archives, the images as tar files, the chart, the
+# manifests, krew.yaml and checksums.txt. It needs GNU tar, and neither Docker nor a registry.
+#
+#   VERSION        such as v1.2.0; by default from git describe
+#   PLATFORMS      such as "linux/amd64 darwin/arm64"
+#   REGISTRY       the images are REGISTRY/teardown and REGISTRY/reaper
+#   PUSH           true also pushes them, each as one multi-platform image
+#   DOWNLOAD_URL   where krew.yaml expects the archives
+#   DIST           the output directory
+#   SSL_CERT_FILE  the CA certificates for the images, in place of this machine's
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -23,8 +23,14 @@ func newDeleteCommand(c *connection) *cobra.Command {
 		Short: "Delete an object, and follow its teardown until the last pod is gone",
 		Long: `Delete an object, and follow its teardown until the last pod is gone.
 
+--grace keeps the order and the steps. It annotates the pods, so it needs the right to
+patch them. Where the function will not act, it works as --now does, with that grace.
+
 --now stops all its pods at once with a grace of one second, whatever the policy
-says, and needs neither the function nor the gate.
+says, and needs neither the function nor the gate. Meanwhile the owners have the
+finalizer teardown.dev/now; if the command is killed, "teardown release" takes that off.
+
+Neither reaches a pod that is terminating or is labelled teardown.dev/skip.
 
 ` + outcomeHelp,
 		Example: `  teardown delete statefulset/db

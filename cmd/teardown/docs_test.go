@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/spf13/pflag"
 )
 
 var (
@@ -79,21 +78,5 @@ func mustParse(t *testing.T, shell string) {
 		if err != nil {
 			t.Errorf("teardown %s: %v", found[1], err)
 		}
-	}
-}
-
-func TestEveryFlagIsInTheManual(t *testing.T) {
-	manual := readPage(t, filepath.Join(docs, "cli.md")) + readPage(t, filepath.Join(docs, "replay.md"))
-	for _, command := range newRootCommand(nil).Commands() {
-		if command.Name() == "serve" || command.Name() == "prestop" {
-			continue
-		}
-		flags := command.LocalFlags()
-		flags.AddFlag(command.InheritedFlags().Lookup("system-namespace")) // the others are kubectl's
-		flags.VisitAll(func(flag *pflag.Flag) {
-			if !regexp.MustCompile("`--" + flag.Name + "[` ]").MatchString(manual) {
-				t.Errorf("the manual lacks %s --%s", command.Name(), flag.Name)
-			}
-		})
 	}
 }

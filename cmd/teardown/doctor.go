@@ -18,14 +18,23 @@ func newDoctorCommand(c *connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the install, and say how to fix what is wrong",
-		Long: `Check the install, and say how to fix what is wrong.
+		Long: `Check the install, and say how to fix what is wrong. Only a FAIL makes the exit code 1.
 
-It looks at the function, the gate, the function's admission policy, RBAC, the
-events and the policies of every namespace that has opted in, or with --namespace
-of one. It then also checks that namespace's rules against its pods: selectors,
-ports, the Secret, NetworkPolicies and the right to run commands. It drains nothing
-and changes nothing, but has the garbage collector delete two empty ConfigMaps that
-it makes in the function's namespace.`,
+  function     a pod is Ready, or the function has scaled to zero
+  namespaces   each mode is spelled right, and suits the install
+  gate         its webhook is registered, and its admission policies are bound
+  fence        the admission policy that limits the function is bound
+  collector    the garbage collector uses the account by which the gate knows it
+  hold         the gate refuses a dry run of the collector's delete
+  reinstall    the policy that refuses an install over a held object is bound
+  rbac         the function has its rights
+  events       the sources are Ready, and events have arrived
+  policies     the function would accept every policy
+  rules        commands are granted; with --namespace, plan would warn of nothing
+
+Some checks impersonate a service account, so run it as a cluster administrator. It
+calls no pod and changes nothing, but has the garbage collector delete two empty
+ConfigMaps that it makes in the function's namespace.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			cluster, err := c.connect(command.Context())

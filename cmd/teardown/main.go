@@ -80,9 +80,15 @@ func newRootCommand(clock clock.Clock) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "teardown",
 		Short: "Take a deleted resource's pods down the way their namespace asks",
-		Long: `Take a deleted resource's pods down the way their namespace asks.
+		Long: `Drain pods before Kubernetes stops them, and stop them in order.
 
-The commands act with your own rights, and find the cluster as kubectl does.`,
+The commands act with your own rights, and find the cluster as kubectl does. Linked
+as kubectl-teardown or kn-teardown, the program is a plugin, and linked as
+kubectl_complete-teardown it completes that plugin's arguments. NO_COLOR turns colour
+off. The exit code is 1 for a failure, and 2 for a mistake in the command line.
+
+An object is KIND/NAME, with kubectl's short names. A Knative Service is ksvc/NAME.
+--system-namespace defaults to $SYSTEM_NAMESPACE, if that is set.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

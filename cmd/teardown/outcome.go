@@ -10,7 +10,9 @@ import (
 )
 
 const outcomeHelp = `The exit code tells the outcome: 0 completed, 3 incomplete (such as a pod that went
-undrained or outstayed its grace), 4 timed out, 5 released, 6 unknown.`
+undrained or outstayed its grace), 4 timed out, 5 released, 6 unknown (the function has
+not reported within 30 seconds, or you may not list its Events). Of several, the lowest
+other than 0 is given.`
 
 // outcomeCodes are the exit codes of delete and wait.
 var outcomeCodes = map[planner.Outcome]int{

@@ -47,10 +47,28 @@ func newPlanCommand(c *connection) *cobra.Command {
 		Short:       "Show what a delete, scale-in, rollout or eviction would do, and change nothing",
 		Long: `Show what a delete, a scale-in, a rollout or an eviction would do to the pods, and
 change nothing: the stages, order, grace and steps, the place in the policy that
-decided each, and what is spared. It warns of what in the policy matches nothing.
+decided each, and what is spared. Where a namespace has not opted in, it shows what
+enforce would do.
 
 With --filename it needs no cluster, and with no name it deletes every workload of
-the files, as an uninstall would.`,
+the files, as an uninstall would. It cannot guess the pods that an operator makes, so
+pipe "kubectl get -o json" into it for those.
+
+It warns of:
+  - a rule, a stage, a groupBy or a keep that matches nothing
+  - a step that lacks its port, container, credentials or grant, or that a
+    NetworkPolicy would block
+  - eviction steps that may outlast a drainer: 2 minutes for the cluster autoscaler
+    and the AWS node termination handler, 15 for an upgrade of EKS, 30 for one of AKS
+  - a step or a prefer that its pods never get, such as rollout under OnDelete
+  - a probe's stage that lacks a step which its pods would otherwise have had
+  - a label, an annotation or a ConfigMap's name that is misspelt or has no effect
+
+--try asks each probe, prefer, unless and until of the live pods, and checks each
+step's port, certificate, program and credentials. It makes no step's call, so only a
+question shows whether a server takes the credentials. It connects by port-forward,
+which reaches the pod's localhost. It needs the rights to port-forward, to exec and to
+read the Secret; what it cannot check is "unknown". A FAIL makes the exit code 1.`,
 		Example: `  teardown plan statefulset/db
   teardown plan statefulset/db --replicas 3
   teardown plan statefulset/db --try

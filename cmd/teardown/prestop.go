@@ -48,7 +48,11 @@ It reads the pod's StatefulSet, makes the call that fits why the pod is stopping
 and waits for the drain. Each hook is YAML, written like the drain field of a
 rule's stage: one step or a list, without when, once, peer and container. A step's
 exec runs as a process in this container. Without its flag, or with the hook
-"none", a case gets no call.`,
+"none", a case gets no call.
+
+A port must be a number, onFailure has no effect, and the first step that fails ends
+the list. The Secret needs no ports and paths here. The pod's name is $POD_NAME, else
+the host name: set it and $POD_IP if the pod uses hostNetwork or setHostnameAsFQDN.`,
 		Example: `  # In an init container, with an emptyDir at /teardown
   teardown prestop --copy-to /teardown
 

@@ -29,7 +29,11 @@ The pods go all at once, with their own grace and without their drain hooks. Onl
 those that Kubernetes was already going to delete are touched. A scale-in or a
 rollout goes on, and its next pod is held again. A pod whose owner's kind has been
 uninstalled gets the label teardown.dev/skip instead, so that the garbage collector
-decides. It needs no function, and asks first.`,
+decides. It needs no function, and asks first.
+
+For one object, it ends the teardowns that the object is part of; a rule's can span
+several workloads. If you may not update the function's records, it annotates the pods
+with teardown.dev/released, which needs the right to patch them.`,
 		Example: `  teardown release statefulset/db
   teardown release -n shop
   teardown release --all-namespaces --yes`,

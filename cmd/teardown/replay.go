@@ -31,10 +31,32 @@ func newReplayCommand(c *connection) *cobra.Command {
 		Use:         "replay EVENTS --state FILE",
 		Annotations: map[string]string{endsAtOnce: ""},
 		Short:       "Run a recording through the planner, without a cluster, and print the timeline",
-		Long: `Run a recording through the function's decoder and planner on a virtual clock,
+		Long: `Run a recording through the function's decoder, gate and planner on a virtual clock,
 without a cluster, and print the timeline. It is the same every time.
 
-With no Namespace in the state, the mode is enforce.`,
+An event is a CloudEvent in JSON, or an HTTP request as {"headers": ..., "body": ...}.
+An update of a workload replays as a scale-in or a rollout, and an event about a
+policy/v1 Eviction as an eviction. With no Namespace in the state, the mode is enforce.
+An owner that the state lacks is alive.
+
+--answers is a list of up to 1,000 replies. A call gets the first that fits it.
+  request, exec   a path, with or without method and query; a command's first words
+  pod             a name, or a pattern such as db-* (default: any)
+  from, times     when it begins to apply, and how often each pod gives it
+  status, exit    the reply's status (200), or the command's exit code (0)
+  body            the reply or the output; a mapping or a list is sent as JSON
+
+With --output json, each line has at (in seconds), action, apiVersion, kind and name,
+and where they apply message, reason, finalizer, graceSeconds and propagation.
+  event                             the recording changed the object
+  delete, evict, drain              the function did that, or started a step
+  add-finalizer, remove-finalizer   the function changed its own finalizer
+  report                            the function wrote an Event
+  call                              a request or a command got a new reply
+  answer                            the gate told an evictor yes or 429
+  stop                              the gate let a delete or an eviction through
+  collect, orphan                   the garbage collector did that
+  gone                              the object ceased to exist`,
 		Example: `  teardown replay events.jsonl --state state.json
   teardown replay events.jsonl --state state.json --config policy.yaml --expect timeline.txt
   teardown replay events.jsonl --to http://localhost:8080`,

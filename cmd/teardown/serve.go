@@ -11,7 +11,7 @@ func newServeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the function",
-		Long:  "Run the function: take CloudEvents on PORT, and tear down what they point to. The environment holds its settings.",
+		Long:  "Run the function: take CloudEvents on PORT, and tear down what they point to. The environment holds its settings. Outside a cluster it uses KUBECONFIG.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, f, err := function.FromEnvironment(command.Context(), options)

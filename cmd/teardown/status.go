@@ -26,6 +26,10 @@ func newStatusCommand(c *connection) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [KIND/NAME]",
 		Short: "Show each open teardown, and what each of its pods waits for",
+		Long: `Show each open teardown, and what its first ten pods wait for. --output has every pod.
+
+A pod's deadline is when it is stopped whatever it waits for. The view role in the
+namespace is enough: what the function's record would tell then comes from its Events.`,
 		Example: `  teardown status
   teardown status pod/db-0
   teardown status -A --watch`,

@@ -24,7 +24,11 @@ func newSuggestCommand(c *connection) *cobra.Command {
 
 It knows etcd, MongoDB, NATS, OpenSearch, Patroni, RabbitMQ, Redis and Valkey, and the
 recipes' systems. Any other workload gets a commented rule without steps. ConfigMaps
-go to standard output, and what is left to do goes to standard error.`,
+go to standard output, and what is left to do goes to standard error.
+
+It leaves out the steps that a workload's own preStop command or Helm hook takes. It
+does not see settings that come from envFrom or from a configuration file. Each system
+gets one ConfigMap, SYSTEM-teardown, so give it all of a namespace's releases together.`,
 		Example: `  teardown suggest -n db > rules.yaml
   helm template db ./chart | teardown suggest -f -`,
 		Args: cobra.NoArgs,

@@ -33,7 +33,10 @@ func newValidateCommand(c *connection) *cobra.Command {
 		Long: `Check policy ConfigMaps as the function would, without a cluster.
 
 A file is YAML or JSON, and may hold other objects too. A directory stands for such
-files in it, and - for standard input. It fails if the files hold no policy at all.`,
+files in it, and - for standard input. It fails if the files hold no policy at all.
+
+Files may be UTF-8 or UTF-16, of up to 256 MiB. A kustomization is not applied. To check
+against your cluster's limits, set their variables, such as MAX_GRACE=1h.`,
 		Example: `  teardown validate policy.yaml
   helm template ./chart | teardown validate -`,
 		Args: cobra.MinimumNArgs(1),

@@ -24,6 +24,9 @@ func newWaitCommand(c *connection) *cobra.Command {
 		Long: `Wait until the open teardowns are over: those of one object, of a namespace or
 of the cluster.
 
+If none is open, the last deletion counts, for as long as its Events last. If it
+finds no trace of the named object, it warns and succeeds.
+
 ` + outcomeHelp,
 		Example: `  helm uninstall shop && teardown wait --timeout 10m
   teardown wait statefulset/db`,

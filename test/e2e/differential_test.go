@@ -34,7 +34,8 @@ const (
 
 // The same random graphs are built and deleted with the function and without it. The same
 // objects must survive, and the audit log must show each pod going as its policy asks.
-// GRAPHS says how many, and SEED where to begin.
+// GRAPHS says how many, and SEED where to begin. In a long run, removed kinds fill the collector's queue
+// of retries. If the unlabelled namespace is the one that is behind, run that batch alone.
 func TestDifferential(t *testing.T) {
 	hooks := newGraphHooks(t)
 	count, seed := numberFromEnv(t, "GRAPHS", "6"), numberFromEnv(t, "SEED", richSeed)

@@ -195,7 +195,7 @@ func TestRecipeCelebornFullTellsEachStopApart(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)
 	ns := harness.NewNamespace(t, config.Enforce, nil)
-	ns.Apply(documented(t, "recipes/celeborn.md", "recipes: celeborn-full"))
+	ns.Apply(strings.Replace(documented(t, "recipes/celeborn.md", "recipes:"), "recipes: celeborn", "recipes: celeborn-full", 1))
 	owner := ns.Create(celebornWorkers(2, nil))
 	workers := ns.WaitPods("app=celeborn-worker", 2)
 	awaitNote(t, "start", workers...)
