@@ -29,10 +29,13 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 			continue
 		}
 		version, err := b.put(ctx, e, b.pages[name].resourceVersion)
-		if err == nil {
+		if err = takenOr(name, err); err == nil {
 			b.pages[name] = pageOf(e, version)
+		} else if errors.Is(err, ErrTaken) {
+			// The plan is void, and further writes would only void the other replica's too.
+			return err
 		}
-		errs = append(errs, takenOr(name, err))
+		errs = append(errs, err)
 	}
 	written := errors.Join(errs...) == nil
 	for name, known := range b.pages {
@@ -41,10 +44,12 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 			continue
 		}
 		err := b.configMaps.Delete(ctx, name, *metav1.NewRVDeletionPrecondition(known.resourceVersion))
-		if err == nil {
+		if err = takenOr(name, err); err == nil {
 			delete(b.pages, name)
+		} else if errors.Is(err, ErrTaken) {
+			return err
 		}
-		errs = append(errs, takenOr(name, err))
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }

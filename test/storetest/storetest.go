@@ -77,7 +77,10 @@ func secondStartIsRefused(a, b *writer) {
 	a.Teardowns, b.Teardowns = append(a.Teardowns, record(1)), append(b.Teardowns, record(2))
 	a.Teardowns[1].Key, b.Teardowns[1].Key = "rule/web", "rule/web"
 	a.save()
+	b.Teardowns = append(b.Teardowns, planner.Record{Key: "rule/next", Stored: true})
 	b.mustBeTaken()
+	b.equal("records after a void plan", 2, len(b.stored().Teardowns))
+	b.Teardowns = b.Teardowns[:2]
 	mustSettle(a, b)
 	b.equal("adopted", a.Teardowns, b.Teardowns)
 }
