@@ -25,7 +25,7 @@ func WebhookAddress(t T) string {
 }
 
 func servesWebhook(pod corev1.PodSpec) bool {
-	return !slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "GATE", Value: string(config.GateNone)})
+	return slices.ContainsFunc(pod.Containers[0].Ports, func(port corev1.ContainerPort) bool { return port.Name == "webhook" })
 }
 
 // waitForWebhook waits for kube-proxy, which sends a Ready pod nothing for up to a second.
