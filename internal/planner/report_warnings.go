@@ -20,11 +20,12 @@ func (w warnings) ofPods() {
 
 // ofRule names one pod for each part of the rule that has no effect.
 func (w warnings) ofRule(rule *config.Rule) {
-	unheld := func(o *ownership.Object) bool { return whyUnheld(o, w.Kinds) != "" }
+	unheld := func(o *ownership.Object) bool { return w.livePod(o) && whyUnheld(o, w.Kinds) != "" }
 	if o := w.firstPod(rule, !w.Webhook && w.policyHolds(), unheld); o != nil {
 		w.emit(nil, NotHeld, o.Ref, fmt.Sprintf("Rule %s matches pod %s, which the gate does not hold: %s. It may be deleted before its turn.", rule.Name, o.Name, whyUnheld(o, w.Kinds)))
 	}
-	if o := w.firstPod(rule, slices.ContainsFunc(scaleReasons, rule.DrainsFor), ownership.InKnativeRevision); o != nil {
+	revision := func(o *ownership.Object) bool { return w.livePod(o) && ownership.InKnativeRevision(o) }
+	if o := w.firstPod(rule, slices.ContainsFunc(scaleReasons, rule.DrainsFor), revision); o != nil {
 		w.emit(nil, NotHeld, o.Ref, fmt.Sprintf(
 			"Rule %s matches pod %s of a Knative revision, which is not held for a scale-in or a rollout: Knative would mark the revision as failed. Use a preStop hook there.", rule.Name, o.Name))
 	}
@@ -39,13 +40,13 @@ func (w warnings) ofRule(rule *config.Rule) {
 	}
 }
 
-// firstPod finds a live pod of the rule that matches, if the rule is worth the search.
+// firstPod finds a pod of the rule that matches, if the rule is worth the search.
 func (w warnings) firstPod(rule *config.Rule, worth bool, matches func(*ownership.Object) bool) *ownership.Object {
 	if !worth {
 		return nil
 	}
 	for _, o := range w.Graph.Objects() {
-		if w.livePod(o) && matches(o) && w.Policy.RuleFor(o.Labels) == rule {
+		if o.IsPod() && !o.Terminating() && !config.Skipped(o.Labels) && matches(o) && w.Policy.RuleFor(o.Labels) == rule {
 			return o
 		}
 	}

@@ -29,6 +29,9 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 			continue
 		}
 		version, err := b.put(ctx, e, b.pages[name].resourceVersion)
+		if now, known := b.afterLostReply(ctx, name, err); known && now.usable && now.entry.sameContent(e) {
+			version, err = now.resourceVersion, nil
+		}
 		if err = takenOr(name, err); err == nil {
 			b.pages[name] = pageOf(e, version)
 		} else if errors.Is(err, ErrTaken) {
@@ -44,6 +47,9 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 			continue
 		}
 		err := b.configMaps.Delete(ctx, name, *metav1.NewRVDeletionPrecondition(known.resourceVersion))
+		if now, known := b.afterLostReply(ctx, name, err); known && now.resourceVersion == "" {
+			err = nil
+		}
 		if err = takenOr(name, err); err == nil {
 			delete(b.pages, name)
 		} else if errors.Is(err, ErrTaken) {
@@ -52,6 +58,16 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// afterLostReply reads what a write that got no clear answer has left. Were it taken for
+// another replica's, nobody would report what it began or ended.
+func (b *Store) afterLostReply(ctx context.Context, name string, failure error) (_ page, known bool) {
+	if failure == nil || overtaken(failure) || apierrors.IsForbidden(failure) {
+		return page{}, false
+	}
+	now, err := b.get(ctx, name)
+	return now, err == nil
 }
 
 func takenOr(name string, err error) error {

@@ -158,6 +158,7 @@ func testKilledInStages(t *testing.T, function *harness.Function) {
 	startBystander(t, ns)
 	workers, bosses := ns.WaitPods(worker.Selector(), 2), ns.WaitPods(boss.Selector(), 1)
 	proxy, changePolicy := startProxy(t, function, ns), changePolicyOncePinned(t, ns)
+	proxy.restarts = true
 	killAtEveryStep(t, proxy, func() bool { return len(ns.Current(service).GetFinalizers()) > 0 })
 
 	for _, object := range release {

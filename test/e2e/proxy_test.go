@@ -38,6 +38,8 @@ type apiProxy struct {
 	kubeconfig string
 	namespaces []string
 	fault      atomic.Pointer[fault]
+	// restarts makes each process a restart of one container, which need not wait for its own claims.
+	restarts bool
 }
 
 func startProxy(t *testing.T, function *harness.Function, namespaces ...*harness.Namespace) *apiProxy {
@@ -74,7 +76,7 @@ func startProxy(t *testing.T, function *harness.Function, namespaces ...*harness
 // startFunction runs a process behind the proxy, and waits until it is Ready.
 func (p *apiProxy) startFunction(args ...string) *harness.Process {
 	p.t.Helper()
-	process := p.function.StartProcess(harness.ProcessOptions{Args: args, Kubeconfig: p.kubeconfig, NoWait: true})
+	process := p.function.StartProcess(harness.ProcessOptions{Args: args, Kubeconfig: p.kubeconfig, NoWait: true, Container: p.restarts})
 	p.t.Cleanup(process.Kill)
 	process.WaitReady(p.t)
 	return process

@@ -23,6 +23,8 @@ type ProcessOptions struct {
 	Kubeconfig string
 	// NoWait returns before the process is Ready.
 	NoWait bool
+	// Container gives it the process ID 1, so that it takes itself for a restart of any other that had. That needs root.
+	Container bool
 }
 
 // Process is the function, running as a child of the test.
@@ -75,6 +77,9 @@ func startProcess(t T, options ProcessOptions) *Process {
 	// With setpriv the child dies even with a test that crashes.
 	cmd := exec.CommandContext(lasting(t), "setpriv", append([]string{"--pdeathsig", "KILL", CLI(t)}, options.Args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
+	if options.Container {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+	}
 	cmd.Env = []string{"GATE=" + string(config.GateNone)}
 	for name, value := range options.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
