@@ -163,6 +163,9 @@ func (c *claims) join(g *group, o *ownership.Object, member Member) *pod {
 			carried.Joined = cmp.Or(carried.Joined, g.Started)
 			next.Pods[uid] = carried
 		}
+		for _, carried := range g.pods {
+			carried.Joined = carried.began()
+		}
 		g.Record, g.was, g.spent, g.joined = next, nil, false, true
 	}
 	pod := g.add(o, member)

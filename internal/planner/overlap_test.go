@@ -212,17 +212,17 @@ func TestAReleaseLeavesNothingToTheNextPod(t *testing.T) {
 func TestALaterDeletionDoesNotWaitForAReleasedPod(t *testing.T) {
 	s := running(t, ownership.StatefulSet, `{name: first, selector: '!role', batch: 1}, {name: last}`)
 	s.another("later", keys{})
-	s.another("boss", keys{"role": "boss"})
+	s.another("manager", keys{"role": "boss"})
 	s.remove("db")
 	s.reconcile("db-0")
 	s.Release.All = true
 	s.reconcile("db-1", "db-2", "db-3")
 	s.Release.All = false
 	s.wait(time.Second)
-	s.remove("later", "boss")
+	s.remove("later", "manager")
 	s.reconcile("later-0")
 	s.remove("later-0")
-	s.reconcile("boss-0")
+	s.reconcile("manager-0")
 }
 
 func TestAHeldPodIsToldItsTrueDeadline(t *testing.T) {

@@ -110,7 +110,8 @@ func TestDeletedPolicyStillGoverns(t *testing.T) {
 func TestBrokenNamespaceDelaysNoOther(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Audit)
-	broken := harness.NewNamespace(t, config.Strict, harness.Policy{"statefulset-ordre": "parallel"})
+	broken := harness.NewNamespace(t, config.Strict, nil)
+	broken.ForcePolicy(harness.Policy{"statefulset-ordre": "parallel"})
 	healthy := harness.NewNamespace(t, config.Enforce, nil)
 	stuck, owner := broken.Create(slowDatabase("db", 2).StatefulSet()), healthy.Create(slowDatabase("db", 2).StatefulSet())
 	startBystander(t, healthy)
