@@ -133,6 +133,18 @@ func (c configMaps) List(context.Context, metav1.ListOptions) (*corev1.ConfigMap
 	return &corev1.ConfigMapList{Items: slices.Clone(c.p.api.records)}, nil
 }
 
+func (c configMaps) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.ConfigMap, error) {
+	i := slices.IndexFunc(c.p.api.records, func(cm corev1.ConfigMap) bool { return cm.Name == name })
+	switch {
+	case c.p.fails("read a record"):
+		return nil, errUnavailable
+	case i < 0:
+		return nil, apierrors.NewNotFound(corev1.Resource("configmaps"), name)
+	default:
+		return new(c.p.api.records[i]), nil
+	}
+}
+
 func (c configMaps) Create(_ context.Context, cm *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
 	return cm, c.replace(cm.Name, "", cm)
 }
