@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -71,6 +72,9 @@ var scenarios = []struct {
 		s.awaitDeath(pods...)
 		if s.ruled {
 			s.MustGoInOrder(harness.OneByOne(slices.SortedFunc(slices.Values(pods), func(a, b *harness.Pod) int { return a.Died().Compare(b.Died()) })...)...)
+		}
+		if snapshots, _ := filepath.Glob(filepath.Join(s.volumes, "*", "final.db")); s.ruled && s.folder == "etcd" && len(snapshots) != 1 {
+			s.t.Errorf("the snapshots are %v, want one", snapshots)
 		}
 		s.Create(s.set.DeepCopy())
 		return s.replaced(pods...)
