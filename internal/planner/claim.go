@@ -110,6 +110,10 @@ func (g *group) forgetGone() (present, waiting int) {
 			}
 			continue
 		}
+		if member.StepsLeft {
+			member.StepsLeft, member.Ending = false, UndrainedEnding
+			g.fallShort(IncompleteOutcome)
+		}
 		if member.begun() {
 			member.Stopped = cmp.Or(member.Stopped, g.p.Now)
 		}

@@ -64,3 +64,23 @@ func TestAForegroundOwnerDoesNotWaitForEverForAFinishedPod(t *testing.T) {
 	s.reconcile("free db")
 	s.survive("bystander")
 }
+
+func TestAPodThatGoesUnseenCountsAsUndrainedIfItHadStepsLeft(t *testing.T) {
+	const stage = "{name: all, order: reverse-ordinal, drain: {port: 80, path: /drain}}"
+	s := deletedUnderRule(t, stage)
+	s.exit("db-0")
+	s.reconcile("drain db-2")
+	s.restart()
+	s.remove("db-0", "db-1", "db-2")
+	s.over(planner.IncompleteOutcome, "web", "web-0")
+	s.mentions(s.told(planner.TeardownFinished, "db"), "2 undrained")
+
+	s = deletedUnderRule(t, stage)
+	s.reconcile("drain db-2")
+	s.exit("db-0", "db-1")
+	s.finishStep("db-2", nil)
+	s.reconcile("db-2")
+	s.restart()
+	s.remove("db-0", "db-1", "db-2")
+	s.over(planner.CompletedOutcome, "web", "web-0")
+}

@@ -102,6 +102,7 @@ func (g *group) conclude() {
 		return
 	}
 	for _, pod := range g.pods {
+		pod.StepsLeft = pod.needsDrain()
 		g.Pods[pod.uid()] = pod.Member
 	}
 	over := g.empty() && (!g.p.Mode.Acts() || g.awaits() == "")

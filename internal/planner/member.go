@@ -73,6 +73,8 @@ type Member struct {
 
 	Choice Choice `json:"choice,omitzero"`
 
+	// StepsLeft tells, of a pod that has gone while nobody looked, that it went undrained.
+	StepsLeft bool `json:"stepsLeft,omitempty"`
 	// Done lists the steps that are over, and Step is the one that began at StepBegan. Both count all the steps of the stage.
 	Done      []int     `json:"done,omitempty"`
 	Step      int       `json:"step,omitempty"`
@@ -119,7 +121,7 @@ func (m *Member) stop(ending Ending, now time.Time) {
 
 func (m Member) addsTo(stored Member) bool {
 	if m.Request == nil && stored.Request == nil && !m.begun() {
-		return m.Stage != stored.Stage || m.Batch != stored.Batch || m.Ending != stored.Ending || m.Reason != stored.Reason
+		return m.Stage != stored.Stage || m.Batch != stored.Batch || m.Ending != stored.Ending || m.Reason != stored.Reason || m.StepsLeft != stored.StepsLeft
 	}
 	m.probed = stored.probed
 	if !m.Requested() && stored.Phase == Stopping {
