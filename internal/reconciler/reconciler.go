@@ -86,6 +86,7 @@ type Reconciler struct {
 	// Interrupted, if set, is asked between writes, so that a long run yields to a new deletion.
 	Interrupted func() bool
 
+	void        voidPlans
 	backoffs    map[types.UID]*backoff
 	relabelled  map[types.UID]time.Time
 	costRefused map[types.UID]bool
@@ -112,6 +113,9 @@ type Result struct {
 
 // Reconcile takes every open teardown one step further. It waits for no pod and no hook.
 func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
+	if r.void == nil {
+		r.void = voidPlans{}
+	}
 	d, err := r.Plan(ctx)
 	if err != nil {
 		return Result{}, err
@@ -139,7 +143,7 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 		r.Callers.Accept(&d.Plan, !errors.Is(saveErr, state.ErrNotStored))
 	}
 
-	r.Observer.Report(ctx, d.Input.Graph.Namespace, d.Events)
+	r.Observer.Report(ctx, d.Input.Graph.Namespace, append(r.void.unreported(d), d.Events...))
 	r.lowerCosts(ctx, d.LowerCosts)
 	if r.Drainer != nil {
 		r.Drainer.Sync(ctx, &d.Plan)
@@ -164,7 +168,9 @@ func (r *Reconciler) save(ctx context.Context, d *Decision) error {
 	for r.Callers != nil && !r.Callers.Promise(&d.Plan) {
 		*d = r.decide(r.withRequests(d.Input))
 	}
-	return r.Source.Save(ctx, &d.Plan)
+	err := r.Source.Save(ctx, &d.Plan)
+	r.void.note(*d, err)
+	return err
 }
 
 // Plan is the half of a reconcile that changes nothing.

@@ -108,3 +108,48 @@ func TestEvictorsThatStopWaitingCostTheOthersNoRead(t *testing.T) {
 		t.Errorf("%d reloads and %d saves ended in %v, with %d requests; want one save, for the one that still waits", s.reloads, s.saves, err, len(result.Input.Requests))
 	}
 }
+
+// contested stores the record "ours" of a plan, and then loses another to a second replica.
+type contested struct {
+	scripted
+	// theirs is what that replica makes of "ours" meanwhile.
+	theirs []planner.Record
+	told   []planner.Event
+}
+
+func (c *contested) Save(context.Context, *planner.Plan) error {
+	if c.saves++; c.saves == 1 {
+		return state.TakenError{Stored: []planner.TeardownKey{"ours"}}
+	}
+	return nil
+}
+
+func (c *contested) Reload(_ context.Context, in planner.Input) (planner.Input, error) {
+	in.Records = c.theirs
+	return in, nil
+}
+
+func (c *contested) Report(_ context.Context, _ *ownership.Object, events []planner.Event) {
+	c.told = append(c.told, events...)
+}
+
+func TestWhatAVoidPlanHasStoredIsReportedOnce(t *testing.T) {
+	began := func(key planner.TeardownKey) planner.Event {
+		return planner.Event{Reason: planner.TeardownStarted, Teardown: &planner.Summary{Key: key}}
+	}
+	for name, theirs := range map[string][]planner.Record{
+		"left alone": {{Key: "lost"}},
+		"taken over": {{Key: "lost"}, {Key: "ours"}},
+	} {
+		c := &contested{theirs: theirs}
+		r := Reconciler{
+			Source: c, Writer: &recordedWrites{}, Observer: c, Clock: clocktesting.NewFakePassiveClock(time.Time{}),
+			Planner: func(in planner.Input) planner.Plan {
+				return planner.Plan{Events: []planner.Event{began("lost"), began("ours")}[len(in.Records):]}
+			},
+		}
+		if _, err := r.Reconcile(t.Context()); err != nil || len(c.told) != 1 || c.told[0].Teardown.Key != "ours" {
+			t.Errorf("%s: told %+v (%v), want the start of ours alone", name, c.told, err)
+		}
+	}
+}

@@ -15,6 +15,12 @@ import (
 // ErrTaken means that another writer has changed a record since it was read. Reload, and plan again.
 var ErrTaken = errors.New("another replica has changed the teardown's record")
 
+// TakenError is an ErrTaken that names the records which were written or removed before it.
+type TakenError struct{ Stored []planner.TeardownKey }
+
+func (TakenError) Error() string { return ErrTaken.Error() }
+func (TakenError) Unwrap() error { return ErrTaken }
+
 // ErrNotStored is any other failure to write a record, or to confirm it. The write may have gone through.
 var ErrNotStored = errors.New("could not store")
 
@@ -22,6 +28,7 @@ var ErrNotStored = errors.New("could not store")
 // Each write has the version that was read as its precondition.
 func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) error {
 	var errs []error
+	var stored []planner.TeardownKey
 	wanted := map[string]bool{}
 	for _, e := range b.stamp(State{Teardowns: records}.entries()) {
 		name := e.name(b.namespace)
@@ -33,10 +40,10 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 			version, err = now.resourceVersion, nil
 		}
 		if err = takenOr(name, err); err == nil {
-			b.pages[name] = pageOf(e, version)
+			b.pages[name], stored = pageOf(e, version), append(stored, e.Teardown.Key)
 		} else if errors.Is(err, ErrTaken) {
 			// The plan is void, and further writes would only void the other replica's too.
-			return err
+			return TakenError{stored}
 		}
 		errs = append(errs, err)
 	}
@@ -51,9 +58,11 @@ func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) err
 			err = nil
 		}
 		if err = takenOr(name, err); err == nil {
-			delete(b.pages, name)
+			if delete(b.pages, name); known.entry.Teardown != nil {
+				stored = append(stored, known.entry.Teardown.Key)
+			}
 		} else if errors.Is(err, ErrTaken) {
-			return err
+			return TakenError{stored}
 		}
 		errs = append(errs, err)
 	}
