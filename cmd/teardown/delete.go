@@ -47,8 +47,7 @@ Neither reaches a pod that is terminating or is labelled teardown.dev/skip.
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
 			out := term.New(command.OutOrStdout())
-			d, err := deletion.New(ctx, cluster.In(scope.Namespace), scope.Owner,
-				func(change live.Write) { out.Linef("%s", change) }, newWarner(command).warn)
+			d, err := deletion.New(ctx, cluster.In(scope.Namespace), scope.Owner, out.Line, newWarner(command).warn)
 			if err != nil {
 				return err
 			}

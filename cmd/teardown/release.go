@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -54,13 +53,11 @@ with teardown.dev/released, which needs the right to patch them.`,
 			ctx, cancel := within(command.Context(), timeout)
 			defer cancel()
 			if yes {
-				err = operation.Run(ctx, func(change live.Write) {
-					changed = true
-					if c.allNamespaces {
-						out.Linef("%s: %s", change.Namespace, change)
-					} else {
-						out.Linef("%s", change)
+				err = operation.Run(ctx, func(namespace, change string) {
+					if changed = true; c.allNamespaces {
+						change = namespace + ": " + change
 					}
+					out.Line(change)
 				})
 			}
 			if !asked {
@@ -85,22 +82,7 @@ func confirmRelease(command *cobra.Command, operation *release.Operation) (bool,
 	if err != nil || len(pending) == 0 {
 		return false, err
 	}
-	prompt := term.New(command.ErrOrStderr())
-	for _, namespace := range pending {
-		prompt.Linef("In namespace %s:", namespace.Namespace)
-		for _, t := range slices.Concat(namespace.Teardowns, namespace.Hidden) {
-			prompt.Linef("  end the %s, which holds %s", release.Noun(&t), term.Count(release.HeldPods(&t), "pod"))
-		}
-		for _, change := range namespace.Finalizers {
-			prompt.Linef("  take the finalizer %s off %s", change.Finalizer, change.Object)
-		}
-		for _, pod := range namespace.Stranded {
-			prompt.Linef("  hand %s back to the garbage collector", pod)
-		}
-		for _, slice := range namespace.EndpointSlices {
-			prompt.Linef("  delete %s, whose Service has been deleted", slice)
-		}
-	}
+	term.New(command.ErrOrStderr()).Lines(pending)
 	command.PrintErr("The pods go at once, in no order and undrained. Release? [y/N] ")
 	answer := make(chan string, 1)
 	go func() {

@@ -30,7 +30,7 @@ type Deletion struct {
 
 // New reads the target and what will go with it, and checks with a dry run
 // that the delete will be accepted, so that nothing is prepared in vain.
-func New(ctx context.Context, namespace *live.Namespace, ref ownership.Ref, tell func(live.Write), warn func(...string)) (*Deletion, error) {
+func New(ctx context.Context, namespace *live.Namespace, ref ownership.Ref, tell func(change string), warn func(...string)) (*Deletion, error) {
 	if ref.GroupKind() == ownership.Pod {
 		return nil, errors.New("a pod's own delete is no teardown; use kubectl delete, or name the pod's owner")
 	}
@@ -73,7 +73,7 @@ func (d *Deletion) Delete(ctx context.Context) error {
 	if err := d.deleteTarget(ctx); err != nil {
 		return err
 	}
-	d.Tell(live.Write{Namespace: d.Name, Object: d.target})
+	d.Tell(d.target.String() + " deleted")
 	return nil
 }
 

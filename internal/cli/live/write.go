@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"teardown/config"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -19,52 +18,24 @@ import (
 
 const maxRefusals = 10
 
-// Write is a change that a command has made.
-type Write struct {
-	Namespace string
-	Object    *ownership.Object
-	// Finalizer is the one that was taken off. It is empty for a delete.
-	Finalizer string
-	Grace     config.Grace
-	// HandedBack is set for a pod that was left to the garbage collector instead.
-	HandedBack bool
-	Evicted    bool
-	// Released is set for a pod that was marked for the function to stop.
-	Released bool
-}
-
-func (w Write) String() string {
-	switch seconds, set := w.Grace.Seconds(); {
-	case w.HandedBack:
-		return fmt.Sprintf("%s handed back to the garbage collector, which decides at its next try", w.Object)
-	case w.Released:
-		return fmt.Sprintf("%s marked as released, for the function to stop", w.Object)
-	case w.Evicted:
-		return fmt.Sprintf("%s evicted", w.Object)
-	case set:
-		return fmt.Sprintf("%s deleted, with a grace of %ds", w.Object, seconds)
-	case w.Finalizer != "":
-		return fmt.Sprintf("%s freed of the finalizer %s", w.Object, w.Finalizer)
-	default:
-		return fmt.Sprintf("%s deleted", w.Object)
-	}
-}
-
 // Actor reconciles a namespace on a user's behalf, so the one rule holds for commands
 // too. Unlike the function, it tries nothing twice that it has been refused.
 type Actor struct {
 	*Namespace
-	Tell func(Write)
+	// Tell takes a sentence about each change.
+	Tell func(change string)
 	// Refused marks the objects that the API server would not let the user change.
 	Refused map[types.UID]bool
+	// Freed has the finalizers that it has taken off each object.
+	Freed map[types.UID][]string
 
 	refusals []error
 	failure  error
 }
 
 // Act returns an Actor that tells of each write.
-func (n *Namespace) Act(tell func(Write)) *Actor {
-	return &Actor{Namespace: n, Tell: tell, Refused: map[types.UID]bool{}}
+func (n *Namespace) Act(tell func(change string)) *Actor {
+	return &Actor{Namespace: n, Tell: tell, Refused: map[types.UID]bool{}, Freed: map[types.UID][]string{}}
 }
 
 // Run reconciles with the given planner until it plans no write and waiting says no.
@@ -94,24 +65,33 @@ func (*Actor) Report(context.Context, *ownership.Object, []planner.Event) {}
 
 // Deleted takes note of a delete.
 func (a *Actor) Deleted(_ context.Context, d planner.Delete, err error) {
-	a.wrote(Write{Object: d.Object, Grace: d.Grace, Evicted: d.RequestedBy == planner.ByEviction}, "deleting", err)
+	done := "deleted"
+	if seconds, set := d.Grace.Seconds(); d.RequestedBy == planner.ByEviction {
+		done = "evicted"
+	} else if set {
+		done = fmt.Sprintf("deleted, with a grace of %ds", seconds)
+	}
+	a.wrote(d.Object, "deleting", done, err)
 }
 
 // Finalized takes note of a finalizer's removal.
 func (a *Actor) Finalized(_ context.Context, change planner.FinalizerChange, err error) {
-	a.wrote(Write{Object: change.Object, Finalizer: change.Finalizer}, "taking the finalizer off", err)
+	if err == nil {
+		a.Freed[change.Object.UID] = append(a.Freed[change.Object.UID], change.Finalizer)
+	}
+	a.wrote(change.Object, "taking the finalizer off", "freed of the finalizer "+change.Finalizer, err)
 }
 
 // wrote sorts an error. A stale write is for the next plan, and a refusal stops only what depends on that object.
-func (a *Actor) wrote(write Write, doing string, err error) {
-	if write.Namespace = a.Name; err == nil {
-		a.Tell(write)
+func (a *Actor) wrote(o *ownership.Object, doing, done string, err error) {
+	if err == nil {
+		a.Tell(o.String() + " " + done)
 		return
 	}
-	switch err = fmt.Errorf("%s %s in %s: %w", doing, write.Object, a.Name, err); {
+	switch err = fmt.Errorf("%s %s in %s: %w", doing, o, a.Name, err); {
 	case errors.Is(err, kube.ErrStale):
 	case kube.IsRefusal(err):
-		if a.Refused[write.Object.UID] = true; len(a.refusals) < maxRefusals {
+		if a.Refused[o.UID] = true; len(a.refusals) < maxRefusals {
 			a.refusals = append(a.refusals, err)
 		}
 	case a.failure == nil:

@@ -9,11 +9,11 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
 	"teardown/internal/cli/deletion"
 	"teardown/internal/cli/live"
+	"teardown/internal/cli/term"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/reconciler"
@@ -25,22 +25,19 @@ type releasing struct {
 	scope live.Scope
 	// keys are the teardowns that the scope has been seen to cover.
 	keys []planner.TeardownKey
-	// freed keeps the release from a tug of war with a function that puts a finalizer back.
-	freed map[finalizerOn]bool
-	// pending is what the last plan found.
-	pending Pending
-	// records are the stored ones, as that plan leaves them.
+	// held are those of them that still hold something, as the last plan found them.
+	held []planner.Status
+	// hidden are those that only the function can release, since the caller may not read their records.
+	hidden []planner.Status
+	// stranded are the pods to hand back to the garbage collector.
+	stranded []*ownership.Object
+	// records are the stored ones, as the last plan leaves them.
 	records map[planner.TeardownKey]planner.Record
 	// cutShort names the teardowns that were open when the release began.
 	cutShort map[planner.TeardownKey]string
 }
 
-type finalizerOn struct {
-	uid  types.UID
-	name string
-}
-
-func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.GroupKind, tell func(live.Write)) *releasing {
+func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.GroupKind, tell func(change string)) *releasing {
 	// No kind but pods is essential: one that cannot be read must not keep the others' pods held.
 	namespace.Kinds, namespace.Cache = kinds, namespace.NewCache(namespace.Name, nil)
 	// What the gate held stays held for a while after the label has gone, but it holds nothing in the function's own namespace.
@@ -50,17 +47,12 @@ func newReleasing(namespace *live.Namespace, scope live.Scope, kinds []schema.Gr
 		}
 		return config.Enforce
 	}
-	n := &releasing{scope: scope, freed: map[finalizerOn]bool{}, cutShort: map[planner.TeardownKey]string{}}
-	n.Actor = namespace.Act(func(write live.Write) {
-		n.freed[finalizerOn{write.Object.UID, write.Finalizer}] = true
-		tell(write)
-	})
-	return n
+	return &releasing{Actor: namespace.Act(tell), scope: scope, cutShort: map[planner.TeardownKey]string{}}
 }
 
 // plan keeps of the function's plan only what the release is about.
 func (n *releasing) plan(in planner.Input) planner.Plan {
-	n.pending = Pending{Namespace: n.Name}
+	n.held, n.hidden, n.stranded = nil, nil, nil
 	// After an uninstall, the collector may have taken the pods already.
 	for key, record := range n.Stored {
 		if n.scope.Whole() && in.Mode.Acts() && record.Reason == config.ReasonDelete && record.Outcome != planner.ReleasedOutcome && n.cutShort[key] == "" {
@@ -75,22 +67,22 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 		if !slices.Contains(n.keys, status.Key) {
 			n.keys = append(n.keys, status.Key)
 		}
-		if HeldPods(&status) > 0 {
-			n.cutShort[status.Key] = Noun(&status)
+		if len(heldPods(status)) > 0 {
+			n.cutShort[status.Key] = noun(&status)
 		}
-		if len(status.Remaining) == 0 || HeldPods(&status) > 0 {
-			n.pending.Teardowns = append(n.pending.Teardowns, status)
+		if len(status.Remaining) == 0 || len(heldPods(status)) > 0 {
+			n.held = append(n.held, status)
 		}
 	}
 	// An Event is no proof that a pod is to go, so these are left to the function.
 	for _, status := range n.Hidden(in.Graph, &unreleased) {
-		if n.scope.Covers(&status) && HeldPods(&status) > 0 {
-			n.cutShort[status.Key], n.pending.Hidden = Noun(&status), append(n.pending.Hidden, status)
+		if n.scope.Covers(&status) && len(heldPods(status)) > 0 {
+			n.cutShort[status.Key], n.hidden = noun(&status), append(n.hidden, status)
 		}
 	}
 	for _, spared := range unreleased.Spared {
 		if spared.Stranded && config.ModeOf(in.Graph.Namespace.Labels).Acts() && n.scope.CoversPod(spared.Pod) {
-			n.pending.Stranded = append(n.pending.Stranded, spared.Pod)
+			n.stranded = append(n.stranded, spared.Pod)
 		}
 	}
 	in.Release = planner.Release{All: n.scope.Whole(), Teardowns: n.keys}
@@ -101,18 +93,49 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 			n.records[record.Key] = record
 		}
 	}
-	n.pending.Finalizers = n.removals(in.Graph, released.Finalizers, unreleased.Finalizers)
-	next := planner.Plan{Finalizers: n.pending.Finalizers}
-	for _, d := range released.Deletes {
-		switch {
-		case n.Refused[d.Object.UID]:
-		case planner.KeptEndpointSlice(d.Object):
-			next.Deletes, n.pending.EndpointSlices = append(next.Deletes, d), append(n.pending.EndpointSlices, d.Object)
-		case slices.Contains(n.keys, d.Teardown):
-			next.Deletes = append(next.Deletes, d)
+	deletes := slices.DeleteFunc(released.Deletes, func(d planner.Delete) bool {
+		return n.Refused[d.Object.UID] || (!planner.KeptEndpointSlice(d.Object) && !slices.Contains(n.keys, d.Teardown))
+	})
+	return planner.Plan{Deletes: deletes, Finalizers: n.removals(in.Graph, released.Finalizers, unreleased.Finalizers)}
+}
+
+// describe says what the last plan would do.
+func (n *releasing) describe(next *planner.Plan) (lines []string) {
+	for _, status := range slices.Concat(n.held, n.hidden) {
+		lines = append(lines, fmt.Sprintf("  end the %s, which holds %s", noun(&status), term.Count(len(heldPods(status)), "pod")))
+	}
+	for _, change := range next.Finalizers {
+		lines = append(lines, fmt.Sprintf("  take the finalizer %s off %s", change.Finalizer, change.Object))
+	}
+	for _, pod := range n.stranded {
+		lines = append(lines, fmt.Sprintf("  hand %s back to the garbage collector", pod))
+	}
+	for _, d := range next.Deletes {
+		if planner.KeptEndpointSlice(d.Object) {
+			lines = append(lines, fmt.Sprintf("  delete %s, whose Service has been deleted", d.Object))
 		}
 	}
-	return next
+	return lines
+}
+
+// heldPods are those that have not had their delete.
+func heldPods(teardowns ...planner.Status) (held []*ownership.Object) {
+	for i := range teardowns {
+		for _, member := range teardowns[i].Remaining {
+			if !member.Pod.Terminating() {
+				held = append(held, member.Pod)
+			}
+		}
+	}
+	return held
+}
+
+// noun names a teardown as it follows "the".
+func noun(status *planner.Status) string {
+	if status.Reason != config.ReasonDelete {
+		return status.Title
+	}
+	return "teardown of " + status.Title
 }
 
 // removals picks the finalizers to take off. For one owner they are its own, and
@@ -126,19 +149,18 @@ func (n *releasing) removals(graph *ownership.Graph, released, unreleased []plan
 	return slices.DeleteFunc(released, func(change planner.FinalizerChange) bool {
 		o := change.Object
 		ours := n.scope.Whole() || (o.Terminating() && (n.scope.Owner.SameName(o.Ref) || !slices.Contains(unreleased, change)))
-		return change.Add || !ours || n.Refused[o.UID] || n.freed[finalizerOn{o.UID, change.Finalizer}]
+		// One that is back was put there by the function, and is not worth a tug of war.
+		return change.Add || !ours || n.Refused[o.UID] || slices.Contains(n.Freed[o.UID], change.Finalizer)
 	})
 }
 
 // holds reports whether a held pod has no delete yet, and so waits for the collector to reach its owner.
-func (n *releasing) holds(reconciler.Decision) bool {
-	return slices.ContainsFunc(n.pending.Teardowns, func(status planner.Status) bool { return HeldPods(&status) > 0 })
-}
+func (n *releasing) holds(reconciler.Decision) bool { return len(heldPods(n.held...)) > 0 }
 
 // Save tells the function, through its records, that the pods go on purpose. A caller
 // who may not write them tells it through the pods.
 func (n *releasing) Save(ctx context.Context, _ *planner.Plan) error {
-	if len(n.pending.Teardowns) == 0 {
+	if len(n.held) == 0 {
 		return nil
 	}
 	if err := n.markPods(ctx); err != nil {
@@ -158,11 +180,9 @@ func (n *releasing) markPods(ctx context.Context) error {
 	if allowed, err := n.Allowed(ctx, records); allowed || err != nil {
 		return live.UnlessRefused(err)
 	}
-	for _, status := range n.pending.Teardowns {
-		for _, held := range status.Remaining {
-			if err := n.mark(ctx, held.Pod); err != nil {
-				return live.UnlessRefused(err)
-			}
+	for _, pod := range heldPods(n.held...) {
+		if err := n.mark(ctx, pod); err != nil {
+			return live.UnlessRefused(err)
 		}
 	}
 	return nil
@@ -170,21 +190,17 @@ func (n *releasing) markPods(ctx context.Context) error {
 
 // markHidden asks the function to release what the caller cannot.
 func (n *releasing) markHidden(ctx context.Context) error {
-	for _, status := range n.pending.Hidden {
-		for _, held := range status.Remaining {
-			if err := n.mark(ctx, held.Pod); err != nil {
-				return fmt.Errorf("marking %s in %s as released: %w", held.Pod, n.Name, err)
-			}
-			if !held.Pod.Terminating() {
-				n.Tell(live.Write{Namespace: n.Name, Object: held.Pod, Released: true})
-			}
+	for _, pod := range heldPods(n.hidden...) {
+		if err := n.mark(ctx, pod); err != nil {
+			return fmt.Errorf("marking %s in %s as released: %w", pod, n.Name, err)
 		}
+		n.Tell(pod.String() + " marked as released, for the function to stop")
 	}
 	return nil
 }
 
 func (n *releasing) mark(ctx context.Context, pod *ownership.Object) error {
-	if pod.Released || pod.Terminating() {
+	if pod.Released {
 		return nil
 	}
 	err := n.PatchPod(ctx, pod, live.PodMetadata{Annotations: map[string]*string{config.ReleasedAnnotation: new(string(pod.UID))}})
@@ -196,11 +212,11 @@ func (n *releasing) mark(ctx context.Context, pod *ownership.Object) error {
 
 // handBack opens the gate for pods that we cannot prove are to go, so that the collector decides.
 func (n *releasing) handBack(ctx context.Context) error {
-	for _, pod := range n.pending.Stranded {
+	for _, pod := range n.stranded {
 		if err := n.PatchPod(ctx, pod, live.PodMetadata{Labels: map[string]string{config.SkipLabel: "true"}}); err != nil {
 			return fmt.Errorf("handing back %s in %s: %w", pod, n.Name, err)
 		}
-		n.Tell(live.Write{Namespace: n.Name, Object: pod, HandedBack: true})
+		n.Tell(pod.String() + " handed back to the garbage collector, which decides at its next try")
 	}
 	return nil
 }

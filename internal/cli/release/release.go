@@ -15,8 +15,6 @@ import (
 	"teardown/config"
 	"teardown/internal/cli/deletion"
 	"teardown/internal/cli/live"
-	"teardown/internal/ownership"
-	"teardown/internal/planner"
 	"teardown/internal/reconciler"
 	"teardown/internal/state"
 )
@@ -33,20 +31,6 @@ type Operation struct {
 	Notes []string
 	// CutShort has a warning for each teardown that Run has ended before its time.
 	CutShort []string
-}
-
-// Pending is what a release would do in one namespace.
-type Pending struct {
-	Namespace string
-	// Teardowns are those that still hold something.
-	Teardowns []planner.Status
-	// Hidden are those that only the function can release, since the caller may not read their records.
-	Hidden     []planner.Status
-	Finalizers []planner.FinalizerChange
-	// Stranded are the pods to hand back to the garbage collector.
-	Stranded []*ownership.Object
-	// EndpointSlices are those that the gate still holds for a Service that is no longer kept.
-	EndpointSlices []*ownership.Object
 }
 
 // New finds where there may be anything to release. It trusts neither the
@@ -72,22 +56,21 @@ func New(ctx context.Context, cluster *live.Connection, scope live.Scope) (*Oper
 	return r, nil
 }
 
-// Pending says what Run would do, for the namespaces in which that is anything.
-func (r *Operation) Pending(ctx context.Context) ([]Pending, error) {
-	var all []Pending
+// Pending says line by line what Run would do, and is empty if that is nothing.
+func (r *Operation) Pending(ctx context.Context) (lines []string, _ error) {
 	err := r.visit(nil, func(n *releasing) error {
-		_, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock, Planner: n.plan}).Plan(ctx)
-		if len(n.pending.Teardowns)+len(n.pending.Hidden)+len(n.pending.Finalizers)+len(n.pending.Stranded)+len(n.pending.EndpointSlices) > 0 {
-			all = append(all, n.pending)
+		next, err := (&reconciler.Reconciler{Source: n, Clock: n.Clock, Planner: n.plan}).Plan(ctx)
+		if own := n.describe(&next.Plan); len(own) > 0 {
+			lines = append(append(lines, "In namespace "+n.Name+":"), own...)
 		}
 		return err
 	})
-	return all, err
+	return lines, err
 }
 
 // Run releases, and returns once every held pod has had its delete. A namespace
 // that fails does not keep the others from being released.
-func (r *Operation) Run(ctx context.Context, tell func(live.Write)) error {
+func (r *Operation) Run(ctx context.Context, tell func(namespace, change string)) error {
 	return r.visit(tell, func(n *releasing) error {
 		err := errors.Join(n.Run(ctx, n, n.plan, n.holds), n.markHidden(ctx), n.handBack(ctx))
 		if err != nil && !errors.Is(err, live.ErrNoNamespace) {
@@ -101,10 +84,10 @@ func (r *Operation) Run(ctx context.Context, tell func(live.Write)) error {
 	})
 }
 
-func (r *Operation) visit(tell func(live.Write), do func(*releasing) error) error {
+func (r *Operation) visit(tell func(namespace, change string), do func(*releasing) error) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(r.kinds)) {
-		n := newReleasing(r.cluster.In(name), r.scope, r.kinds[name], tell)
+		n := newReleasing(r.cluster.In(name), r.scope, r.kinds[name], func(change string) { tell(name, change) })
 		err := do(n)
 		r.Notes = append(r.Notes, n.Unreadable...)
 		if r.scope.Namespace != "" || !errors.Is(err, live.ErrNoNamespace) {
@@ -112,22 +95,4 @@ func (r *Operation) visit(tell func(live.Write), do func(*releasing) error) erro
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// HeldPods counts the pods of a teardown that have not had their delete.
-func HeldPods(status *planner.Status) (held int) {
-	for _, pod := range status.Remaining {
-		if !pod.Pod.Terminating() {
-			held++
-		}
-	}
-	return held
-}
-
-// Noun names a teardown as it follows "the".
-func Noun(status *planner.Status) string {
-	if status.Reason != config.ReasonDelete {
-		return status.Title
-	}
-	return "teardown of " + status.Title
 }

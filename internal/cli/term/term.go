@@ -59,15 +59,16 @@ func (p *Printer) Interactive() bool { return p.terminal != nil }
 // Err returns the first write that failed.
 func (p *Printer) Err() error { return p.err }
 
-// Linef writes one line.
-func (p *Printer) Linef(format string, args ...any) {
-	p.write(printable.Line(fmt.Sprintf(format, args...)) + "\n")
-}
+// Line writes one line.
+func (p *Printer) Line(text string) { p.write(printable.Line(text) + "\n") }
+
+// Linef formats one line.
+func (p *Printer) Linef(format string, args ...any) { p.Line(fmt.Sprintf(format, args...)) }
 
 // Lines writes each line.
 func (p *Printer) Lines(lines []string) {
 	for _, line := range lines {
-		p.Linef("%s", line)
+		p.Line(line)
 	}
 }
 
@@ -142,12 +143,9 @@ func Count(n int, noun string) string {
 // Notes are sentences for the user, each of which is said once.
 type Notes []string
 
-// Addf adds a sentence, and reports whether it is new.
-func (n *Notes) Addf(format string, args ...any) bool {
-	text := fmt.Sprintf(format, args...)
-	if slices.Contains(*n, text) {
-		return false
+// Addf adds a sentence, unless it is there.
+func (n *Notes) Addf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(*n, text) {
+		*n = append(*n, text)
 	}
-	*n = append(*n, text)
-	return true
 }
