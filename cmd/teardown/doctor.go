@@ -51,10 +51,7 @@ ConfigMaps that it makes in the function's namespace.`,
 			for _, finding := range findings {
 				count[finding.Verdict]++
 			}
-			if failed := count[doctor.Failed]; failed > 0 {
-				return errors.Join(err, errors.New(term.Count(failed, "check")+" failed"))
-			}
-			return errors.Join(err, strict.judge(count[doctor.Doubtful]))
+			return errors.Join(err, strict.judge(count))
 		},
 	}
 	c.offerAllNamespaces(command)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"teardown/internal/cli/doctor"
 	"teardown/internal/cli/term"
 	"teardown/internal/printable"
 )
@@ -92,11 +93,16 @@ func (s *strictness) offer(command *cobra.Command) {
 	command.Flags().BoolVar((*bool)(s), "strict", false, "fail if there is a warning")
 }
 
-func (s strictness) judge(warnings int) error {
-	if s && warnings > 0 {
-		return errors.New(term.Count(warnings, "warning") + ", and --strict is given")
+// judge fails for a check that has failed and, under --strict, for a warning.
+func (s strictness) judge(count map[doctor.Grade]int) error {
+	switch {
+	case count[doctor.Failed] > 0:
+		return errors.New(term.Count(count[doctor.Failed], "check") + " failed")
+	case bool(s) && count[doctor.Doubtful] > 0:
+		return errors.New(term.Count(count[doctor.Doubtful], "warning") + ", and --strict is given")
+	default:
+		return nil
 	}
-	return nil
 }
 
 // within bounds a command by its --timeout, unless that is zero.

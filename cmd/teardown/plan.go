@@ -87,10 +87,11 @@ read the Secret; what it cannot check is "unknown". A FAIL makes the exit code 1
 				})
 			}
 			newWarner(command).warn(warnings...)
-			if failed := trial.Count(o.tried, doctor.Failed); failed > 0 && err == nil {
-				return errors.New(term.Count(failed, "check") + " failed")
+			count := map[doctor.Grade]int{doctor.Doubtful: len(warnings)}
+			for _, observation := range o.tried {
+				count[observation.Verdict]++
 			}
-			return cmp.Or(err, o.strict.judge(len(warnings)+trial.Count(o.tried, doctor.Doubtful)))
+			return cmp.Or(err, o.strict.judge(count))
 		},
 	}
 	flags := command.Flags()

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"teardown/config"
+	"teardown/internal/cli/doctor"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/term"
 	"teardown/internal/lint"
@@ -64,7 +65,7 @@ against your cluster's limits, set their variables, such as MAX_GRACE=1h.`,
 			case err == nil && len(verdicts) == 0:
 				return manifest.ErrNoPolicy
 			default:
-				return cmp.Or(err, strict.judge(len(warnings)))
+				return cmp.Or(err, strict.judge(map[doctor.Grade]int{doctor.Doubtful: len(warnings)}))
 			}
 		},
 	}

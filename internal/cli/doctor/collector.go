@@ -31,23 +31,15 @@ const (
 
 // checkCollector has the real collector show its name, since its account can exist and not be used.
 func (d *doctor) checkCollector(ctx context.Context) error {
-	account, err := d.get(ctx, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), metav1.NamespaceSystem, collector)
-	if err != nil {
-		return err
-	}
-	if account == nil {
+	switch {
+	case d.get(ctx, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), metav1.NamespaceSystem, collector) == nil:
 		d.add(Failed, useAccounts, "there is no service account %s/%s, so the gate cannot tell the garbage collector from anyone else", metav1.NamespaceSystem, collector)
-		return nil
-	}
-	binding, err := d.get(ctx, admissionBindings, "", probePolicy)
-	if err != nil {
-		return err
-	}
-	if binding == nil {
+	case d.get(ctx, admissionBindings, "", probePolicy) == nil:
 		d.add(Unknown, reinstall, "its service account exists, but only the admission policy %s could show that it is used", probePolicy)
-		return nil
+	default:
+		return d.probeCollector(ctx, garbage{d.Core.ConfigMaps(d.Settings.SystemNamespace)})
 	}
-	return d.probeCollector(ctx, garbage{d.Core.ConfigMaps(d.Settings.SystemNamespace)})
+	return nil
 }
 
 // probeCollector makes two pieces of garbage. Any collector can delete the control,

@@ -2,11 +2,15 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"teardown/config"
 	"teardown/internal/cli/live"
@@ -44,10 +48,13 @@ type doctor struct {
 	namespaces []*ownership.Object
 	function   live.FunctionPods
 	gate       config.Gate
+	scalesToZero bool
 	// usingExec names the namespaces whose own rules run commands.
 	usingExec []string
 
-	check    string
+	check string
+	// unread is the failure of a get in this check. What the check finds after that would be a guess, and is dropped.
+	unread   error
 	findings []Finding
 }
 
@@ -71,7 +78,8 @@ func Check(ctx context.Context, cluster *live.Connection, namespace string) []Fi
 		{"rules", d.checkRules},
 	} {
 		d.check = step.name
-		if err := step.run(ctx); apierrors.IsForbidden(err) {
+		err := step.run(ctx)
+		if err, d.unread = cmp.Or(d.unread, err), nil; apierrors.IsForbidden(err) {
 			d.add(Unknown, "Run doctor as a cluster administrator.", "%v", err)
 		} else if err != nil {
 			d.add(Failed, "Check that the API server is healthy, and run doctor again.", "%v", err)
@@ -81,7 +89,9 @@ func Check(ctx context.Context, cluster *live.Connection, namespace string) []Fi
 }
 
 func (d *doctor) add(verdict Grade, fix, format string, args ...any) {
-	d.findings = append(d.findings, Finding{Check: d.check, Verdict: verdict, Message: fmt.Sprintf(format, args...), Fix: fix})
+	if d.unread == nil {
+		d.findings = append(d.findings, Finding{Check: d.check, Verdict: verdict, Message: fmt.Sprintf(format, args...), Fix: fix})
+	}
 }
 
 // conclude marks the check as OK unless something has been found.
@@ -89,6 +99,15 @@ func (d *doctor) conclude(format string, args ...any) {
 	if !slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Check == d.check }) {
 		d.add(OK, "", format, args...)
 	}
+}
+
+// get returns nil if there is no such object or no such kind, or if it fails.
+func (d *doctor) get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) *unstructured.Unstructured {
+	o, err := d.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) {
+		d.unread = cmp.Or(d.unread, err)
+	}
+	return o
 }
 
 func modeOf(namespace *ownership.Object) config.Mode { return config.ModeOf(namespace.Labels) }

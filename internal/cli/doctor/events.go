@@ -43,7 +43,7 @@ const adapterUpdating = "DeploymentUpdating:"
 func (d *doctor) checkEvents(ctx context.Context) error {
 	ready := d.function.Ready
 	watches := slices.ContainsFunc(d.function.Pods, func(pod corev1.Pod) bool { return slices.Contains(pod.Spec.Containers[0].Args, "--watch") })
-	if len(d.function.Pods) == 0 && !d.scalesToZero(ctx) {
+	if len(d.function.Pods) == 0 && !d.scalesToZero {
 		d.add(Unknown, "See the function's check.", "there is no pod to ask")
 		return nil
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +22,11 @@ func (d *doctor) checkFunction(ctx context.Context) (err error) {
 		return err
 	}
 	system := d.Settings.SystemNamespace
+	// A Service that cannot be read is taken not to scale to zero.
+	if service, err := d.Dynamic.Resource(knativeServices).Namespace(system).Get(ctx, live.FunctionName, metav1.GetOptions{}); err == nil {
+		least, _, _ := unstructured.NestedString(service.Object, "spec", "template", "metadata", "annotations", "autoscaling.knative.dev/min-scale")
+		d.scalesToZero = least == "0"
+	}
 	switch ready := d.function.Ready; {
 	case !d.function.Visible:
 		d.add(Unknown, "Run doctor as a cluster administrator.", "you may not list the pods of %s", system)
@@ -30,30 +34,12 @@ func (d *doctor) checkFunction(ctx context.Context) (err error) {
 		d.conclude("%s Ready in %s", term.Count(len(ready), "pod"), system)
 	case len(d.function.Pods) > 0:
 		d.add(Failed, fmt.Sprintf("See why: kubectl -n %s describe pod %s, and its log.", system, d.function.Pods[0].Name), "no pod is Ready, so enforce namespaces are not drained and strict ones are held")
-	case d.scalesToZero(ctx):
+	case d.scalesToZero:
 		d.conclude("scaled to zero; a deletion or a ping wakes it")
 	default:
 		d.add(Failed, "Install teardown or scale it up; if it is installed elsewhere, pass --system-namespace.", "it has no pod in %s", system)
 	}
 	return nil
-}
-
-func (d *doctor) scalesToZero(ctx context.Context) bool {
-	service, err := d.get(ctx, knativeServices, d.Settings.SystemNamespace, live.FunctionName)
-	if err != nil || service == nil {
-		return false
-	}
-	least, _, _ := unstructured.NestedString(service.Object, "spec", "template", "metadata", "annotations", "autoscaling.knative.dev/min-scale")
-	return least == "0"
-}
-
-// get returns nil if there is no such object, or no such kind.
-func (d *doctor) get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*unstructured.Unstructured, error) {
-	o, err := d.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return o, err
 }
 
 func (d *doctor) checkRights(ctx context.Context) error {
@@ -85,22 +71,5 @@ func (d *doctor) checkRights(ctx context.Context) error {
 		d.add(Failed, reinstall, "the function is %v", err)
 	}
 	d.conclude("the function's service account has the rights that it needs")
-	return nil
-}
-
-// checkReinstallPolicy cannot tell a policy that was lost from one that the chart was told to leave out.
-func (d *doctor) checkReinstallPolicy(ctx context.Context) error {
-	const name = "teardown-reinstall"
-	policy, err := d.get(ctx, admissionPolicies, "", name)
-	if err != nil {
-		return err
-	}
-	if policy == nil {
-		d.add(Unknown, "Unless you emptied the chart's value installers: "+reinstall,
-			"there is no ValidatingAdmissionPolicy %s, so an install over a held object is accepted, and then vanishes with it", name)
-	} else if err := d.checkAdmission(ctx, name, name); err != nil {
-		return err
-	}
-	d.conclude("its admission policy is installed and bound")
 	return nil
 }

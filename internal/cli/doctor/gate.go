@@ -24,13 +24,9 @@ func (d *doctor) checkGate(ctx context.Context) error {
 		d.add(Failed, "The gate needs Kubernetes 1.30 or later.", "%v", err)
 		return nil
 	}
-	if err := errors.Join(d.checkAdmission(ctx, config.GateName, config.GateName+"-strict"), d.checkAdmission(ctx, "teardown-pods-first", "teardown-pods-first")); err != nil {
-		return err
-	}
-	const leftover = config.GateName + "-enforce"
-	if binding, err := d.get(ctx, admissionBindings, "", leftover); err != nil {
-		return err
-	} else if binding != nil {
+	d.checkAdmission(ctx, config.GateName, config.GateName+"-strict")
+	d.checkAdmission(ctx, "teardown-pods-first", "teardown-pods-first")
+	if leftover := config.GateName + "-enforce"; d.get(ctx, admissionBindings, "", leftover) != nil {
 		d.add(Doubtful, "After upgrading the install: kubectl delete validatingadmissionpolicybinding "+leftover, "the ValidatingAdmissionPolicyBinding %s is left from an earlier version", leftover)
 	}
 	// A function without pods, as when it has scaled to zero, has no GATE to read.
@@ -76,28 +72,30 @@ func (d *doctor) checkConfiguration(ctx context.Context, resource schema.GroupVe
 }
 
 func (d *doctor) checkFunctionPolicy(ctx context.Context) error {
-	if err := d.checkAdmission(ctx, "teardown-fence", "teardown-fence"); err != nil {
-		return err
-	}
+	d.checkAdmission(ctx, "teardown-fence", "teardown-fence")
 	d.conclude("its admission policy is installed and bound")
 	return nil
 }
 
-func (d *doctor) checkAdmission(ctx context.Context, policy string, binding string) error {
-	if o, err := d.get(ctx, admissionPolicies, "", policy); err != nil {
-		return err
-	} else if o == nil {
-		d.add(Failed, reinstall, "the ValidatingAdmissionPolicy %s is missing", policy)
+// checkReinstallPolicy cannot tell a policy that was lost from one that the chart was told to leave out.
+func (d *doctor) checkReinstallPolicy(ctx context.Context) error {
+	const name = "teardown-reinstall"
+	if d.get(ctx, admissionPolicies, "", name) == nil {
+		d.add(Unknown, "Unless you emptied the chart's value installers: "+reinstall,
+			"there is no ValidatingAdmissionPolicy %s, so an install over a held object is accepted, and then vanishes with it", name)
 		return nil
 	}
-	o, err := d.get(ctx, admissionBindings, "", binding)
-	if err != nil {
-		return err
-	}
-	if o == nil {
+	d.checkAdmission(ctx, name, name)
+	d.conclude("its admission policy is installed and bound")
+	return nil
+}
+
+func (d *doctor) checkAdmission(ctx context.Context, policy, binding string) {
+	if d.get(ctx, admissionPolicies, "", policy) == nil {
+		d.add(Failed, reinstall, "the ValidatingAdmissionPolicy %s is missing", policy)
+	} else if o := d.get(ctx, admissionBindings, "", binding); o == nil {
 		d.add(Failed, reinstall, "the ValidatingAdmissionPolicyBinding %s is missing", binding)
 	} else if actions, _, _ := unstructured.NestedStringSlice(o.Object, "spec", "validationActions"); !slices.Contains(actions, string(admissionv1.Deny)) {
 		d.add(Failed, reinstall, "the ValidatingAdmissionPolicyBinding %s denies nothing", binding)
 	}
-	return nil
 }

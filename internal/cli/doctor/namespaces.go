@@ -31,7 +31,6 @@ func (d *doctor) checkNamespaces(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	scalesToZero := d.scalesToZero(ctx)
 	for _, namespace := range d.namespaces {
 		switch value, labelled := namespace.Labels[config.ModeLabel]; {
 		case !labelled:
@@ -40,7 +39,7 @@ func (d *doctor) checkNamespaces(ctx context.Context) (err error) {
 			d.add(Failed, label(namespace.Name, config.Observe), "%s is left alone: its mode %q is not exactly observe, enforce or strict", namespace.Name, value)
 		case modeOf(namespace).Acts() && (namespace.Name == d.Settings.SystemNamespace || namespace.Name == metav1.NamespaceSystem):
 			d.add(Failed, fmt.Sprintf("kubectl label namespace %s %s-", namespace.Name, config.ModeLabel), "the gate never holds anything in %s", namespace.Name)
-		case modeOf(namespace) == config.Enforce && scalesToZero:
+		case modeOf(namespace) == config.Enforce && d.scalesToZero:
 			d.add(Failed, label(namespace.Name, config.Strict), "%s is in enforce, whose gate is open while the function is scaled to zero", namespace.Name)
 		}
 	}

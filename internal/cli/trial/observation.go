@@ -22,16 +22,6 @@ func findf(verdict doctor.Grade, format string, args ...any) Observation {
 	return Observation{Verdict: verdict, Message: fmt.Sprintf(format, args...)}
 }
 
-// Count counts the findings of a grade.
-func Count(findings []Observation, verdict doctor.Grade) (n int) {
-	for _, f := range findings {
-		if f.Verdict == verdict {
-			n++
-		}
-	}
-	return n
-}
-
 // preferPlace ends the place of a rule's prefer.
 const preferPlace = ", prefer"
 
