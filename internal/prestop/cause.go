@@ -8,7 +8,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,13 +38,6 @@ const (
 	readPause   = 500 * time.Millisecond
 )
 
-// Reader reads from the pod's own namespace, and returns the API's own errors.
-type Reader interface {
-	StatefulSet(ctx context.Context, name string) (*appsv1.StatefulSet, error)
-	Pod(ctx context.Context, name string) (*corev1.Pod, error)
-	Namespace(ctx context.Context) (*corev1.Namespace, error)
-}
-
 var errNoStatefulSet = errors.New("it is not a StatefulSet's pod; if it should be, set POD_NAME from metadata.name")
 
 // generatedSuffix matches where the five random characters that end the name of a
@@ -68,11 +60,13 @@ func (s Stop) readCause(ctx context.Context) (Cause, error) {
 	name, ordinal, ok := ownership.SplitOrdinal(s.Pod)
 	if !ok {
 		return Unknown, errNoStatefulSet
+	} else if s.Cluster.Err != nil {
+		return Unknown, s.Cluster.Err
 	}
 	maybeGenerated := generatedSuffix.MatchString(s.Pod)
 
 	var controller *metav1.OwnerReference
-	if pod, err := s.Cluster.Pod(ctx, s.Pod); err == nil {
+	if pod, err := s.Cluster.Pod(ctx, s.Pod, metav1.GetOptions{}); err == nil {
 		controller = metav1.GetControllerOf(pod)
 	} else if !denied(err) && !apierrors.IsNotFound(err) {
 		return Unknown, fmt.Errorf("reading the pod: %w", err)
@@ -81,7 +75,7 @@ func (s Stop) readCause(ctx context.Context) (Cause, error) {
 		return Unknown, errNoStatefulSet
 	}
 
-	set, err := s.Cluster.StatefulSet(ctx, name)
+	set, err := s.Cluster.StatefulSet(ctx, name, metav1.GetOptions{})
 	switch gone := apierrors.IsNotFound(err); {
 	case maybeGenerated && controller == nil && (gone || denied(err)):
 		return Unknown, errNoStatefulSet
@@ -91,7 +85,7 @@ func (s Stop) readCause(ctx context.Context) (Cause, error) {
 		return Deleted, nil // and created again under the same name
 	}
 	// The namespace controller deletes the pods while their StatefulSet still looks alive.
-	if namespace, err := s.Cluster.Namespace(ctx); err == nil && namespace.DeletionTimestamp != nil {
+	if namespace, err := s.Cluster.Namespace(ctx, s.Namespace, metav1.GetOptions{}); err == nil && namespace.DeletionTimestamp != nil {
 		return Deleted, nil
 	} else if err != nil && !denied(err) {
 		return Unknown, fmt.Errorf("reading the namespace: %w", err)

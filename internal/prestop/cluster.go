@@ -1,6 +1,7 @@
 package prestop
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -12,45 +13,27 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// Connect returns the pod's namespace and its Reader. It leaves a failure
-// to the reads, so that the pod gets its call all the same.
+// Reader gets from the pod's own namespace, and returns the API's own errors.
+type Reader struct {
+	StatefulSet func(context.Context, string, metav1.GetOptions) (*appsv1.StatefulSet, error)
+	Pod         func(context.Context, string, metav1.GetOptions) (*corev1.Pod, error)
+	Namespace   func(context.Context, string, metav1.GetOptions) (*corev1.Namespace, error)
+	// Err is why there is no cluster to read. The pod gets its call all the same.
+	Err error
+}
+
+// Connect returns the pod's namespace and its Reader.
 func Connect() (string, Reader) {
 	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{})
-	var c cluster
-	c.namespace, _, _ = kubeconfig.Namespace() // fails only when ClientConfig does
+	namespace, _, _ := kubeconfig.Namespace() // fails only when ClientConfig does
 	rest, err := kubeconfig.ClientConfig()
 	if err != nil {
-		c.err = fmt.Errorf("the pod needs its service account's token mounted: %w", err)
-	} else if c.apps, c.err = appsclient.NewForConfig(rest); c.err == nil {
-		c.core, c.err = coreclient.NewForConfig(rest)
+		return namespace, Reader{Err: fmt.Errorf("the pod needs its service account's token mounted: %w", err)}
 	}
-	return c.namespace, c
-}
-
-type cluster struct {
-	namespace string
-	apps      *appsclient.AppsV1Client
-	core      *coreclient.CoreV1Client
-	err       error
-}
-
-func (c cluster) StatefulSet(ctx context.Context, name string) (*appsv1.StatefulSet, error) {
-	if c.err != nil {
-		return nil, c.err
+	apps, appsErr := appsclient.NewForConfig(rest)
+	core, coreErr := coreclient.NewForConfig(rest)
+	if err := cmp.Or(appsErr, coreErr); err != nil {
+		return namespace, Reader{Err: err}
 	}
-	return c.apps.StatefulSets(c.namespace).Get(ctx, name, metav1.GetOptions{})
-}
-
-func (c cluster) Pod(ctx context.Context, name string) (*corev1.Pod, error) {
-	if c.err != nil {
-		return nil, c.err
-	}
-	return c.core.Pods(c.namespace).Get(ctx, name, metav1.GetOptions{})
-}
-
-func (c cluster) Namespace(ctx context.Context) (*corev1.Namespace, error) {
-	if c.err != nil {
-		return nil, c.err
-	}
-	return c.core.Namespaces().Get(ctx, c.namespace, metav1.GetOptions{})
+	return namespace, Reader{StatefulSet: apps.StatefulSets(namespace).Get, Pod: core.Pods(namespace).Get, Namespace: core.Namespaces().Get}
 }

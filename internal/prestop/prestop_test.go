@@ -50,21 +50,25 @@ type cluster struct {
 	setErr, namespaceErr error
 }
 
-func (c cluster) StatefulSet(_ context.Context, name string) (*appsv1.StatefulSet, error) {
+func (c cluster) reader() prestop.Reader {
+	return prestop.Reader{StatefulSet: c.StatefulSet, Pod: c.Pod, Namespace: c.Namespace}
+}
+
+func (c cluster) StatefulSet(_ context.Context, name string, _ metav1.GetOptions) (*appsv1.StatefulSet, error) {
 	if c.set == nil || c.set.Name != name {
 		return nil, gocmp.Or[error](c.setErr, errNotFound)
 	}
 	return c.set, nil
 }
 
-func (c cluster) Pod(context.Context, string) (*corev1.Pod, error) {
+func (c cluster) Pod(context.Context, string, metav1.GetOptions) (*corev1.Pod, error) {
 	if c.pod == nil {
 		return nil, errForbidden
 	}
 	return c.pod, nil
 }
 
-func (c cluster) Namespace(context.Context) (*corev1.Namespace, error) {
+func (c cluster) Namespace(context.Context, string, metav1.GetOptions) (*corev1.Namespace, error) {
 	if c.namespace == nil {
 		return nil, gocmp.Or[error](c.namespaceErr, errForbidden)
 	}
@@ -132,7 +136,7 @@ func TestWhichCallIsMade(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			stop := prestop.Stop{Pod: gocmp.Or(tt.pod, "my-db-10"), Cluster: tt.cluster, Secret: hook.Secret{"db.token": []byte("token")}}
+			stop := prestop.Stop{Pod: gocmp.Or(tt.pod, "my-db-10"), Cluster: tt.cluster.reader(), Secret: hook.Secret{"db.token": []byte("token")}}
 			check := func(hooks map[prestop.Cause]string, want string) {
 				t.Helper()
 				got, err := run(t, stop, hooks)
@@ -148,10 +152,18 @@ func TestWhichCallIsMade(t *testing.T) {
 }
 
 func TestFailedReadOfTheNamespaceIsNoScaleIn(t *testing.T) {
-	stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1), namespaceErr: io.EOF}}
+	stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1), namespaceErr: io.EOF}.reader()}
 	got, err := run(t, stop, map[prestop.Cause]string{prestop.Removed: "/remove"})
 	if got != "" || !errors.Is(err, io.EOF) {
 		t.Errorf("called %q, error %v; want no call, and the read's error", got, err)
+	}
+}
+
+func TestAPodWithoutATokenGetsTheCallForUnknown(t *testing.T) {
+	stop := prestop.Stop{Pod: "my-db-10", Cluster: prestop.Reader{Err: io.EOF}, Secret: hook.Secret{"db.token": []byte("token")}}
+	got, err := run(t, stop, map[prestop.Cause]string{prestop.Removed: "/remove", prestop.Unknown: "/unknown"})
+	if got != "/unknown" || !errors.Is(err, io.EOF) {
+		t.Errorf("called %q, error %v; want /unknown, and why there is no cluster", got, err)
 	}
 }
 
@@ -160,7 +172,7 @@ func TestRunWaitsForTheDrainAndReportsAFailure(t *testing.T) {
 		"token": {"/remove/10 /status", "<nil>"},
 		"old":   {"/remove/10", `was not drained: POST "/remove/$(POD_ORDINAL)"`},
 	} {
-		stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1)}, Secret: hook.Secret{"db.token": []byte(token)}}
+		stop := prestop.Stop{Pod: "my-db-10", Cluster: cluster{set: set(0, 1)}.reader(), Secret: hook.Secret{"db.token": []byte(token)}}
 		got, err := run(t, stop, map[prestop.Cause]string{prestop.Removed: "/remove/$(POD_ORDINAL), until: {path: /status}"})
 		if got != want.calls || !strings.Contains(fmt.Sprint(err), want.err) {
 			t.Errorf("called %q, error %v; want %+v", got, err, want)

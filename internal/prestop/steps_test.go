@@ -28,7 +28,7 @@ func TestStepsRunInOrderAsProcesses(t *testing.T) {
 				t.Fatal(err)
 			}
 			err = prestop.Stop{
-				Pod: "my-db-10", PodIP: netip.MustParseAddr("192.0.2.7"), Cluster: cluster{set: set(0, 1)}, Log: io.Discard,
+				Pod: "my-db-10", PodIP: netip.MustParseAddr("192.0.2.7"), Cluster: cluster{set: set(0, 1)}.reader(), Log: io.Discard,
 				Hooks: map[prestop.Cause][]config.Hook{prestop.Removed: steps},
 			}.Run(t.Context())
 			var files []string
