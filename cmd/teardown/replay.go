@@ -1,12 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"time"
 
-	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/spf13/cobra"
 
 	"teardown/internal/cli/manifest"
@@ -87,29 +87,26 @@ and where they apply message, reason, finalizer, graceSeconds and propagation.
 	return command
 }
 
-func readRecording(command *cobra.Command, path string, do func(event.Event) error) error {
+// parseFile puts the file's name before a mistake in it.
+func parseFile[T any](command *cobra.Command, path string, parse func(text []byte) (T, error)) (parsed T, _ error) {
 	text, err := manifest.ReadText(path, command.InOrStdin())
 	if err != nil {
-		return err
+		return parsed, err
 	}
-	if err := replay.ReadRecording(command.Context(), text, do); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	if parsed, err = parse(text); err != nil {
+		return parsed, fmt.Errorf("%s: %w", path, err)
 	}
-	return nil
+	return parsed, nil
 }
 
 func (o *replayOptions) replay(command *cobra.Command, c *connection, path string) error {
-	var events []replay.Change
-	namespace := ""
-	err := readRecording(command, path, func(e event.Event) error {
-		told, err := replay.ChangeOf(e)
-		if events = append(events, told); namespace == "" {
-			namespace = told.Namespace
-		}
-		return err
-	})
+	events, err := parseFile(command, path, replay.ReadChanges)
 	if err != nil {
 		return err
+	}
+	namespace := ""
+	for _, e := range events {
+		namespace = cmp.Or(namespace, e.Namespace)
 	}
 	state, err := o.read(command, c, namespace)
 	warner := newWarner(command)
@@ -118,8 +115,10 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 		return err
 	}
 	options := replay.Assumptions{DrainTime: o.drainTime}
-	if options.Answers, err = o.readAnswers(command); err != nil {
-		return err
+	if command.Flags().Changed("answers") {
+		if options.Answers, err = parseFile(command, o.answers, replay.ReadAnswers); err != nil {
+			return err
+		}
 	}
 	if command.Flags().Changed("stop-time") {
 		options.StopTime = &o.stopTime
@@ -142,30 +141,8 @@ func (o *replayOptions) replay(command *cobra.Command, c *connection, path strin
 	return write(command.OutOrStdout(), o.output, result.Timeline, func(p *term.Printer) { p.Lines(result.Timeline.Text()) })
 }
 
-func (o *replayOptions) readAnswers(command *cobra.Command) ([]replay.ScriptedAnswer, error) {
-	if !command.Flags().Changed("answers") {
-		return nil, nil
-	}
-	text, err := manifest.ReadText(o.answers, command.InOrStdin())
-	if err != nil {
-		return nil, err
-	}
-	answers, err := replay.ReadAnswers(text)
-	if err == nil && len(answers) == 0 {
-		err = errors.New("there is no answer in it")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", o.answers, err)
-	}
-	return answers, nil
-}
-
 func (o *replayOptions) compare(command *cobra.Command, timeline replay.Timeline) error {
-	saved, err := manifest.ReadText(o.expect, command.InOrStdin())
-	if err != nil {
-		return err
-	}
-	diff, err := timeline.Diff(o.expect, saved)
+	diff, err := parseFile(command, o.expect, func(saved []byte) ([]byte, error) { return timeline.Diff(o.expect, saved) })
 	if err != nil {
 		return err
 	}
@@ -182,8 +159,8 @@ func (o *replayOptions) send(command *cobra.Command, path string) error {
 	if address, err := url.Parse(o.to); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
 		return usageError{errors.New("--to takes an http or https URL, such as http://localhost:8080")}
 	}
-	var events []event.Event
-	if err := readRecording(command, path, func(e event.Event) error { events = append(events, e); return nil }); err != nil {
+	events, err := parseFile(command, path, replay.ReadEvents)
+	if err != nil {
 		return err
 	}
 	client := delivery.NewClient(30 * time.Second)

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/go-cmp/cmp"
 
 	"teardown/config"
@@ -67,12 +66,8 @@ func (r *recording) read(t *testing.T) (*manifest.Snapshot, []replay.Change) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var changes []replay.Change
-	if err := replay.ReadRecording(t.Context(), []byte(r.events.String()), func(e event.Event) error {
-		change, err := replay.ChangeOf(e)
-		changes = append(changes, change)
-		return err
-	}); err != nil {
+	changes, err := replay.ReadChanges([]byte(r.events.String()))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return state, changes

@@ -44,10 +44,10 @@ type Finding struct {
 type doctor struct {
 	*live.Connection
 	// namespace is empty for all that have opted in.
-	namespace  string
-	namespaces []*ownership.Object
-	function   live.FunctionPods
-	gate       config.Gate
+	namespace    string
+	namespaces   []*ownership.Object
+	function     live.FunctionPods
+	gate         config.Gate
 	scalesToZero bool
 	// usingExec names the namespaces whose own rules run commands.
 	usingExec []string

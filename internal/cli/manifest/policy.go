@@ -123,16 +123,16 @@ var metadataFields = []string{
 func (c *Checked) checkShape() {
 	label, _, _ := unstructured.NestedFieldNoCopy(c.Object, "metadata", "labels", config.RulesLabel)
 	if _, text := label.(string); label != nil && (!text || (label != "true" && c.GetName() != config.PolicyName)) {
-		c.refuse(fields(c.node, "metadata", "labels")[config.RulesLabel], `the label %s must be exactly "true", in quotes`, config.RulesLabel)
+		c.refuse(Fields(c.node, "metadata", "labels")[config.RulesLabel], `the label %s must be exactly "true", in quotes`, config.RulesLabel)
 	}
-	top := fields(c.node)
+	top := Fields(c.node)
 	for _, field := range slices.Sorted(maps.Keys(c.Object)) {
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}, field) {
 			c.refuse(top[field], "a ConfigMap has no field %.60q; the policy's keys go under data", field)
 		}
 	}
 	metadata, _ := c.Object["metadata"].(map[string]any)
-	nodes := fields(c.node, "metadata")
+	nodes := Fields(c.node, "metadata")
 	if name := c.GetName(); len(validation.IsDNS1123Subdomain(name)) > 0 && (name != "" || c.GetGenerateName() == "") {
 		c.refuse(cmp.Or(nodes["name"], top["metadata"]), `the API server needs a metadata.name of lower-case letters, digits, "-" and "."`)
 	}
@@ -149,9 +149,9 @@ func (c *Checked) checkShape() {
 func (c *Checked) readData() {
 	data, ok := c.Object["data"].(map[string]any)
 	if !ok && c.Object["data"] != nil {
-		c.refuse(fields(c.node)["data"], "data must be a map of keys to strings")
+		c.refuse(Fields(c.node)["data"], "data must be a map of keys to strings")
 	}
-	nodes := fields(c.node, "data")
+	nodes := Fields(c.node, "data")
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		switch value := data[key].(type) {
 		case nil:
@@ -169,12 +169,12 @@ func (c *Checked) readData() {
 
 // lineOf turns a line within a key's value into one of the file.
 func (o Manifest) lineOf(cause error) int {
-	data := fields(o.node)["data"]
+	data := Fields(o.node)["data"]
 	mistake, ok := errors.AsType[*config.Error](cause)
 	if !ok || data == nil {
 		return line(o.node)
 	}
-	value, message := fields(data)[string(mistake.Key)], cause.Error()
+	value, message := Fields(data)[string(mistake.Key)], cause.Error()
 	for i := 0; value == nil && i < len(data.Content); i += 2 {
 		// The error about an unknown key starts with that key, in quotes.
 		if strings.Contains(message, "key "+strconv.Quote(data.Content[i].Value)) {

@@ -130,7 +130,7 @@ func (f *file) add(value any, node *yaml.Node, list *unstructured.Unstructured) 
 			return errors.New("this is a Helm chart; render it with helm template, and pipe that into -")
 		}
 		if items, has := value["items"]; has && strings.HasSuffix(u.GetKind(), "List") {
-			return f.add(items, fields(node)["items"], u)
+			return f.add(items, Fields(node)["items"], u)
 		}
 		if err := checkType(u); err != nil {
 			return err

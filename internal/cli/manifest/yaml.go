@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -121,8 +122,8 @@ func scalar(node *yaml.Node) (value any, _ error) {
 	return value, nil
 }
 
-// fields indexes the values of the mapping at a path. It is empty if there is none, as in JSON.
-func fields(node *yaml.Node, path ...string) map[string]*yaml.Node {
+// Fields indexes the values of the mapping at a path. It is empty if there is none, as in JSON.
+func Fields(node *yaml.Node, path ...string) map[string]*yaml.Node {
 	index := map[string]*yaml.Node{}
 	if node != nil && node.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(node.Content, 2) {
@@ -132,8 +133,15 @@ func fields(node *yaml.Node, path ...string) map[string]*yaml.Node {
 	if len(path) == 0 {
 		return index
 	}
-	return fields(index[path[0]], path[1:]...)
+	return Fields(index[path[0]], path[1:]...)
 }
 
-// Field returns the value of one key of a mapping, or nil.
-func Field(node *yaml.Node, key string) *yaml.Node { return fields(node)[key] }
+// TextOf gives a scalar of EachYAML as it was typed, since YAML would make 1.10 a number, and anything else as JSON.
+func TextOf(node *yaml.Node) string {
+	if node.Kind == yaml.ScalarNode {
+		return node.Value
+	}
+	value, _ := valueOf(node)         // EachYAML has read it once
+	encoded, _ := json.Marshal(value) // and as JSON would
+	return string(encoded)
+}

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -37,43 +36,49 @@ type ScriptedAnswer struct {
 	// times is how often each pod gives it, or 0 for always.
 	times int
 	reply hook.Reply
+	// given counts its uses by each pod.
+	given map[string]int
 }
 
 // ReadAnswers reads a list in YAML or JSON.
-func ReadAnswers(text []byte) (answers []ScriptedAnswer, err error) {
-	var mistake error
-	err = manifest.EachYAML(text, func(value any, root *yaml.Node) error {
-		items, ok := value.([]any)
-		if !ok && value != nil {
+func ReadAnswers(text []byte) ([]ScriptedAnswer, error) {
+	var items []*yaml.Node
+	err := manifest.EachYAML(text, func(value any, root *yaml.Node) error {
+		if root.Kind != yaml.SequenceNode && value != nil {
 			return errors.New(`it is not a list; start each answer with "- ", as in "- {request: GET /status, body: idle}"`)
 		}
-		for i := 0; i < len(items) && mistake == nil; i++ {
-			answer := ScriptedAnswer{line: root.Content[i].Line, pod: "*"}
-			if err := answer.read(items[i], root.Content[i]); err != nil {
-				mistake = fmt.Errorf("line %d: %w", answer.line, err)
-			}
-			if answers = append(answers, answer); len(answers) > maxAnswers {
-				return fmt.Errorf("a file may have %d answers", maxAnswers)
-			}
-		}
+		items = append(items, root.Content...)
 		return nil
 	})
-	return answers, errors.Join(mistake, err)
+	if len(items) > maxAnswers {
+		return nil, fmt.Errorf("a file may have %d answers", maxAnswers)
+	}
+	answers := make([]ScriptedAnswer, len(items))
+	for i, item := range items {
+		if err := answers[i].read(item); err != nil {
+			return nil, fmt.Errorf("line %d: %w", item.Line, err)
+		}
+	}
+	if len(answers) == 0 && err == nil {
+		return nil, errors.New("there is no answer in it")
+	}
+	return answers, err
 }
 
 var answerFields = []string{"pod", "request", "exec", "from", "times", "status", "exit", "body"}
 
-func (a *ScriptedAnswer) read(item any, node *yaml.Node) error {
-	fields, ok := item.(map[string]any)
-	if !ok {
+func (a *ScriptedAnswer) read(node *yaml.Node) error {
+	if node.Kind != yaml.MappingNode {
 		return errors.New("an answer is a mapping, such as {request: GET /status, body: idle}")
 	}
-	_, isCommand := fields["exec"]
-	if _, isRequest := fields["request"]; isRequest {
+	a.line, a.pod = node.Line, "*"
+	fields := manifest.Fields(node)
+	isCommand := fields["exec"] != nil
+	if !isCommand {
 		a.reply.Code = http.StatusOK
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if err := a.set(name, fields[name], manifest.Field(node, name)); err != nil {
+		if err := a.set(name, fields[name]); err != nil {
 			return fmt.Errorf("%.60s: %w", name, err)
 		}
 	}
@@ -86,12 +91,11 @@ func (a *ScriptedAnswer) read(item any, node *yaml.Node) error {
 	return nil
 }
 
-// set takes text from the node where it can, since YAML would make 1.10 a number and print it as 1.1.
-func (a *ScriptedAnswer) set(name string, value any, node *yaml.Node) (err error) {
-	text := asText(value, node)
+func (a *ScriptedAnswer) set(name string, node *yaml.Node) (err error) {
+	text := manifest.TextOf(node)
 	switch name {
 	case "pod":
-		if _, err := path.Match(text, ""); err != nil || text == "" || !isScalar(value) {
+		if _, err := path.Match(text, ""); err != nil || text == "" || node.Kind != yaml.ScalarNode {
 			return errors.New("write one pod's name, or a pattern such as db-*")
 		}
 		a.pod = text
@@ -105,16 +109,11 @@ func (a *ScriptedAnswer) set(name string, value any, node *yaml.Node) (err error
 		}
 		a.target = words[0]
 	case "exec":
-		words, _ := value.([]any)
-		for i, word := range words {
-			var wordNode *yaml.Node
-			if node != nil && len(node.Content) == len(words) {
-				wordNode = node.Content[i]
-			}
-			a.command = append(a.command, asText(word, wordNode))
-		}
-		if len(words) == 0 {
+		if node.Kind != yaml.SequenceNode || len(node.Content) == 0 {
 			return errors.New("write the command's first words as a list, such as [dbctl, status]")
+		}
+		for _, word := range node.Content {
+			a.command = append(a.command, manifest.TextOf(word))
 		}
 	case "from":
 		a.from, err = config.ParseDuration(text)
@@ -133,24 +132,6 @@ func (a *ScriptedAnswer) set(name string, value any, node *yaml.Node) (err error
 		return errors.New("unknown field; use one of " + strings.Join(answerFields, ", "))
 	}
 	return err
-}
-
-func isScalar(value any) bool {
-	_, list := value.([]any)
-	_, mapping := value.(map[string]any)
-	return !list && !mapping
-}
-
-// asText gives a scalar as it was typed, and anything else as JSON.
-func asText(value any, node *yaml.Node) string {
-	if text, ok := value.(string); ok {
-		return text
-	}
-	if node != nil && node.Kind == yaml.ScalarNode {
-		return node.Value
-	}
-	encoded, _ := json.Marshal(value) // it was read as JSON is
-	return string(encoded)
 }
 
 func number(text string, least, most int) (int, error) {
@@ -172,30 +153,15 @@ func (a *ScriptedAnswer) fits(pod string, call hook.Call) bool {
 	return (a.method == "" || a.method == call.Method) && (a.target == call.Target || a.target == bare)
 }
 
-// answering is the answers, and how they have been used.
-type answering struct {
-	given map[givenBy]int
-	used  map[*ScriptedAnswer]bool
-	// counted grows with each use of an answer that has only so many.
-	counted int
-}
-
-type givenBy struct {
-	answer *ScriptedAnswer
-	pod    string
-}
-
 // answer returns the first that fits, has begun and is not used up.
 func (c *cluster) answer(pod string, call hook.Call) (hook.Reply, bool) {
-	for i := range c.options.Answers {
-		a := &c.options.Answers[i]
-		key := givenBy{a, pod}
-		if c.in.Now.Before(c.start.Add(a.from)) || !a.fits(pod, call) || (a.times > 0 && c.answers.given[key] == a.times) {
+	for i := range c.answers {
+		a := &c.answers[i]
+		if c.in.Now.Before(c.start.Add(a.from)) || !a.fits(pod, call) || (a.times > 0 && a.given[pod] == a.times) {
 			continue
 		}
-		if c.answers.used[a] = true; a.times > 0 {
-			c.answers.given[key]++
-			c.answers.counted++
+		if a.given[pod]++; a.times > 0 {
+			c.spent++
 		}
 		return a.reply, true
 	}
@@ -204,8 +170,8 @@ func (c *cluster) answer(pod string, call hook.Call) (hook.Reply, bool) {
 
 // nextAnswer is when another answer begins, or zero.
 func (c *cluster) nextAnswer() (next time.Time) {
-	for i := range c.options.Answers {
-		if from := c.start.Add(c.options.Answers[i].from); from.After(c.in.Now) && (next.IsZero() || from.Before(next)) {
+	for i := range c.answers {
+		if from := c.start.Add(c.answers[i].from); from.After(c.in.Now) && (next.IsZero() || from.Before(next)) {
 			next = from
 		}
 	}
@@ -213,8 +179,8 @@ func (c *cluster) nextAnswer() (next time.Time) {
 }
 
 func (c *cluster) noteUnusedAnswers() {
-	for i := range c.options.Answers {
-		if a := &c.options.Answers[i]; !c.answers.used[a] {
+	for i := range c.answers {
+		if a := &c.answers[i]; len(a.given) == 0 {
 			c.Notes.Addf("The answer on line %d was never given: no call fits it, or an earlier answer does.", a.line)
 		}
 	}

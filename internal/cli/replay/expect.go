@@ -34,7 +34,7 @@ func (t Timeline) Diff(name string, saved []byte) ([]byte, error) {
 		return diff.Diff(name, squeezed(term.Split(string(saved))), "replay", squeezed(t.Text())), nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a timeline: %w", name, err)
+		return nil, fmt.Errorf("not a timeline: %w", err)
 	}
 	return diff.Diff(name, want.JSONLines(), "replay", t.JSONLines()), nil
 }

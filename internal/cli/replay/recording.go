@@ -2,10 +2,10 @@ package replay
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
@@ -38,38 +38,53 @@ func (h *headerValues) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, &(*h)[0])
 }
 
-// ReadRecording makes an HTTP request of each entry, and calls do with what the function's decoder makes of it.
-func ReadRecording(ctx context.Context, text []byte, do func(event.Event) error) error {
-	return manifest.EachJSON(text, func(entry json.RawMessage) error {
-		var recorded recordedRequest
-		if !bytes.HasPrefix(entry, []byte("{")) || json.Unmarshal(entry, &recorded) != nil {
-			return errors.New(`neither a CloudEvent nor a request of the form {"headers": {...}, "body": ...}`)
-		}
-		var quoted string
-		switch {
-		case recorded.Headers == nil:
-			recorded = recordedRequest{Headers: map[string]headerValues{cehttp.ContentType: {event.ApplicationCloudEventsJSON}}, Body: entry}
-		case json.Unmarshal(recorded.Body, &quoted) == nil:
-			// That takes in null, for no body.
-			recorded.Body = []byte(quoted)
-		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "/", bytes.NewReader(recorded.Body))
-		if err != nil {
-			return err
-		}
-		for name, values := range recorded.Headers {
-			request.Header[http.CanonicalHeaderKey(name)] = values
-		}
-		e, err := eventing.Decode(request)
-		if err != nil {
-			return err
-		}
-		return do(e)
+// ReadEvents reads a recording as it would be sent.
+func ReadEvents(text []byte) (events []event.Event, _ error) {
+	err := manifest.EachJSON(text, func(entry json.RawMessage) error {
+		e, err := decode(entry)
+		events = append(events, e)
+		return err
 	})
+	return events, err
 }
 
-// ChangeOf says what an event tells the simulated cluster. With no API server to ask, it has to believe the body.
-func ChangeOf(e event.Event) (Change, error) {
+// ReadChanges reads a recording for Run.
+func ReadChanges(text []byte) (changes []Change, _ error) {
+	err := manifest.EachJSON(text, func(entry json.RawMessage) error {
+		e, err := decode(entry)
+		if err != nil {
+			return err
+		}
+		change, err := changeOf(e)
+		changes = append(changes, change)
+		return err
+	})
+	return changes, err
+}
+
+// decode makes an HTTP request of an entry, for the function's own decoder.
+func decode(entry json.RawMessage) (event.Event, error) {
+	var recorded recordedRequest
+	if !bytes.HasPrefix(entry, []byte("{")) || json.Unmarshal(entry, &recorded) != nil {
+		return event.Event{}, errors.New(`neither a CloudEvent nor a request of the form {"headers": {...}, "body": ...}`)
+	}
+	var quoted string
+	switch {
+	case recorded.Headers == nil:
+		recorded = recordedRequest{Headers: map[string]headerValues{cehttp.ContentType: {event.ApplicationCloudEventsJSON}}, Body: entry}
+	case json.Unmarshal(recorded.Body, &quoted) == nil:
+		// That takes in null, for no body.
+		recorded.Body = []byte(quoted)
+	}
+	request := &http.Request{Method: http.MethodPost, Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(recorded.Body))}
+	for name, values := range recorded.Headers {
+		request.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	return eventing.Decode(request)
+}
+
+// changeOf says what an event tells the simulated cluster. With no API server to ask, it has to believe the body.
+func changeOf(e event.Event) (Change, error) {
 	namespace, err := eventing.NamespaceOf(e)
 	if err != nil {
 		return Change{}, err

@@ -81,7 +81,9 @@ type cluster struct {
 	// jobs are the running steps, and hookChanges counts their starts and ends and the probes' answers.
 	jobs        map[types.UID]*job
 	hookChanges int
-	answers     answering
+	// spent grows with each use of an answer that has only so many.
+	answers []ScriptedAnswer
+	spent   int
 	// probed has each pod's last reply to each probe.
 	probed map[types.UID]map[string]string
 
@@ -103,8 +105,11 @@ func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options
 		objects: map[types.UID]*ownership.Object{}, gone: map[ownership.Ref]ownership.Absence{}, goneUIDs: map[types.UID]bool{},
 		aliases: map[types.UID]types.UID{}, exits: map[types.UID]time.Time{},
 		specs: map[types.UID]*corev1.PodSpec{}, jobs: map[types.UID]*job{}, probed: map[types.UID]map[string]string{},
-		answers: answering{given: map[givenBy]int{}, used: map[*ScriptedAnswer]bool{}},
-		named:   map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
+		named: map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
+	}
+	for _, a := range options.Answers {
+		a.given = map[string]int{}
+		c.answers = append(c.answers, a)
 	}
 	model := function{cluster: c}
 	c.reconciler = reconciler.Reconciler{Source: model, Writer: model, Drainer: model, Observer: model, Clock: model}

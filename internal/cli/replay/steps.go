@@ -94,7 +94,7 @@ func (c *cluster) runSteps(ctx context.Context) (changed bool) {
 }
 
 func (c *cluster) try(ctx context.Context, j *job) {
-	counted := c.answers.counted
+	spent := c.spent
 	var result planner.HookResult
 	peer, err := j.peer()
 	switch {
@@ -121,7 +121,7 @@ func (c *cluster) try(ctx context.Context, j *job) {
 	switch j.next = c.in.Now.Add(j.pause.Step()); {
 	case result.Drained:
 		j.next = time.Time{}
-	case otherPeer || c.answers.counted != counted:
+	case otherPeer || c.spent != spent:
 	case news.IsZero():
 		j.next = time.Time{}
 	default:
@@ -172,7 +172,7 @@ func (c *cluster) reach(step config.Hook, pod, callee *ownership.Object) error {
 		named, _ := path.Match(a.pod, callee.Name)
 		return named && a.target != ""
 	}
-	if err == nil && hook.Undeclared(port, spec) && !slices.ContainsFunc(c.options.Answers, answers) {
+	if err == nil && hook.Undeclared(port, spec) && !slices.ContainsFunc(c.answers, answers) {
 		c.Notes.Addf("A pod that declares other ports is taken not to listen on %d. If it does, declare that port, or give it an answer with --answers.", port)
 		return fmt.Errorf("the pod declares no port %d", port)
 	}
@@ -195,7 +195,7 @@ func (c *cluster) script(pod, callee *ownership.Object, said map[string]string) 
 		} else if ok {
 			outcome = strings.TrimSpace(fmt.Sprintf("%d %.100s", reply.Code, reply.Body))
 		}
-		if len(c.options.Answers) > 0 && said[what] != outcome {
+		if len(c.answers) > 0 && said[what] != outcome {
 			said[what] = outcome
 			c.log(Action{Action: Call, Message: what + ": " + outcome}, pod.Ref)
 		}
@@ -225,7 +225,7 @@ func (c *cluster) probe(ctx context.Context, call planner.ProbeCall) (result pla
 
 // couldPass tries each answer in the pod, whichever pods and times it is for.
 func (c *cluster) couldPass(ctx context.Context, call planner.ProbeCall) bool {
-	return slices.ContainsFunc(c.options.Answers, func(a ScriptedAnswer) bool {
+	return slices.ContainsFunc(c.answers, func(a ScriptedAnswer) bool {
 		a.pod = "*"
 		passed, _ := hook.RehearseProbe(ctx, call.Probe, c.endpoint(call.Pod), func(asked hook.Call) (hook.Reply, bool) { return a.reply, a.fits(call.Pod.Name, asked) })
 		return passed
