@@ -23,22 +23,15 @@ var (
 
 // Lint warns of what the policy asks for, and the files do not have.
 func (s *Snapshot) Lint(systemNamespace string) (warnings []string) {
-	in := lint.Inventory{Namespace: s.Graph.Namespace.Name, SystemNamespace: systemNamespace, Policy: s.Policy, OnDelete: map[types.UID]bool{}}
+	in := lint.Inventory{Namespace: s.Graph.Namespace.Name, SystemNamespace: systemNamespace, Policy: s.Policy, Items: slices.Clip(s.declared), OnDelete: map[types.UID]bool{}}
 	hooks := s.hooks()
-	if self, declared := s.sources[s.Graph.Namespace.UID]; declared {
-		in.Items = append(in.Items, self.item())
-	}
 	for _, o := range s.Graph.Objects() {
 		if hooks[o.UID] {
 			continue
 		}
-		item, source := lint.Item{Object: o}, s.sources[o.UID]
+		item, source := s.items[o.UID], s.sources[o.UID]
+		item.Object = o // an owner that is made up has no item
 		in.OnDelete[o.UID] = o.GroupKind() == ownership.StatefulSet && s.Desired(o.UID).Scale.OnDelete
-		if pod := s.pods[o.UID]; pod != nil {
-			item.Annotations, item.Spec = pod.Annotations, &pod.Spec
-		} else if source.Unstructured != nil {
-			item.Annotations = source.GetAnnotations()
-		}
 		if err := readInto(&in, item, source); err != nil {
 			warnings = append(warnings, fmt.Sprintf("%s: %s is left out: %v.", source.File, source.Title(), err))
 		}
@@ -95,12 +88,7 @@ func readInto(in *lint.Inventory, item lint.Item, source Manifest) (err error) {
 }
 
 // Spec returns a pod's containers and ports, or nil.
-func (s *Snapshot) Spec(pod types.UID) *corev1.PodSpec {
-	if whole := s.pods[pod]; whole != nil {
-		return &whole.Spec
-	}
-	return nil
-}
+func (s *Snapshot) Spec(pod types.UID) *corev1.PodSpec { return s.items[pod].Spec }
 
 // Desired returns what a workload of the files asks for.
 func (s *Snapshot) Desired(uid types.UID) workload.Desired {

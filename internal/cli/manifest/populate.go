@@ -106,48 +106,44 @@ type withSpec struct {
 
 // population is the objects of the files, and those that their controllers would add.
 type population struct {
+	*Snapshot
 	objects []*ownership.Object
-	notes   []string
 	madeUp  int
-	sources map[types.UID]Manifest
-	// pods has each pod's annotations and spec. Those of one template share them.
-	pods map[types.UID]*corev1.Pod
 }
 
-// ObjectOf reads an object, and for a pod also its annotations, containers and ports.
-// A pod that shows no conditions is taken to be Ready.
-func ObjectOf(u *unstructured.Unstructured) (*ownership.Object, *corev1.Pod, error) {
+// ItemOf reads an object. A pod that shows no conditions is taken to be Ready.
+func ItemOf(u *unstructured.Unstructured) (lint.Item, error) {
 	if u.GroupVersionKind().GroupKind() != ownership.Pod {
 		o, err := ownership.FromUnstructured(u)
-		return o, nil, err
+		return lint.Item{Object: o, Annotations: u.GetAnnotations()}, err
 	}
 	var pod corev1.Pod
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &pod); err != nil {
-		return nil, nil, fmt.Errorf("reading pod %q: %w", u.GetName(), err)
+		return lint.Item{}, fmt.Errorf("reading pod %q: %w", u.GetName(), err)
 	}
 	o := ownership.NewPod(&pod)
 	o.Ready = o.Ready || (pod.Status.Conditions == nil && !o.Finished && pod.Status.Phase != corev1.PodPending)
-	return o, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: pod.Annotations}, Spec: *lint.Trim(&pod.Spec)}, nil
+	return lint.Item{Object: o, Annotations: pod.Annotations, Spec: lint.Trim(&pod.Spec)}, nil
 }
 
-func populate(members []Manifest) (*population, error) {
-	p := &population{sources: map[types.UID]Manifest{}, pods: map[types.UID]*corev1.Pod{}}
-	// The last of a UID stands, and so of a name among objects that have none.
-	objects, sources := map[types.UID]*ownership.Object{}, p.sources
+// populate returns the objects for the graph.
+func (s *Snapshot) populate(members []Manifest) ([]*ownership.Object, error) {
 	for _, member := range members {
-		o, pod, err := ObjectOf(member.Unstructured)
+		item, err := ItemOf(member.Unstructured)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", member.File, member.Title(), cmp.Or(decode(member, &corev1.Pod{}), err))
 		}
 		// A pod that was written by hand has no node yet, and is meant to be running.
-		o.MayRun = o.MayRun || (o.IsPod() && member.Object["status"] == nil)
-		o.UID = cmp.Or(o.UID, madeUpUID(o.Ref))
-		objects[o.UID], sources[o.UID] = o, member
-		if pod != nil {
-			p.pods[o.UID] = pod
-		}
+		item.MayRun = item.MayRun || (item.IsPod() && member.Object["status"] == nil)
+		item.UID = cmp.Or(item.UID, madeUpUID(item.Ref))
+		// The last of a UID stands, and so of a name among objects that have none.
+		s.items[item.UID], s.sources[item.UID] = item, member
 	}
-	p.objects = slices.SortedFunc(maps.Values(objects), ownership.ByName)
+	p := &population{Snapshot: s}
+	for _, item := range s.items {
+		p.objects = append(p.objects, item.Object)
+	}
+	slices.SortFunc(p.objects, ownership.ByName)
 	owning := map[types.UID]bool{}
 	for _, o := range p.objects {
 		for i := range o.Owners {
@@ -156,13 +152,13 @@ func populate(members []Manifest) (*population, error) {
 		}
 	}
 	for _, o := range slices.Clone(p.objects) {
-		if source := sources[o.UID]; !owning[o.UID] && slices.Contains(workloads, o.GroupKind()) {
+		if source := s.sources[o.UID]; !owning[o.UID] && slices.Contains(workloads, o.GroupKind()) {
 			if err := p.expand(o, source); err != nil {
 				return nil, fmt.Errorf("%s: %s: %w", source.File, source.Title(), err)
 			}
 		}
 	}
-	return p, nil
+	return p.objects, nil
 }
 
 func (p *population) expand(o *ownership.Object, source Manifest) error {
@@ -202,7 +198,7 @@ func (p *population) expand(o *ownership.Object, source Manifest) error {
 		count, template.Spec.TerminationGracePeriodSeconds = max(scale, 1), cmp.Or(spec.Template.Spec.TimeoutSeconds, new(int64(knativeTimeout)))
 	}
 	if count > 0 && o.GroupKind() != ownership.StatefulSet {
-		p.notes = []string{"The pods named NAME-x1, NAME-x2 and so on are made up from their workloads' manifests."}
+		p.Notes.Addf("The pods named NAME-x1, NAME-x2 and so on are made up from their workloads' manifests.")
 	}
 	if p.madeUp += max(count, 0); p.madeUp > maxMadeUpPods {
 		return fmt.Errorf("the manifests may ask for %d pods in all", maxMadeUpPods)
@@ -217,7 +213,7 @@ func (p *population) expand(o *ownership.Object, source Manifest) error {
 			pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Labels[appsv1.PodIndexLabel] = pod.Name, ordinal
 		}
 		added := p.adopt(owner, ownership.NewPod(&pod))
-		added.Ready, p.pods[added.UID] = true, &template
+		added.Ready, p.items[added.UID] = true, lint.Item{Object: added, Annotations: template.Annotations, Spec: &template.Spec}
 	}
 	return nil
 }

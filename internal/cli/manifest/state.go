@@ -8,13 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"teardown/config"
+	"teardown/internal/cli/term"
+	"teardown/internal/lint"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
@@ -31,10 +32,12 @@ type Snapshot struct {
 	// Input has no time yet.
 	planner.Input
 	// Notes say what had to be assumed.
-	Notes []string
+	Notes term.Notes
 
 	sources map[types.UID]Manifest
-	pods    map[types.UID]*corev1.Pod
+	items   map[types.UID]lint.Item
+	// declared has the Namespace, if the files do.
+	declared []lint.Item
 	// elsewhere are the workloads of other namespaces.
 	elsewhere []Manifest
 }
@@ -58,13 +61,14 @@ func NewSnapshot(objects []Manifest, options Selection) (*Snapshot, error) {
 		return nil, err
 	}
 	s := &Snapshot{Input: planner.Input{Kinds: options.Settings.Kinds, Webhook: options.Settings.Gate == config.GateWebhook}}
+	s.sources, s.items = map[types.UID]Manifest{}, map[types.UID]lint.Item{}
 	self := &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: ownership.Namespace.Kind, Name: name}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}}
-	var members, own, defaults, declared []Manifest
+	var members, own, defaults []Manifest
 	for _, o := range objects {
 		switch here := cmp.Or(o.GetNamespace(), name) == name; {
 		case o.GroupVersionKind().GroupKind() == ownership.Namespace:
 			if o.GetName() == name {
-				self, declared = ownership.NewObject(o.GroupVersionKind(), o), []Manifest{o}
+				self, s.declared = o.item().Object, []lint.Item{o.item()}
 			}
 		case o.IsPolicy() && here:
 			own = append(own, o)
@@ -84,16 +88,12 @@ func NewSnapshot(objects []Manifest, options Selection) (*Snapshot, error) {
 	if s.Policy, err = resolve(defaults, own, name, options.Settings.Limits); err != nil {
 		return nil, err
 	}
-	population, err := populate(members)
+	population, err := s.populate(members)
 	if err != nil {
 		return nil, err
 	}
 	self.UID = cmp.Or(self.UID, madeUpUID(self.Ref))
-	s.sources, s.pods = population.sources, population.pods
-	for _, o := range declared {
-		s.sources[self.UID] = o
-	}
-	s.Graph, s.Mode, s.Notes = ownership.NewGraph(self, population.objects, nil), config.ModeOf(self.Labels), append(s.Notes, population.notes...)
+	s.Graph, s.Mode = ownership.NewGraph(self, population, nil), config.ModeOf(self.Labels)
 	for _, o := range s.Graph.Objects() {
 		listed := slices.ContainsFunc(s.Policy.Foreground, func(typed schema.GroupKind) bool { return isOfKind(o.GroupVersionKind(), typed) })
 		if listed && !o.IsPod() && !slices.Contains(s.Foreground, o.GroupKind()) {

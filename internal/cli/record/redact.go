@@ -74,7 +74,7 @@ func redact(whole *unstructured.Unstructured, also ...[]string) *unstructured.Un
 			_ = unstructured.SetNestedSlice(safe.Object, items, keep.list...)
 		}
 	}
-	if pod, _, err := manifest.ObjectOf(whole); err == nil && pod.WaitsForQuorum {
+	if pod, err := manifest.ItemOf(whole); err == nil && pod.WaitsForQuorum {
 		// The command itself may hold a secret.
 		containers, _, _ := unstructured.NestedFieldNoCopy(safe.Object, "spec", "containers")
 		_ = unstructured.SetNestedStringSlice(containers.([]any)[0].(map[string]any), []string{"await_online_quorum_plus_one"}, "lifecycle", "preStop", "exec", "command")

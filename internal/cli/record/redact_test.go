@@ -26,7 +26,7 @@ func TestARecordingKeepsThatAPodWaitsForAQuorumButNotItsCommand(t *testing.T) {
 	t.Parallel()
 	for command, want := range map[string]bool{"rabbitmq-upgrade -p hunter2 await_online_synchronized_mirror": true, "logout hunter2": false} {
 		safe := redact(parse(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, spec: {containers: [{name: a}, {name: b, lifecycle: {preStop: {exec: {command: [%s]}}}}]}}`, command)))
-		pod, _, err := manifest.ObjectOf(safe)
+		pod, err := manifest.ItemOf(safe)
 		if err != nil || pod.WaitsForQuorum != want || strings.Contains(fmt.Sprint(safe), "hunter2") {
 			t.Errorf("%s is recorded as %v, %v", command, safe, err)
 		}

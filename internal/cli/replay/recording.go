@@ -18,6 +18,7 @@ import (
 	"teardown/eventing"
 	"teardown/internal/cli/manifest"
 	"teardown/internal/cli/workload"
+	"teardown/internal/lint"
 	"teardown/internal/ownership"
 )
 
@@ -102,13 +103,11 @@ func changeOf(e event.Event) (Change, error) {
 		told.Object, told.NameOnly = &ownership.Object{Ref: ownership.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}, true
 	case "resource.add", "resource.update", "resource.delete":
 		var whole unstructured.Unstructured
-		var pod *corev1.Pod
+		var item lint.Item
 		if err = utiljson.Unmarshal(e.Data(), &whole.Object); err == nil {
-			told.Object, pod, err = manifest.ObjectOf(&whole)
+			item, err = manifest.ItemOf(&whole)
 		}
-		if pod != nil {
-			told.spec = &pod.Spec
-		} else if workload.Scales(whole.GroupVersionKind().GroupKind()) {
+		if told.Object, told.spec = item.Object, item.Spec; workload.Scales(whole.GroupVersionKind().GroupKind()) {
 			told.desired = new(workload.DesiredOf(&whole))
 			if replicas, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "spec", "replicas"); replicas != nil && told.desired.Replicas == nil {
 				return told, errors.New("spec.replicas takes a whole number, without quotes or a point")
