@@ -195,16 +195,15 @@ func (o *planOptions) planCluster(command *cobra.Command, c *connection, names [
 		return plan.Output{}, err
 	}
 	namespace := cluster.In(name)
-	targets, desired := make([]*ownership.Object, len(refs)), map[types.UID]workload.Desired{}
-	for i, ref := range refs {
-		whole, err := namespace.GetWhole(ctx, ref)
-		if err == nil {
-			targets[i], err = ownership.FromUnstructured(whole)
-		}
+	var targets []*ownership.Object
+	desired := map[types.UID]workload.Desired{}
+	for _, ref := range refs {
+		target, whole, err := namespace.Get(ctx, ref)
 		if err != nil {
 			return plan.Output{}, err
 		}
-		namespace.Kinds, desired[whole.GetUID()] = append(namespace.Kinds, ref.GroupKind()), workload.DesiredOf(whole)
+		targets, desired[target.UID] = append(targets, target), workload.DesiredOf(whole)
+		namespace.Kinds = append(namespace.Kinds, ref.GroupKind())
 	}
 	in, err := namespace.Read(ctx)
 	if err == nil && o.reason == config.ReasonEviction {

@@ -42,8 +42,8 @@ func (c *checker) checkMarks() {
 	inherited := c.marksOfPods()
 	told := map[string]bool{}
 	for _, item := range c.Items {
-		if item.GroupKind() == configMap && item.Labels[config.RulesLabel] != "true" && LooksLikePolicy(item.Name) {
-			c.warnf(item.Ref, "%s %s", item.Object, Misnamed)
+		if item.GroupKind() == configMap && item.Labels[config.RulesLabel] != "true" && looksLikePolicy(item.Name) {
+			c.warnf(item.Ref, "%s %s", item.Object, misnamed)
 		}
 		// Controllers copy their own metadata to what they make.
 		if len(item.Owners) > 0 && !item.IsPod() {
@@ -150,13 +150,4 @@ func misspelt(item Item, key, value string) string {
 	default:
 		return ""
 	}
-}
-
-// Misnamed follows the name of a ConfigMap that LooksLikePolicy.
-const Misnamed = "is no policy; did you mean to name it " + config.PolicyName + "? A prefix or a suffix, such as Helm or Kustomize adds, hides it."
-
-// LooksLikePolicy reports whether a ConfigMap's name is not the policy's, and may have been meant as that.
-func LooksLikePolicy(name string) bool {
-	return name != config.PolicyName &&
-		(strings.Contains(name, config.PolicyName) || strings.Contains(name, "teardown-config") || Nearest(name, []string{config.PolicyName}) != "")
 }

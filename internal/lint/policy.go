@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"teardown/config"
 )
 
@@ -66,15 +68,31 @@ func usualStage(rule *config.Rule, probed config.Stage) (config.Stage, bool) {
 	return plain[i], true
 }
 
-// Unlabelled follows the name of a ConfigMap that HasUnreadRules.
-const Unlabelled = `has rules that are not read. To put them in force, label it ` + config.RulesLabel + `: "true".`
+const misnamed = "is no policy; did you mean to name it " + config.PolicyName + "? A prefix or a suffix, such as Helm or Kustomize adds, hides it."
 
-// HasUnreadRules reports whether a ConfigMap's data is a policy's, although neither its name nor a label says so.
-func HasUnreadRules(name string, labels map[string]string, rules string, limits config.Limits) bool {
-	if _, labelled := labels[config.RulesLabel]; labelled || name == config.PolicyName || !strings.Contains(rules, "selector") {
-		return false
+// looksLikePolicy reports whether a ConfigMap's name is not the policy's, and may have been meant as that.
+func looksLikePolicy(name string) bool {
+	return name != config.PolicyName &&
+		(strings.Contains(name, config.PolicyName) || strings.Contains(name, "teardown-config") || Nearest(name, []string{config.PolicyName}) != "")
+}
+
+// ownKeys are the policy's keys that no other program's ConfigMap would have.
+var ownKeys = []config.Key{config.KeyServiceGrace, config.KeyStatefulSetOrder, config.KeyStatefulSetBatch, config.KeyStatefulSetGrace, config.KeyOnRecreate}
+
+// WhyUnread follows the name of a ConfigMap whose data is a policy's, although neither its name nor a label
+// says so. For any other it is empty. Check tells of those whose name alone gives them away.
+func WhyUnread(cm *corev1.ConfigMap, limits config.Limits) string {
+	if _, labelled := cm.Labels[config.RulesLabel]; labelled || cm.Name == config.PolicyName || looksLikePolicy(cm.Name) {
+		return ""
 	}
-	// Other programs have rules too, but no stages.
-	_, err := config.Parse(config.Source{Name: name, Data: map[string]string{string(config.KeyRules): rules}}, limits)
-	return err == nil || strings.Contains(rules, "stages")
+	if slices.ContainsFunc(ownKeys, func(key config.Key) bool { return cm.Data[string(key)] != "" }) {
+		return misnamed
+	}
+	if rules := cm.Data[string(config.KeyRules)]; strings.Contains(rules, "selector") {
+		// Other programs have rules too, but no stages.
+		if _, err := config.ParseRules(rules, limits); err == nil || strings.Contains(rules, "stages") {
+			return `has rules that are not read. To put them in force, label it ` + config.RulesLabel + `: "true".`
+		}
+	}
+	return ""
 }

@@ -34,7 +34,7 @@ func New(ctx context.Context, namespace *live.Namespace, ref ownership.Ref, tell
 	if ref.GroupKind() == ownership.Pod {
 		return nil, errors.New("a pod's own delete is no teardown; use kubectl delete, or name the pod's owner")
 	}
-	target, err := namespace.Get(ctx, ref)
+	target, _, err := namespace.Get(ctx, ref)
 	if err != nil {
 		return nil, err
 	}

@@ -53,8 +53,8 @@ func (n *Namespace) lintConfigMaps(ctx context.Context, policy config.Policy) (p
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		cm := item.(*corev1.ConfigMap)
 		labelled[cm.Name] = cm.Name == config.PolicyName || cm.Labels[config.RulesLabel] == "true"
-		if !lint.LooksLikePolicy(cm.Name) && lint.HasUnreadRules(cm.Name, cm.Labels, cm.Data[string(config.KeyRules)], n.Settings.Limits) {
-			warnf("ConfigMap %s %s", cm.Name, lint.Unlabelled)
+		if why := lint.WhyUnread(cm, n.Settings.Limits); why != "" {
+			warnf("ConfigMap %s %s", cm.Name, why)
 		}
 		return nil
 	})

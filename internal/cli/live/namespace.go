@@ -204,26 +204,20 @@ func (n *Namespace) readSelf(ctx context.Context) (*ownership.Object, error) {
 	}
 }
 
-// Get reads an object that a user has named, and fails if there is none.
-func (n *Namespace) Get(ctx context.Context, ref ownership.Ref) (*ownership.Object, error) {
-	whole, err := n.GetWhole(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	return ownership.FromUnstructured(whole)
-}
-
-// GetWhole is Get without the reduction to what a teardown keeps.
-func (n *Namespace) GetWhole(ctx context.Context, ref ownership.Ref) (*unstructured.Unstructured, error) {
+// Get reads an object that a user has named, and fails if there is none. It also returns it whole.
+func (n *Namespace) Get(ctx context.Context, ref ownership.Ref) (*ownership.Object, *unstructured.Unstructured, error) {
 	objects, err := n.Objects(ref)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	u, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
+	whole, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) && ref.GroupKind() != ownership.Namespace {
-		return nil, fmt.Errorf("%s not found in namespace %s", ref, n.Name)
+		return nil, nil, fmt.Errorf("%s not found in namespace %s", ref, n.Name)
+	} else if err != nil {
+		return nil, nil, err
 	}
-	return u, err
+	o, err := ownership.FromUnstructured(whole)
+	return o, whole, err
 }
 
 // Objects is the API of a reference's kind, here or, for a Namespace, in the cluster.

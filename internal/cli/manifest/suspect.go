@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -18,9 +19,6 @@ import (
 var knownKinds = append([]schema.GroupKind{configMap, ownership.Pod, ownership.Namespace, ownership.Service}, workloads...)
 
 var kustomization = schema.GroupKind{Group: "kustomize.config.k8s.io", Kind: "Kustomization"}
-
-// ownKeys are the policy's keys that no other program's ConfigMap would have.
-var ownKeys = []config.Key{config.KeyServiceGrace, config.KeyStatefulSetOrder, config.KeyStatefulSetBatch, config.KeyStatefulSetGrace, config.KeyOnRecreate}
 
 // Suspect warns of the objects that may not be read as their author meant.
 func Suspect(objects []Manifest, limits config.Limits) (warnings []string) {
@@ -70,16 +68,13 @@ func (o Manifest) checkConfigMap(limits config.Limits) (warnings []string) {
 	for _, problem := range lint.Check(lint.Inventory{Policy: config.Policy{Limits: limits}, Items: []lint.Item{o.item()}}) {
 		warnings = append(warnings, problem.Message)
 	}
-	data, _ := o.Object["data"].(map[string]any)
+	var cm corev1.ConfigMap
+	_ = decode(o, &cm) // a field of the wrong type is left out, and the rest is still read
 	if o.IsPolicy() {
-		text, _ := data[string(config.KeyForeground)].(string)
-		return append(warnings, o.checkForeground(text, limits)...)
+		return append(warnings, o.checkForeground(cm.Data[string(config.KeyForeground)], limits)...)
 	}
-	if warnings == nil && slices.ContainsFunc(ownKeys, func(key config.Key) bool { return data[string(key)] != nil }) {
-		return []string{o.Title() + " " + lint.Misnamed}
-	}
-	if rules, _ := data[string(config.KeyRules)].(string); warnings == nil && lint.HasUnreadRules(o.GetName(), o.GetLabels(), rules, limits) {
-		return []string{o.Title() + " " + lint.Unlabelled}
+	if why := lint.WhyUnread(&cm, limits); why != "" && warnings == nil {
+		return []string{o.Title() + " " + why}
 	}
 	return warnings
 }
