@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // completionTimeout keeps a cluster that is away from hanging the shell.
@@ -17,9 +18,7 @@ const completionTimeout = 5 * time.Second
 
 // completeFlag panics on a flag that does not exist, which any test would show.
 func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
-	if err := command.RegisterFlagCompletionFunc(flag, complete); err != nil {
-		panic(err)
-	}
+	runtime.Must(command.RegisterFlagCompletionFunc(flag, complete))
 }
 
 func (c *connection) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

@@ -71,7 +71,7 @@ func run(ctx context.Context, root *cobra.Command, args []string) int {
 		return exitUsage
 	}
 	if outcome, is := errors.AsType[outcomeError](err); is {
-		return outcome.exitCode()
+		return outcome.code
 	}
 	return exitFailed
 }

@@ -2,8 +2,7 @@ package main
 
 import (
 	"cmp"
-	"slices"
-	"strings"
+	"errors"
 
 	"teardown/internal/cli/status"
 	"teardown/internal/planner"
@@ -24,30 +23,23 @@ var outcomeCodes = map[planner.Outcome]int{
 // exitUnknown is also for an outcome that this version does not know.
 const exitUnknown = 6
 
-// outcomeError has the teardowns that did not complete.
-type outcomeError []status.Conclusion
+// outcomeError tells of the teardowns that did not complete.
+type outcomeError struct {
+	error
+	code int
+}
 
-func judge(conclusions []status.Conclusion) error {
-	short := slices.DeleteFunc(conclusions, func(e status.Conclusion) bool { return e.Outcome == planner.CompletedOutcome })
-	if len(short) == 0 {
+// judge gives the lowest of the codes.
+func judge(conclusions ...status.Conclusion) error {
+	short := outcomeError{code: exitUnknown}
+	for _, conclusion := range conclusions {
+		if conclusion.Outcome != planner.CompletedOutcome {
+			short.error = errors.Join(short.error, errors.New(conclusion.Message))
+			short.code = min(short.code, cmp.Or(outcomeCodes[conclusion.Outcome], exitUnknown))
+		}
+	}
+	if short.error == nil {
 		return nil
 	}
-	return outcomeError(short)
-}
-
-func (e outcomeError) Error() string {
-	messages := make([]string, len(e))
-	for i, conclusion := range e {
-		messages[i] = conclusion.Message
-	}
-	return strings.Join(messages, "\n")
-}
-
-// exitCode is the lowest of its teardowns'.
-func (e outcomeError) exitCode() int {
-	code := exitUnknown
-	for _, conclusion := range e {
-		code = min(code, cmp.Or(outcomeCodes[conclusion.Outcome], exitUnknown))
-	}
-	return code
+	return short
 }

@@ -90,7 +90,7 @@ func follow(ctx context.Context, command *cobra.Command, cluster *live.Connectio
 	case err != nil:
 		return err
 	case len(last.Spared) > 0:
-		return outcomeError{{Outcome: planner.IncompleteOutcome, Message: term.Count(len(last.Spared), "pod") + " outstayed the grace and may still be running"}}
+		return judge(status.Conclusion{Outcome: planner.IncompleteOutcome, Message: term.Count(len(last.Spared), "pod") + " outstayed the grace and may still be running"})
 	}
 	if out.Linef("No pod is left to tear down."); expect == noOutcome {
 		return out.Err()
@@ -99,7 +99,7 @@ func follow(ctx context.Context, command *cobra.Command, cluster *live.Connectio
 	if absent && len(conclusions) == 0 {
 		warner.warn(fmt.Sprintf("There is no %s, and no pod of it. Its teardown is over, or the name or the namespace is wrong.", scope.Owner))
 	}
-	return cmp.Or(err, judge(conclusions), out.Err())
+	return cmp.Or(err, judge(conclusions...), out.Err())
 }
 
 // progress tells how the pods have fared between two reports.

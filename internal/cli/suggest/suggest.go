@@ -50,9 +50,17 @@ const unknown = "other"
 
 // For suggests a rule for each workload.
 func For(in Resources) (Suggestion, error) {
-	s := &suggester{Resources: in, services: map[string]labels.Set{}, rules: map[string]string{}}
-	if err := s.read(); err != nil {
-		return Suggestion{}, err
+	s := &suggester{Resources: in, systems: loadSystems(), services: map[string]labels.Set{}, rules: map[string]string{}}
+	for _, object := range in.Objects {
+		if object.GroupVersionKind().GroupKind() == ownership.Service {
+			s.services[object.GetName()] = object.GetLabels()
+			continue
+		}
+		w, err := readWorkload(object)
+		if err != nil {
+			return Suggestion{}, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+		s.workloads = append(s.workloads, w)
 	}
 	var alike [][]*fit
 	for _, w := range s.workloads {
@@ -73,22 +81,6 @@ func For(in Resources) (Suggestion, error) {
 		return Suggestion{}, errors.New("there is no StatefulSet, Deployment or DaemonSet")
 	}
 	return s.print()
-}
-
-func (s *suggester) read() (err error) {
-	for _, object := range s.Objects {
-		if kind := object.GroupVersionKind().GroupKind(); kind == ownership.Service {
-			s.services[object.GetName()] = object.GetLabels()
-		} else {
-			w, err := readWorkload(object)
-			if err != nil {
-				return fmt.Errorf("%s %s: %w", kind.Kind, object.GetName(), err)
-			}
-			s.workloads = append(s.workloads, w)
-		}
-	}
-	s.systems, err = loadSystems()
-	return err
 }
 
 // fit returns nil for a workload that a recipe covers, or that needs no rule.

@@ -2,7 +2,6 @@ package suggest
 
 import (
 	"embed"
-	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // Each file has the fields of a system, a line of three dashes, and a template of a rule's
@@ -32,24 +32,17 @@ type system struct {
 	rule *template.Template
 }
 
-func loadSystems() (systems []*system, _ error) {
+// loadSystems panics on a broken file, which any test would show.
+func loadSystems() (systems []*system) {
 	files, _ := fs.Glob(systemFiles, "systems/*.yaml") // fails only on a bad pattern
 	for _, file := range files {
-		text, err := systemFiles.ReadFile(file)
-		if err != nil {
-			return nil, err
-		}
+		text, _ := systemFiles.ReadFile(file) // it is in the program
 		fields, rule, _ := strings.Cut(string(text), "\n---\n")
-		s := &system{name: strings.TrimSuffix(path.Base(file), ".yaml")}
-		if err := yaml.Unmarshal([]byte(fields), s); err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		if s.rule, err = template.New(file).Parse(rule); err != nil {
-			return nil, err
-		}
+		s := &system{name: strings.TrimSuffix(path.Base(file), ".yaml"), rule: template.Must(template.New(file).Parse(rule))}
+		runtime.Must(yaml.Unmarshal([]byte(fields), s))
 		systems = append(systems, s)
 	}
-	return systems, nil
+	return systems
 }
 
 // find returns the container that runs the system. A name alone is not enough, since a proxy or an exporter may share it.
