@@ -145,8 +145,8 @@ func (c *cluster) known(ref ownership.Ref) *ownership.Object {
 	if o := c.objects[ref.UID]; o != nil {
 		return o
 	}
-	for _, uid := range c.named[ref.Name] {
-		if o := c.objects[uid]; o != nil && o.SameName(ref) && (ref.UID == "" || manifest.MadeUp(o.UID)) {
+	for _, o := range c.named(ref.Name) {
+		if o.SameName(ref) && (ref.UID == "" || manifest.MadeUp(o.UID)) {
 			// Later events about it carry the same UID, and must not pass for a newcomer's.
 			c.aliases[ref.UID] = o.UID
 			return o
@@ -207,8 +207,8 @@ func (c *cluster) add(o *ownership.Object, e Change) {
 	if e.desired != nil {
 		c.callers.desired[o.UID] = *e.desired
 	}
-	for _, uid := range c.named[o.Name] {
-		if old := c.objects[uid]; old != nil && o.IsPod() && old.IsPod() && c.wanted(old) {
+	for _, old := range c.named(o.Name) {
+		if o.IsPod() && old.IsPod() && c.wanted(old) {
 			c.callers.replacements[o.Name] = o
 			return
 		}

@@ -6,8 +6,8 @@ package replay
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,8 +64,8 @@ type cluster struct {
 	goneUIDs  map[types.UID]bool
 	// aliases lead from a recorded UID to that of the object which was found by its name.
 	aliases map[types.UID]types.UID
-	// named has the objects of each name, and ownersNamed the references to each name.
-	named       map[string][]types.UID
+	// sorted has the objects by name, which spares each graph a sort. ownersNamed has the references to each name.
+	sorted      []*ownership.Object
 	ownersNamed map[string][]ownership.Ref
 	cascade     *ownership.Cascade
 	// changes counts the changes to the objects, and loaded those that the function has seen.
@@ -105,7 +105,7 @@ func Run(ctx context.Context, state *manifest.Snapshot, events []Change, options
 		objects: map[types.UID]*ownership.Object{}, gone: map[ownership.Ref]ownership.Absence{}, goneUIDs: map[types.UID]bool{},
 		aliases: map[types.UID]types.UID{}, exits: map[types.UID]time.Time{},
 		specs: map[types.UID]*corev1.PodSpec{}, jobs: map[types.UID]*job{}, probed: map[types.UID]map[string]string{},
-		named: map[string][]types.UID{}, ownersNamed: map[string][]ownership.Ref{},
+		ownersNamed: map[string][]ownership.Ref{},
 	}
 	for _, a := range options.Answers {
 		a.given = map[string]int{}
@@ -163,15 +163,7 @@ func (c *cluster) settle(ctx context.Context) error {
 
 func (c *cluster) graph() *ownership.Graph {
 	if c.in.Graph == nil {
-		// A dependent may name its owner at another version.
-		for _, o := range c.objects {
-			for _, ref := range o.Owners {
-				if c.goneUIDs[ref.UID] {
-					c.gone[ref] = ownership.Gone
-				}
-			}
-		}
-		c.in.Graph = ownership.NewGraph(c.namespace, slices.Collect(maps.Values(c.objects)), c.gone)
+		c.in.Graph = ownership.NewGraph(c.namespace, slices.Clone(c.sorted), c.gone)
 	}
 	return c.in.Graph
 }
@@ -193,16 +185,43 @@ func (c *cluster) put(o *ownership.Object) {
 }
 
 func (c *cluster) store(o *ownership.Object) {
-	if !slices.Contains(c.named[o.Name], o.UID) {
-		c.named[o.Name] = append(c.named[o.Name], o.UID)
-	}
+	c.drop(o.UID)
+	i, _ := slices.BinarySearchFunc(c.sorted, o, ownership.ByName)
+	c.sorted = slices.Insert(c.sorted, i, o)
 	for _, ref := range o.Owners {
 		if !slices.Contains(c.ownersNamed[ref.Name], ref) {
 			c.ownersNamed[ref.Name] = append(c.ownersNamed[ref.Name], ref)
+			c.markGone(ref.Name)
 		}
 	}
 	c.objects[o.UID] = o
 	c.changed()
+}
+
+func (c *cluster) drop(uid types.UID) {
+	if o := c.objects[uid]; o != nil {
+		i, _ := slices.BinarySearchFunc(c.sorted, o, ownership.ByName)
+		c.sorted = slices.Delete(c.sorted, i, i+1)
+		delete(c.objects, uid)
+	}
+}
+
+// markGone goes by UID, since a dependent may name its owner at another version.
+func (c *cluster) markGone(name string) {
+	for _, ref := range c.ownersNamed[name] {
+		if c.goneUIDs[ref.UID] {
+			c.gone[ref] = ownership.Gone
+		}
+	}
+}
+
+func (c *cluster) named(name string) []*ownership.Object {
+	from, _ := slices.BinarySearchFunc(c.sorted, name, func(o *ownership.Object, name string) int { return strings.Compare(o.Name, name) })
+	to := from
+	for to < len(c.sorted) && c.sorted[to].Name == name {
+		to++
+	}
+	return c.sorted[from:to]
 }
 
 func (c *cluster) changed() { c.in.Graph, c.cascade, c.changes = nil, nil, c.changes+1 }
@@ -211,9 +230,10 @@ func (c *cluster) remove(o *ownership.Object) {
 	if _, was := c.objects[o.UID]; was && (o.IsPod() || c.objects[o.UID].Terminating()) {
 		c.log(Action{Action: Gone}, o.Ref)
 	}
-	delete(c.objects, o.UID)
+	c.drop(o.UID)
 	delete(c.exits, o.UID)
 	c.gone[o.Ref], c.goneUIDs[o.UID] = ownership.Gone, true
+	c.markGone(o.Name)
 	c.changed()
 }
 
