@@ -71,10 +71,16 @@ func TestDoctorNamesWhatIsWrongAndChangesNothing(t *testing.T) {
 	c := newCluster(t, policyOf("timout: 5m"), setOf("db"), podOf("db-0"))
 	c.Forbid("GET /validatingadmissionpolicies")
 	before := len(c.History(0))
-	c.run("doctor").mustEnd(1, `^FAIL +function: it has no pod`, `^FAIL +policies: .*did you mean "timeout"`, `^unknown fence: .*forbidden`, `^FAIL +hold: .* went through`)
+	c.run("doctor").mustEnd(1, `^FAIL +function: it has no pod`, `^FAIL +policies: .*did you mean "timeout"`, `^unknown fence: .*forbidden`, `!(ok|FAIL) +(fence|reinstall):`, `^FAIL +hold: .* went through`)
 	if changes := c.History(before); len(changes) > 0 {
 		t.Errorf("changed %v", changes[0].Object)
 	}
+}
+
+func TestDoctorFindsAMisnamedPolicyByItsKeys(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, strings.Replace(policyOf("statefulset-order: ordinal"), "config-teardown", "policy", 1))
+	c.run("doctor").mustEnd(1, "^warning rules: ConfigMap policy is no policy")
 }
 
 func TestDoctorHoldsRulesAgainstLivePods(t *testing.T) {
