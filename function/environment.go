@@ -3,8 +3,10 @@ package function
 import (
 	"context"
 	"fmt"
+	"os"
 
 	"github.com/go-logr/zapr"
+	"go.uber.org/zap"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"knative.dev/pkg/logging"
@@ -24,7 +26,8 @@ func FromEnvironment(ctx context.Context, options Options) (context.Context, *Fu
 	if err != nil {
 		return nil, nil, fmt.Errorf("finding the cluster; run in a pod or set KUBECONFIG: %w", err)
 	}
-	logger, level := newLogger(settings.LogLevel)
+	level := zap.NewAtomicLevelAt(settings.LogLevel)
+	logger := newLogger(os.Stderr, level)
 	klog.SetLogger(zapr.NewLogger(logger.Desugar().Named("client-go")))
 
 	ctx = logging.WithLogger(ctx, logger)

@@ -3,28 +3,33 @@ package function
 import (
 	"cmp"
 	"context"
+	"io"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/changeset"
 	"knative.dev/pkg/logging"
+
+	"teardown/internal/printable"
 )
 
 const (
 	component = "teardown"
 	levelKey  = "loglevel." + component
-
-	// zapConfig replaces Knative's field names, and its sampling, which would drop the lines of deletes.
-	zapConfig = `{"sampling": null, "encoding": "printable-json", "disableCaller": true, "disableStacktrace": true, "encoderConfig": {
-		"timeKey": "ts", "levelKey": "level", "nameKey": "logger", "messageKey": "msg",
-		"timeEncoder": "rfc3339nano", "levelEncoder": "lowercase", "durationEncoder": "seconds"}}`
 )
 
-// newLogger returns a logger with no name, so that only client-go's lines have one.
-func newLogger(level zapcore.Level) (*zap.SugaredLogger, zap.AtomicLevel) {
-	return logging.NewLoggerFromConfig(&logging.Config{LoggingConfig: zapConfig, LoggingLevel: map[string]zapcore.Level{"": level}}, "")
+// newLogger samples nothing, which would drop the lines of deletes, and keeps a tenant's text from
+// acting on the terminal that shows the log. It has no name, so that only client-go's lines have one.
+func newLogger(to io.Writer, level zapcore.LevelEnabler) *zap.SugaredLogger {
+	encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{
+		TimeKey: "ts", LevelKey: "level", NameKey: "logger", MessageKey: "msg",
+		EncodeTime: zapcore.RFC3339NanoTimeEncoder, EncodeLevel: zapcore.LowercaseLevelEncoder, EncodeDuration: zapcore.SecondsDurationEncoder,
+	})
+	lines := zapcore.Lock(zapcore.AddSync(printable.JSONWriter{To: to}))
+	return zap.New(zapcore.NewCore(encoder, lines, level)).Sugar().With("commit", changeset.Get())
 }
 
 // watchLogLevel applies levelKey of the ConfigMap config-logging, or else LOG_LEVEL, until

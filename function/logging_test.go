@@ -1,11 +1,10 @@
 package function
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,21 +19,13 @@ import (
 )
 
 func TestLogLinesKeepTheirFieldsAndAreNotSampled(t *testing.T) {
-	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	stderr := os.Stderr
-	os.Stderr = file
-	logger, _ := newLogger(zapcore.ErrorLevel)
-	os.Stderr = stderr
+	var log bytes.Buffer
+	logger := newLogger(&log, zapcore.ErrorLevel)
 	for range 300 {
 		logger.Warn("Hidden")
 		logger.Errorw("Shown", "took", time.Second)
 	}
-	_, _ = file.Seek(0, io.SeekStart)
-	lines := json.NewDecoder(file)
+	lines := json.NewDecoder(&log)
 	lines.DisallowUnknownFields()
 	for i := range 300 {
 		var line struct {
@@ -45,6 +36,17 @@ func TestLogLinesKeepTheirFieldsAndAreNotSampled(t *testing.T) {
 		if err := lines.Decode(&line); err != nil || line.TS.IsZero() || line.Level != "error" || line.Msg != "Shown" || line.Took != 1 {
 			t.Fatalf("line %d: %+v, %v", i, line, err)
 		}
+	}
+}
+
+func TestTheLogEscapesControlCharacters(t *testing.T) {
+	const name = "db\x1b\x7f\u009b\u202e"
+	var log bytes.Buffer
+	newLogger(&log, zapcore.WarnLevel).With("owner", name).Warnw(name, "pod", name)
+
+	var line struct{ Msg, Owner, Pod string }
+	if err := json.Unmarshal(log.Bytes(), &line); err != nil || strings.ContainsAny(log.String(), name[2:]) || line.Msg != name || line.Owner != name || line.Pod != name {
+		t.Errorf("the log has %q: %v", log.String(), err)
 	}
 }
 
