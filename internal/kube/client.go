@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
@@ -37,6 +38,7 @@ type Client struct {
 	Watches *Client
 
 	config        *rest.Config
+	apps          appsv1.AppsV1Interface
 	authorization authorizationv1.AuthorizationV1Interface
 }
 
@@ -64,8 +66,10 @@ func newClient(config *rest.Config, connection *http.Client) (*Client, error) {
 	typed := rest.CopyConfig(config)
 	typed.ContentType = runtime.ContentTypeProtobuf
 	core, coreErr := corev1.NewForConfigAndClient(typed, connection)
+	apps, appsErr := appsv1.NewForConfigAndClient(typed, connection)
 	authorization, authorizationErr := authorizationv1.NewForConfigAndClient(typed, connection)
 	meta, metaErr := metadata.NewForConfigAndClient(config, connection)
 	whole, wholeErr := dynamic.NewForConfigAndClient(config, connection)
-	return &Client{Host: config.Host, Core: core, Metadata: meta, Dynamic: whole, config: config, authorization: authorization}, errors.Join(coreErr, authorizationErr, metaErr, wholeErr)
+	return &Client{Host: config.Host, Core: core, Metadata: meta, Dynamic: whole, config: config, apps: apps, authorization: authorization},
+		errors.Join(coreErr, appsErr, authorizationErr, metaErr, wholeErr)
 }

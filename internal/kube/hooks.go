@@ -14,8 +14,6 @@ import (
 // Pod reads a pod for its drain hook. A drain cannot be taken back any more than a
 // delete can, so the pod is returned only if uncached reads show it to be eligible.
 func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	pod, err := c.AnyPod(ctx, namespace, name)
 	if err != nil {
 		return nil, err
@@ -28,8 +26,6 @@ func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, 
 
 // AnyPod reads a pod whose owners need prove nothing: a peer, one to probe, or one that a held request names.
 func (c *Client) AnyPod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	return c.Core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
@@ -38,7 +34,5 @@ func (*Client) LowPriority(ctx context.Context) context.Context { return LowPrio
 
 // HookSecret reads the only Secret that the function may.
 func (c *Client) HookSecret(ctx context.Context, namespace string) (*corev1.Secret, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	return c.Core.Secrets(namespace).Get(ctx, config.HookSecret, metav1.GetOptions{})
 }

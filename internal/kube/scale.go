@@ -2,11 +2,9 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
-	appsv1 "k8s.io/api/apps/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,59 +14,48 @@ import (
 	"teardown/internal/ownership"
 )
 
-// ErrOwnerGone means that a StatefulSet or a ReplicaSet is no more.
-var ErrOwnerGone = errors.New("the owner is gone")
-
-// Scales reads several owners side by side. It leaves out those that are gone, or that could not be read.
+// Scales reads which pods StatefulSets and ReplicaSets want, side by side. It leaves out the owners that are
+// gone, or that could not be read. It is never cached: it tells whether a held request still stands.
 func (c *Client) Scales(ctx context.Context, namespace string, owners []ownership.Ref) (map[types.UID]ownership.Scale, error) {
 	var mu sync.Mutex
 	scales := map[types.UID]ownership.Scale{}
 	return scales, each(owners, func(owner ownership.Ref) error {
-		scale, err := c.Scale(ctx, namespace, owner)
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			scales[owner.UID] = scale
-		} else if errors.Is(err, ErrOwnerGone) {
-			return nil
+		scale, err := c.scale(ctx, namespace, owner)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("reading the scale of %s: %w", owner, err)
 		}
-		return err
+		mu.Lock()
+		defer mu.Unlock()
+		if scale != nil {
+			scales[owner.UID] = *scale
+		}
+		return nil
 	})
 }
 
-// Scale reads which pods a StatefulSet or a ReplicaSet wants. It is never cached: it tells whether a held request still stands.
-func (c *Client) Scale(ctx context.Context, namespace string, owner ownership.Ref) (ownership.Scale, error) {
+// scale is nil if a namesake has replaced the owner, or its Deployment.
+func (c *Client) scale(ctx context.Context, namespace string, owner ownership.Ref) (*ownership.Scale, error) {
 	if owner.GroupKind() == ownership.StatefulSet {
-		var set appsv1.StatefulSet
-		err := c.getWorkload(ctx, namespace, "statefulsets", owner, &set)
-		return ownership.StatefulSetScale(&set), err
+		set, err := c.apps.StatefulSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil || set.UID != owner.UID {
+			return nil, err
+		}
+		return new(ownership.StatefulSetScale(set)), nil
 	}
-	var set appsv1.ReplicaSet
-	if err := c.getWorkload(ctx, namespace, "replicasets", owner, &set); err != nil {
-		return ownership.Scale{}, err
+	set, err := c.apps.ReplicaSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	if err != nil || set.UID != owner.UID {
+		return nil, err
 	}
-	for _, ref := range ownership.NewObject(owner.GroupVersionKind(), &set).Owners {
+	for _, ref := range ownership.NewObject(owner.GroupVersionKind(), set).Owners {
 		if ref.GroupKind() == ownership.Deployment {
-			var deployment appsv1.Deployment
-			err := c.getWorkload(ctx, namespace, "deployments", ref, &deployment)
-			return ownership.ReplicaSetScale(&set, &deployment), err
+			deployment, err := c.apps.Deployments(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+			if err != nil || deployment.UID != ref.UID {
+				return nil, err
+			}
+			return new(ownership.ReplicaSetScale(set, deployment)), nil
 		}
 	}
-	return ownership.ReplicaSetScale(&set, nil), nil
-}
-
-func (c *Client) getWorkload(ctx context.Context, namespace, resource string, ref ownership.Ref, into metav1.Object) error {
-	whole, err := c.Dynamic.Resource(appsv1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err) || (err == nil && whole.GetUID() != ref.UID):
-		err = ErrOwnerGone
-	case err == nil:
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, into)
-	}
-	if err != nil {
-		return fmt.Errorf("reading %s: %w", ref, err)
-	}
-	return nil
+	return new(ownership.ReplicaSetScale(set, nil)), nil
 }
 
 // Budgets reads a namespace's PodDisruptionBudgets. Without an error the result is not nil.
