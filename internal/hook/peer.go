@@ -2,6 +2,7 @@ package hook
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"teardown/internal/ownership"
@@ -10,6 +11,15 @@ import (
 
 // ErrNoPeer is the failure of a step that has no peer to call or name.
 var ErrNoPeer = errors.New("the step needs a peer, and the group has no other pod that is running")
+
+// peerError is a peer that cannot be used.
+type peerError struct {
+	name  string
+	cause error
+}
+
+func (e peerError) Error() string { return fmt.Sprintf("peer %s: %v", e.name, e.cause) }
+func (e peerError) Unwrap() error { return e.cause }
 
 // rotation stays with one peer until that fails, and then takes the first that has not failed.
 type rotation struct {

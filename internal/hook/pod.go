@@ -8,11 +8,35 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"teardown/config"
 )
 
 var errHostNetwork = errors.New("the pod is on its host's network, which hooks may call only if the administrator sets ALLOW_HOST_NETWORK_HOOKS")
 
-// addressOf says where a hook may call a pod that was just read.
+// endpoint says how a step may reach a pod that was just read. The peer is nil unless the step needs one.
+func (p *Pool) endpoint(step config.Hook, pod, peer *corev1.Pod, secret Secret) (_ Endpoint, err error) {
+	ip, _ := netip.ParseAddr(pod.Status.PodIP) // without one, only $(POD_IP) fails
+	at := Endpoint{Namespace: pod.Namespace, Name: pod.Name, IP: ip.Unmap(), Restarts: restartsOf(pod), Secret: secret, Exec: p.executor(pod, step.Container)}
+	if peer != nil {
+		at.PeerName = peer.Name
+		// The pod itself may be down by now, as a member is once it has been removed.
+		if at.PeerIP, err = ipOf(peer, p.limits.AllowHostNetworkHooks); err == nil && step.Peer {
+			at.Restarts = restartsOf(peer)
+			at.Address, err = addressOf(peer, step.Port, p.limits.AllowHostNetworkHooks)
+		}
+		if err != nil {
+			return Endpoint{}, peerError{peer.Name, err}
+		}
+	}
+	if step.UsesHTTP() && !step.Peer {
+		if at.Address, err = addressOf(pod, step.Port, p.limits.AllowHostNetworkHooks); err != nil {
+			return Endpoint{}, err
+		}
+	}
+	return at, secret.CheckLimits(pod.Namespace, step.Credentials, Calls{}.With(step, at.Address.Port()))
+}
+
 func addressOf(pod *corev1.Pod, port intstr.IntOrString, allowHostNetwork bool) (netip.AddrPort, error) {
 	ip, err := ipOf(pod, allowHostNetwork)
 	if err != nil {

@@ -35,10 +35,11 @@ type target struct {
 	teardown teardown
 }
 
-// stepID is one step of one pod's drain.
-type stepID struct {
+// jobID is one step of one pod's drain, or one asking of a probe in one pod.
+type jobID struct {
 	target
-	step int
+	step   int
+	asking planner.ProbeID
 }
 
 // Runner runs one namespace's hooks in the background.
@@ -55,18 +56,21 @@ type Runner struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu     sync.Mutex
-	open   map[planner.TeardownKey]teardown
-	jobs   map[stepID]*job
-	probes map[probeID]*probeJob
+	mu            sync.Mutex
+	open          map[planner.TeardownKey]teardown
+	steps, probes map[jobID]*job
 }
 
+// job is a step or a probe in the background.
 type job struct {
 	cancel context.CancelFunc
+	// step has only its Hook for a probe.
 	step   planner.Drain
 	result planner.HookResult
 	// firstFailed is when the pod's run of failures began. It outlasts a readError.
 	firstFailed time.Time
+	// answer is nil until a probe has ended.
+	answer *planner.ProbeResult
 }
 
 // note takes in the outcome of an attempt: a failure, or a NotYetError.
@@ -94,7 +98,7 @@ func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runne
 		share: p.newShare(), probeShare: p.newShare(), repeats: p.newRepeats(),
 		keyring: keyring{cluster: p.cluster, namespace: namespace},
 		ctx:     ctx, stop: stop,
-		jobs: map[stepID]*job{}, probes: map[probeID]*probeJob{},
+		steps: map[jobID]*job{}, probes: map[jobID]*job{},
 	}
 }
 
@@ -122,21 +126,29 @@ func (r *Runner) Prepare(ctx context.Context, records ...planner.Record) {
 func (r *Runner) SyncSteps(drains ...planner.Drain) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	steps := make(map[stepID]planner.Drain, len(drains))
+	wanted := make(map[jobID]planner.Drain, len(drains))
 	for _, drain := range drains {
-		steps[stepID{target{idOf(drain.Pod), r.open[drain.Teardown]}, drain.Step}] = drain
+		wanted[jobID{target: target{idOf(drain.Pod), r.open[drain.Teardown]}, step: drain.Step}] = drain
 	}
-	for id, job := range r.jobs {
-		if step, listed := steps[id]; listed && reflect.DeepEqual(step.Hook, job.step.Hook) {
+	r.sync(r.steps, wanted, r.drain)
+}
+
+// sync makes the jobs those that are wanted, and runs each new one. The caller holds the lock.
+func (r *Runner) sync(jobs map[jobID]*job, wanted map[jobID]planner.Drain, run func(context.Context, target, planner.Drain, *job)) {
+	for id, job := range jobs {
+		if step, listed := wanted[id]; listed && reflect.DeepEqual(step.Hook, job.step.Hook) {
 			job.step = step
 			continue
 		}
 		job.cancel()
-		delete(r.jobs, id)
+		delete(jobs, id)
 	}
-	for id, step := range steps {
-		if r.jobs[id] == nil && r.ctx.Err() == nil {
-			r.jobs[id] = r.start(id.target, step)
+	for id, step := range wanted {
+		if jobs[id] == nil && r.ctx.Err() == nil {
+			ctx, cancel := context.WithCancel(r.ctx)
+			j := &job{cancel: cancel, step: step}
+			jobs[id] = j
+			r.running.Go(func() { run(ctx, id.target, step, j) })
 		}
 	}
 }
@@ -146,8 +158,8 @@ func (r *Runner) SyncSteps(drains ...planner.Drain) {
 func (r *Runner) Results() map[types.UID]planner.HookResult {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	results := make(map[types.UID]planner.HookResult, len(r.jobs))
-	for id, job := range r.jobs {
+	results := make(map[types.UID]planner.HookResult, len(r.steps))
+	for id, job := range r.steps {
 		result := job.result
 		result.Step = id.step
 		results[id.uid] = result
@@ -164,9 +176,8 @@ func (r *Runner) Close() {
 	r.keyring.keep(nil)
 }
 
-func (r *Runner) start(target target, step planner.Drain) *job {
-	ctx, cancel := context.WithCancel(r.ctx)
-	j := &job{cancel: cancel, step: step}
+// drain runs a step until it is done or ctx ends.
+func (r *Runner) drain(ctx context.Context, target target, step planner.Drain, j *job) {
 	var (
 		began     time.Time
 		peers     rotation
@@ -211,26 +222,24 @@ func (r *Runner) start(target target, step planner.Drain) *job {
 		}
 		return err
 	}
-	r.running.Go(func() {
-		result, err := Drain(ctx, step.Hook, step.Values, reach, func(failure error) {
-			repeating = true
-			r.update(j, func() { j.note(failure, began) })
-		})
-		if err == nil {
-			r.update(j, func() {
-				result.Failures = j.result.Failures
-				j.result = result
-			})
-		}
+	result, err := Drain(ctx, step.Hook, step.Values, reach, func(failure error) {
+		repeating = true
+		r.update(j, func() { j.note(failure, began) })
 	})
-	return j
+	if err == nil {
+		r.update(j, func() {
+			result.Failures = j.result.Failures
+			j.result = result
+		})
+	}
 }
 
+// update changes a job, and tells of it if its result or its answer is another.
 func (r *Runner) update(j *job, change func()) {
 	r.mu.Lock()
-	before := j.result
+	before := *j
 	change()
-	differs := !reflect.DeepEqual(j.result, before)
+	differs := !reflect.DeepEqual(j.result, before.result) || j.answer != before.answer
 	r.mu.Unlock()
 	if differs {
 		r.changed()

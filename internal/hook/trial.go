@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,31 +20,20 @@ type Trial struct{ attempt }
 type Dial func(ctx context.Context, pod *corev1.Pod, port uint16) (net.Conn, error)
 
 // Trial fails for what would keep the function from trying the step at all. The peer is nil unless the step needs one.
-func (p *Pool) Trial(step config.Hook, pod, peer *corev1.Pod, secret Secret, dial Dial) (_ Trial, err error) {
+func (p *Pool) Trial(step config.Hook, pod, peer *corev1.Pod, secret Secret, dial Dial) (Trial, error) {
 	if err := Check(step, pod.Name, &pod.Spec, p.limits); err != nil {
 		return Trial{}, err
 	}
-	at, callee := Endpoint{Namespace: pod.Namespace, Name: pod.Name, Secret: secret, Exec: p.executor(pod, step.Container)}, pod
-	at.IP, _ = netip.ParseAddr(pod.Status.PodIP) // without one, only $(POD_IP) fails
-	if peer != nil {
-		if at.PeerName = peer.Name; step.Peer {
-			callee = peer
-		}
-		if at.PeerIP, err = ipOf(peer, p.limits.AllowHostNetworkHooks); err != nil {
-			return Trial{}, err
-		}
+	at, err := p.endpoint(step, pod, peer, secret)
+	if err != nil {
+		return Trial{}, err
 	}
-	if step.UsesHTTP() {
-		if at.Address, err = addressOf(callee, step.Port, p.limits.AllowHostNetworkHooks); err != nil {
-			return Trial{}, err
-		}
-		port := at.Address.Port()
-		at.dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, callee, port) }
-		if err = secret.Check(step, port); err == nil {
-			err = secret.CheckLimits(pod.Namespace, step.Credentials, Calls{}.With(step, port))
-		}
+	callee, port := pod, at.Address.Port()
+	if step.Peer {
+		callee = peer
 	}
-	return Trial{attempt{hook: step, pod: at}}, err
+	at.dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, callee, port) }
+	return Trial{attempt{hook: step, pod: at}}, secret.Check(step, port)
 }
 
 // Port is where the step's requests go.
