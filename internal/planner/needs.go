@@ -36,7 +36,7 @@ func ScalesToRead(in Input) []ownership.Ref {
 		stronger := slices.ContainsFunc(scaleReasons, record.Rule.DrainsFor)
 		for uid, member := range record.Pods {
 			if member.Place != nil && member.Reason != config.ReasonDelete &&
-				(stronger || member.Reason != config.ReasonEviction || (in.Graph.Object(uid) == nil && record.Rule.BatchFor(member.Place.Stage) > 0)) {
+				(stronger || member.Reason != config.ReasonEviction || (!in.ScalesLatelyRead && in.Graph.Object(uid) == nil && record.Rule.BatchFor(member.Place.Stage) > 0)) {
 				owners = union(owners, member.Place.Owner)
 			}
 		}

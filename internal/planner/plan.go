@@ -43,6 +43,8 @@ type Input struct {
 	Requests []Request
 	// Scales has the owners of ScalesToRead that could be read.
 	Scales map[types.UID]ownership.Scale
+	// ScalesLatelyRead has ScalesToRead leave out those that could only end the wait for a replacement.
+	ScalesLatelyRead bool
 	// Budgets is nil unless they have been read, as NeedsBudgets asks.
 	Budgets []ownership.Budget
 	// Content is that of a deleted namespace, as NeedsContent asks.

@@ -66,6 +66,8 @@ type Loader struct {
 	graph *ownership.Graph
 	// budgeted is set if the last input had a disruption budget.
 	budgeted bool
+	// scalesRead is when even the scales that can wait were last read. A node's drain reconciles many times a second.
+	scalesRead time.Time
 }
 
 // Forbidden marks the parts of a namespace's input that could not be read.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,6 +24,9 @@ func (l *Loader) readScalesAndBudgets(ctx context.Context, in *planner.Input) {
 	}
 	if in.Scales == nil {
 		in.Scales = map[types.UID]ownership.Scale{}
+	}
+	if in.ScalesLatelyRead = l.Clock.Since(l.scalesRead) < time.Second; !in.ScalesLatelyRead {
+		l.scalesRead = l.Clock.Now()
 	}
 	owners := slices.DeleteFunc(planner.ScalesToRead(*in), func(owner ownership.Ref) bool {
 		_, read := in.Scales[owner.UID]
