@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,7 +32,7 @@ const acceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 var ErrStale = errors.New("the object changed since it was read")
 
 // Delete performs a plan's deletes, starting them in order for as long as proceed
-// says so. It returns an error or nil for each one that it started.
+// says so. It reorders those of a large teardown first. It returns an error or nil for each one that it started.
 func (c *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []planner.Delete, proceed func() bool) []error {
 	facts := c.client.liveReader(ctx, c.namespace, graph)
 	errs := make([]error, len(deletes))
@@ -40,6 +42,7 @@ func (c *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []pl
 	for _, d := range deletes {
 		sizes[d.Teardown]++
 	}
+	scatter(deletes)
 	started := 0
 	for i, d := range deletes {
 		if i >= parallelRequests && !proceed() {
@@ -60,6 +63,21 @@ func (c *Cache) Delete(ctx context.Context, graph *ownership.Graph, deletes []pl
 	}
 	_ = group.Wait()
 	return errs[:started]
+}
+
+// scatter shuffles each long run of one teardown's pods. Every replica plans the same deletes,
+// and in the same order they would send each one twice.
+func scatter(deletes []planner.Delete) {
+	for len(deletes) > 0 {
+		n := 1
+		for n < len(deletes) && deletes[n].Teardown == deletes[0].Teardown && deletes[n].Object.Kind == deletes[0].Object.Kind {
+			n++
+		}
+		if n > promptDeletes {
+			rand.Shuffle(n, reflect.Swapper(deletes))
+		}
+		deletes = deletes[n:]
+	}
 }
 
 // delete is the only place where a tenant's object is deleted. Unless a held request is the

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -127,5 +128,29 @@ func TestOnlyAStatusWithTheUIDProvesRemoval(t *testing.T) {
 		if got := saysRemoved([]byte(answer), "db"); got != want {
 			t.Errorf("saysRemoved(%s) = %v", answer, got)
 		}
+	}
+}
+
+func TestOnlyTheOrderOfALargeTeardownsPodsIsLeftToChance(t *testing.T) {
+	var planned []planner.Delete
+	add := func(teardown planner.TeardownKey, kind string, n int) {
+		for range n {
+			planned = append(planned, planner.Delete{Teardown: teardown, Object: &ownership.Object{Ref: ownership.Ref{Kind: kind}}})
+		}
+	}
+	add("small", "Pod", promptDeletes)
+	add("large", "ReplicaSet", 1)
+	add("large", "Pod", 100)
+	add("larger", "Pod", 200)
+	deletes := slices.Clone(planned)
+
+	scatter(deletes)
+
+	same := func(a, b planner.Delete) bool { return a.Object == b.Object }
+	if kept := promptDeletes + 1; !slices.EqualFunc(deletes[:kept], planned[:kept], same) || slices.EqualFunc(deletes, planned, same) {
+		t.Error("the large teardowns' pods must move, and nothing else")
+	}
+	if !slices.EqualFunc(deletes, planned, func(a, b planner.Delete) bool { return a.Teardown == b.Teardown }) {
+		t.Error("a teardown has overtaken a smaller one")
 	}
 }
