@@ -24,7 +24,10 @@ func Disrupt(t T) *Function {
 	monopolize(t)
 	ensureInstalled(t)
 	markDisturbed(t)
-	t.Cleanup(func() { ensureInstalled(t) })
+	t.Cleanup(func() {
+		stopStandIns() // No request is left for them to linger for.
+		ensureInstalled(t)
+	})
 	return &Function{t}
 }
 
@@ -193,6 +196,12 @@ func (f *Function) exits() int {
 func (f *Function) URL() string {
 	f.t.Helper()
 	return FunctionURL(f.t)
+}
+
+// URLs are the addresses of all Ready replicas.
+func (f *Function) URLs() []string {
+	f.t.Helper()
+	return functionURLs(f.t)
 }
 
 // FunctionURL is the address of one Ready replica, for a test that holds a Namespace.

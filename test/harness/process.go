@@ -183,6 +183,8 @@ func replaceStandIns(t T, deployment *appsv1.Deployment) {
 		for _, p := range standIns() {
 			p.Signal(syscall.SIGCONT)
 			p.Signal(syscall.SIGTERM)
+		}
+		for _, p := range standIns() {
 			Eventually(t, "the function's old process to end", p.hasExited)
 		}
 	}

@@ -1,5 +1,5 @@
 # How simulated nodes and their pods behave: Ready at once, gone at once. A pod on its
-# host's network is on loopback, where a test can answer for it.
+# host's network is on loopback, where a test can answer for it. One may ask for time to stop.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: node-ready}
@@ -45,5 +45,8 @@ spec:
       - {key: '.metadata.deletionGracePeriodSeconds | tostring', operator: NotIn, values: ["0"]}
       # A finalizer stands for a process that goes on. The node's delete would end its grace.
       - {key: '.metadata.finalizers.[]', operator: DoesNotExist}
+  delay:
+    durationMilliseconds: 0
+    durationFrom: {expressionFrom: '.metadata.annotations["example.com/stops-in"]'}
   next:
     delete: true
