@@ -45,13 +45,14 @@ test-versions: ## Run the end-to-end tests on the oldest and the newest Kubernet
 	K8S_VERSION=1.30 $(MAKE) e2e
 	K8S_VERSION=1.34 $(MAKE) e2e
 
+# Rows that are picked replace only their own results. A cluster that fails does not lose the other's.
 BENCH = bin/bench -results bin/bench-results $(if $(ROWS),-rows '$(value ROWS)') $(if $(REPEATS),-repeats $(REPEATS))
 bench: ## Measure each row of docs/performance.md (ROWS=REGEXP, REPEATS=N, SVG=FILE)
 	@hack/tools.sh helm
 	go build -o bin/ ./test/bench ./cmd/...
-	rm -rf bin/bench-results
-	if [[ -n $$($(BENCH) list kubelet) ]]; then NODES=kubelet $(CLUSTER) with $(BENCH) measure; fi
-	if [[ -n $$($(BENCH) list kwok) ]]; then NODES=kwok $(CLUSTER) with $(BENCH) measure; fi
+	$(if $(ROWS),,rm -rf bin/bench-results)
+	-if [[ -n $$($(BENCH) list kubelet) ]]; then NODES=kubelet $(CLUSTER) with $(BENCH) measure; fi
+	-if [[ -n $$($(BENCH) list kwok) ]]; then NODES=kwok $(CLUSTER) with $(BENCH) measure; fi
 	@$(BENCH) $(if $(SVG),-svg $(SVG)) report
 
 # The cache holds absolute paths, so one that another checkout filled defeats the exclusions.

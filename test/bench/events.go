@@ -51,11 +51,11 @@ func startEmptyServer(t *trial) string {
 // irrelevantEvents sends the commonest event of a cluster, which is also the dearest to
 // dismiss: an update of a live object in a namespace that has opted in.
 func irrelevantEvents(t *trial) {
-	ns := settled(t, config.Enforce)
+	ns := harness.NewNamespace(t, config.Enforce, nil)
 	live := ns.Create(harness.Workload{Name: "db"}.StatefulSet())
 	ns.WaitPods("app=db", 1)
 	live = ns.Current(live)
-	t.function.Restart()
+	t.settle()
 
 	t.record("an empty handler", perSecond, flood(t, startEmptyServer(t), live))
 	t.record(withFunction, perSecond, flood(t, t.function.URL(), live))

@@ -13,8 +13,8 @@ import (
 	"teardown/test/harness"
 )
 
-// longest bounds one wait at scale.
-const longest = 10 * time.Minute
+// longest bounds one wait at scale, and so what a row that hangs takes from the run.
+const longest = 4 * time.Minute
 
 // fleet is an owner and its pods, on a simulated node.
 type fleet struct {
@@ -83,27 +83,23 @@ func waitAll(t *trial, what string, pods []*harness.Pod, done func(*harness.Pod)
 	})
 }
 
-// settle waits until earlier work no longer occupies the cluster: its namespaces are gone,
-// and the collector takes a small cascade promptly.
-func settle(t *trial, probe *harness.Namespace) {
-	awaitNamespacesGone(t, probe)
+// settle waits until earlier work no longer occupies the cluster: its namespaces are gone, and the
+// collector takes a small cascade promptly. A row calls it after its set-up, which passes that time.
+func (t *trial) settle() {
+	probe := harness.NewNamespace(t, config.Off, nil)
+	t.awaitNamespacesGone()
 	harness.EventuallyWithin(t, longest, "the collector to be idle", func() bool { return timeOnePod(t, probe) < time.Second })
-	time.Sleep(2 * time.Second)
+	t.awaitQuiet()
 }
 
-func awaitNamespacesGone(t *trial, probe *harness.Namespace) {
+func (t *trial) awaitNamespacesGone() {
+	namespaces := t.client().CoreV1().Namespaces()
 	harness.EventuallyWithin(t, longest, "deleted namespaces to go", func() bool {
-		time.Sleep(400 * time.Millisecond)
-		list, err := probe.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=" + string(corev1.NamespaceTerminating)})
+		time.Sleep(200 * time.Millisecond)
+		list, err := namespaces.List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=" + string(corev1.NamespaceTerminating)})
 		harness.Check(t, err)
 		return len(list.Items) == 0
 	})
-}
-
-// settled makes a namespace on a cluster that has settled.
-func settled(t *trial, mode config.Mode) *harness.Namespace {
-	settle(t, harness.NewNamespace(t, config.Off, nil))
-	return harness.NewNamespace(t, mode, nil)
 }
 
 // timeOnePod times the deletion of a new owner of one pod.

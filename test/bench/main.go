@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -39,12 +40,12 @@ var rows = []row{
 	{name: "slow-connections", nodes: "kwok", measure: slowConnections, repeats: 1},
 	{name: "finished-jobs", nodes: "kwok", measure: finishedJobs, repeats: 1},
 	{name: "rollout-30", nodes: "kwok", measure: unnamedRollout, repeats: 2},
+	{name: "drain-100", nodes: "kwok", measure: nodeDrain, repeats: 1},
 	{name: "owner-1000", nodes: "kwok", measure: oneOwner(1000), repeats: 1},
 	{name: "held-500", nodes: "kwok", measure: cascadeBesideHeldPods, repeats: 1},
 	{name: "greedy-hooks", nodes: "kwok", measure: greedyHooks, repeats: 1},
 	{name: "large-policies", nodes: "kwok", measure: largePolicies, repeats: 1},
 	{name: "namespaces-200", nodes: "kwok", measure: namespacesAtOnce, repeats: 1},
-	{name: "crowd-5000", nodes: "kwok", measure: deletionInACrowd, repeats: 1},
 	{name: "owner-10000", nodes: "kwok", measure: largestOwner, repeats: 1},
 	{name: "services-200", nodes: "kwok", measure: manyServices, repeats: 1},
 	// These leave their namespaces behind, and so come last.
@@ -117,14 +118,21 @@ func measure(selected []row, repeats int, results string) error {
 	defer stop()
 	for _, r := range selected {
 		var result result
+		began := time.Now()
 		if r.repeats > 0 {
 			r.repeats = cmp.Or(repeats, r.repeats)
 		}
 		for repeat := 0; repeat < max(r.repeats, 1) && !result.Failed; repeat++ {
 			fmt.Fprintf(os.Stderr, "%s %s, repeat %d\n", time.Now().Format(time.TimeOnly), r.name, repeat+1)
 			result.Failed = !harness.Run(ctx, r.name, func(t harness.T) {
+				defer func() {
+					if cause := recover(); cause != nil {
+						t.Errorf("%v\n%s", cause, debug.Stack())
+					}
+				}()
 				r.measure(&trial{T: t, function: harness.Disrupt(t), result: &result, repeat: repeat})
 			})
+			result.Took = time.Since(began)
 			if err := errors.Join(ctx.Err(), result.save(results, r.name)); err != nil {
 				return err
 			}

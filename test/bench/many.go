@@ -73,31 +73,45 @@ type databases struct {
 	deleted map[cache.ObjectName]time.Time
 }
 
-// startDatabases makes the pods itself, as populate does. They are on their host's network, which is loopback.
 func (t *trial) startDatabases(namespaces []string, size int) *databases {
+	return t.startWorkloads(namespaces, size, "StatefulSet", nil)
+}
+
+// startWorkloads makes the pods itself, as populate does. They are on their host's network, which is loopback.
+// The gate holds those of a StatefulSet, and not those of a ReplicaSet.
+func (t *trial) startWorkloads(namespaces []string, size int, kind string, annotations map[string]string) *databases {
 	d := &databases{name: unique("db"), namespaces: namespaces, size: size, running: map[cache.ObjectName]bool{}, deleted: map[cache.ObjectName]time.Time{}}
 	client := t.client()
 	d.follow(t, client)
-	workload := harness.Workload{Name: d.name, Image: harness.Image(t, "./test/workload"), Labels: map[string]string{"role": "db"}}
+	workload := harness.Workload{Name: d.name, Image: harness.Image(t, "./test/workload"), Labels: map[string]string{"role": "db"}, Annotations: annotations}
 	t.each(namespaces, func(ctx context.Context, namespace string) error {
 		// Its controller makes twenty a second.
 		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
 		if _, err := client.CoreV1().ServiceAccounts(namespace).Create(ctx, account, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
-		set := harness.Workload{Name: d.ownerName()}.StatefulSet()
-		set.Spec.Replicas = new(int32(0))
-		set, err := client.AppsV1().StatefulSets(namespace).Create(ctx, set, metav1.CreateOptions{})
+		set, err := createOwner(ctx, client, namespace, d.ownerName(), kind)
 		for i := 0; i < size && err == nil; i++ {
 			pod := workload.Pod()
 			pod.Name, pod.Spec.NodeName, pod.Spec.HostNetwork = fmt.Sprint(d.name, "-", i), fmt.Sprint("node-", i%4), true
-			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "StatefulSet", Name: set.Name, UID: set.UID}}
+			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: kind, Name: set.GetName(), UID: set.GetUID()}}
 			_, err = client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
 		}
 		return err
 	})
 	d.await(t, "the pods to run", func() int { return len(d.running) })
 	return d
+}
+
+func createOwner(ctx context.Context, client kubernetes.Interface, namespace, name, kind string) (metav1.Object, error) {
+	if kind == "ReplicaSet" {
+		set := harness.Workload{Name: name}.ReplicaSet()
+		set.Spec.Replicas = new(int32(0))
+		return client.AppsV1().ReplicaSets(namespace).Create(ctx, set, metav1.CreateOptions{})
+	}
+	set := harness.Workload{Name: name}.StatefulSet()
+	set.Spec.Replicas = new(int32(0))
+	return client.AppsV1().StatefulSets(namespace).Create(ctx, set, metav1.CreateOptions{})
 }
 
 func (d *databases) ownerName() string { return d.name + "-owner" }

@@ -18,36 +18,41 @@ import (
 
 // The rows of this file are about the number of namespaces.
 
+// namespacesAtOnce has one baseline for both kinds of owner, which the namespace controller does not tell apart.
 func namespacesAtOnce(t *trial) {
 	const count = 200
-	probe := harness.NewNamespace(t, config.Off, nil)
-	for _, mode := range []config.Mode{config.Off, config.Enforce} {
-		who, prefix := "stock", unique("preview")
-		if mode.Acts() {
-			who = withFunction
-		}
+	sample := func(name string, mode config.Mode, kind string) (prefix string, afterLastPod time.Duration) {
+		prefix = unique("preview")
 		names := numbered(prefix, 0, count)
 		t.createNamespaces(names, mode)
-		d := t.startDatabases(names, 2)
-		settle(t, probe)
-		t.awaitQuiet()
+		d := t.startWorkloads(names, 2, kind, harness.StopsInASecond())
+		t.settle()
 
 		start := t.deleteNamespaces(names)
 		first, last := d.deletes(t)
+		t.awaitNamespacesGone()
+		t.recordTime(name, time.Since(start))
+		afterLastPod = time.Since(last)
 		var waits []float64
 		for _, at := range first {
 			waits = append(waits, at.Sub(start).Seconds())
 		}
-		t.record(who+", a namespace's first pod, median", secondsUnit, median(waits))
-		t.recordTime(who+", the last pod", last.Sub(start))
-		awaitNamespacesGone(t, probe)
-		t.recordTime(who+", the last namespace", time.Since(start))
-		if mode.Acts() {
-			t.awaitQuiet()
-			t.record("starts reported", plain, t.namespacesReported(prefix, "TeardownStarted"))
-			t.record("ends reported", plain, t.namespacesReported(prefix, "TeardownFinished"))
-		}
+		t.record(name+", a namespace's first pod", secondsUnit, median(waits))
+		t.recordTime(name+", the last pod", last.Sub(start))
+		// A round that gets past the pods goes through every kind.
+		rounds := harness.Requests(t, func(r harness.Request) bool {
+			return r.User == harness.NamespaceControllerUser && r.Resource == "secrets" && strings.HasPrefix(r.Namespace, prefix)
+		})
+		t.record(name+", the namespace controller's full rounds", plain, float64(len(rounds))/count)
+		return prefix, afterLastPod
 	}
+	sample(stock, config.Off, "ReplicaSet")
+	sample(withFunction+", nothing held", config.Enforce, "ReplicaSet")
+	prefix, afterLastPod := sample(withFunction+", ordered", config.Enforce, "StatefulSet")
+	t.recordTime("ordered, from the last pod on", afterLastPod)
+	t.awaitQuiet()
+	t.record("starts reported", plain, t.namespacesReported(prefix, "TeardownStarted"))
+	t.record("ends reported", plain, t.namespacesReported(prefix, "TeardownFinished"))
 }
 
 func (t *trial) namespacesReported(prefix, reason string) float64 {
@@ -62,14 +67,16 @@ func (t *trial) namespacesReported(prefix, reason string) float64 {
 	return float64(len(reported))
 }
 
-// awaitQuiet waits until the function has worked off what it had queued.
-func (t *trial) awaitQuiet() {
-	const period, fewerThan = 2 * time.Second, 20
-	harness.EventuallyWithin(t, longest, "the function to be quiet", func() bool {
-		start := time.Now()
+// awaitQuiet waits until the function has worked off what it had queued, and returns when that was.
+func (t *trial) awaitQuiet() (since time.Time) {
+	const period, fewerThan = 2 * time.Second, 20 * harness.Replicas
+	// Reading 10,000 namespaces takes nearly all of longest.
+	harness.EventuallyWithin(t, 2*longest, "the function to be quiet", func() bool {
+		since = time.Now()
 		time.Sleep(period)
-		return len(t.requestsSince(start)) < fewerThan
+		return len(t.requestsSince(since)) < fewerThan
 	})
+	return since
 }
 
 const idlePrefix = "idle"
@@ -93,34 +100,42 @@ func (t *trial) ensureIdle(count int) {
 	t.function.Scale(0)
 	names := numbered(idlePrefix, have, count)
 	t.createNamespaces(names, config.Enforce)
-	inUse := slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, "0") })
-	t.setPolicy(inUse, config.KeyRules, "[{name: cache, selector: role=cache, stages: [{name: all, drain: {port: http, path: /drain}}]}]")
-	live := t.startDatabases(inUse, 1)
+	names = inUse(names)
+	t.setPolicy(names, config.KeyRules, "[{name: cache, selector: role=cache, stages: [{name: all, drain: {port: http, path: /drain}}]}]")
+	live := t.startDatabases(names, 1)
 	t.Cleanup(func() { live.mustAllBeThere(t) })
-	t.function.Scale(1)
+	t.function.Scale(harness.Replicas)
+}
+
+func inUse(names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, "0") })
 }
 
 func idleNamespaces(count int) func(*trial) {
 	return func(t *trial) {
-		t.function.AddServingKinds()
 		if t.countIdle() == 0 {
+			t.function.AddServingKinds()
 			names := numbered(unique("alone"), 0, singleDeletions)
 			t.createNamespaces(names, config.Enforce)
-			settle(t, harness.NewNamespace(t, config.Off, nil))
-			t.prepareDeletions(names).record(t, "one deletion alone")
+			alone := t.prepareDeletions(names)
+			t.settle()
+			alone.record(t, "one deletion alone")
 			t.deleteNamespaces(names)
 		}
 		t.ensureIdle(count)
 		start := time.Now()
-		t.awaitQuiet()
-		t.recordTime("reading them all after a start", time.Since(start))
+		t.recordTime("reading them all after a start", t.awaitQuiet().Sub(start))
 
+		// Any half minute has one resync of each replica.
 		start = time.Now()
-		time.Sleep(time.Minute)
-		t.record("requests", perMinute, float64(len(t.requestsSince(start))))
+		time.Sleep(time.Minute / 2)
+		t.record("requests", perMinute, float64(2*len(t.requestsSince(start))))
 		t.recordMemory("memory", residentNow)
 		t.recordMemory("peak memory", residentPeak)
 		t.prepareDeletions(numbered(idlePrefix, count-singleDeletions, count)).record(t, "one deletion beside them")
+		if count > 1000 {
+			t.recordWebhook(inUse(numbered(idlePrefix, 1000, 2000)))
+		}
 	}
 }
 
@@ -144,9 +159,8 @@ func (d deletions) record(t *trial, name string) {
 	for namespace, at := range first {
 		samples = append(samples, inMillis(at.Sub(started[namespace])))
 	}
-	slices.Sort(samples)
 	t.record(name+", median", millis, median(samples))
-	t.record(name+", 95 in 100", millis, samples[len(samples)*95/100-1])
+	t.record(name+", 95 in 100", millis, percentile(samples, 95))
 }
 
 func restartBesideIdle(t *trial) {
@@ -163,7 +177,7 @@ func restartBesideIdle(t *trial) {
 
 	start := time.Now()
 	t.function.Kill()
-	t.recordTime("ready", time.Since(start))
+	t.recordTime("both replicas are ready", time.Since(start))
 	probing, stop := context.WithCancel(t.Context())
 	defer stop()
 	unready := t.countUnready(probing)
@@ -174,14 +188,16 @@ func restartBesideIdle(t *trial) {
 	t.record("failed probes until it has", plain, <-unready)
 }
 
-// countUnready asks as the kubelet does, but more often, until ctx ends.
+// countUnready asks each replica as the kubelet does, but more often, until ctx ends.
 func (t *trial) countUnready(ctx context.Context) <-chan float64 {
-	url, result := t.function.URL()+"/health/readiness", make(chan float64, 1)
+	urls, result := t.function.URLs(), make(chan float64, 1)
 	go func() {
 		failed := 0.0
 		for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-			if !harness.Answers(t, url) {
-				failed++
+			for _, url := range urls {
+				if !harness.Answers(t, url+"/health/readiness") {
+					failed++
+				}
 			}
 		}
 		result <- failed
@@ -193,9 +209,12 @@ func (t *trial) countUnready(ctx context.Context) <-chan float64 {
 func lostEvents(t *trial) {
 	t.ensureIdle(1000)
 	strict, enforce := t.startDatabases(numbered(idlePrefix, 0, 100), 1), t.startDatabases(numbered(idlePrefix, 100, 200), 1)
+	// In a rollout, the old replicas would go on for some seconds after that resync.
+	t.function.Scale(0)
 	t.setMode(strict.namespaces, config.Strict)
-	start := time.Now()
 	t.function.LoseEvents()
+	start := time.Now()
+	t.function.Scale(harness.Replicas)
 	harness.Eventually(t, "the first resync to read the strict namespaces", func() bool {
 		read := map[string]bool{}
 		for _, r := range t.requestsSince(start) {

@@ -90,7 +90,7 @@ func knativeInFlight(replicas int32) func(*trial) {
 		// Stock takes half a minute, and never varies by much.
 		if t.repeat == 0 {
 			stockTime := startBusyService(t, config.Off, replicas).deleteService()
-			defer func() { t.recordTime("stock", stockTime()) }()
+			defer func() { t.recordTime(stock, stockTime()) }()
 		}
 		ours, floor := startBusyService(t, config.Enforce, replicas), startBusyService(t, config.Off, replicas)
 		t.inRotation(func() { t.recordTime(withFunction, ours.deleteService()()) }, func() { t.recordFloor(floor) })

@@ -39,5 +39,5 @@ func idleWorkers(t *trial) {
 		ns.Delete(owner)
 		ns.WaitDead(staying...)
 	}
-	t.inRotation(func() { sample(withFunction, config.Enforce) }, func() { sample("stock", config.Off) })
+	t.inRotation(func() { sample(withFunction, config.Enforce) }, func() { sample(stock, config.Off) })
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // measured is a row that has results.
@@ -32,19 +34,39 @@ func report(folder, svg string) error {
 			return fmt.Errorf("reading the results of %s: %w", r.name, err)
 		}
 		if m.Failed {
-			failures = append(failures, fmt.Errorf("%s did not finish", r.name))
-		} else {
+			failures = append(failures, fmt.Errorf("%s failed, so its figures may be incomplete or wrong", r.name))
+		}
+		if len(m.Series) > 0 {
 			all = append(all, m)
 		}
 	}
 	if len(all) == 0 {
 		return errors.Join(append(failures, fmt.Errorf("%s holds no results", folder))...)
 	}
-	fmt.Print(asTable(all))
+	extrapolate(all)
+	fmt.Print(asComparisons(all), asTable(all))
 	if svg != "" {
 		failures = append(failures, os.WriteFile(svg, []byte(asChart(all)), 0o644))
 	}
 	return errors.Join(failures...)
+}
+
+func find(all []measured, row, name string) *series {
+	if i := slices.IndexFunc(all, func(m measured) bool { return m.name == row }); i >= 0 {
+		return all[i].find(name)
+	}
+	return nil
+}
+
+func extrapolate(all []measured) {
+	small := find(all, "owner-1000", byCollector)
+	if i := slices.IndexFunc(all, func(m measured) bool { return m.name == "owner-10000" }); i >= 0 && small != nil {
+		all[i].Series = append(all[i].Series, &series{Name: extrapolated, Unit: secondsUnit, Samples: []float64{10 * median(small.Samples)}})
+	}
+}
+
+func percentile(samples []float64, rank int) float64 {
+	return slices.Sorted(slices.Values(samples))[len(samples)*rank/100-1]
 }
 
 func median(samples []float64) float64 {
@@ -64,15 +86,54 @@ func figure(value float64) string {
 	}
 }
 
+// String is a cell of docs/performance.md: the median, and of several samples the least and the most.
+func (s *series) String() string {
+	text := strings.TrimSpace(figure(median(s.Samples)) + " " + string(s.Unit))
+	if len(s.Samples) > 1 {
+		text += fmt.Sprintf(" (%s–%s)", figure(slices.Min(s.Samples)), figure(slices.Max(s.Samples)))
+	}
+	return text
+}
+
+func asComparisons(all []measured) string {
+	var out strings.Builder
+	out.WriteString("\n| Row | Series | teardown | Baseline | Ratio | Target |\n|---|---|--:|--:|--:|--:|\n")
+	for _, c := range comparisons {
+		// A baseline that is measured only once is in the first idle row.
+		ours, baseline := find(all, c.row, c.ours), cmp.Or(find(all, c.row, c.baseline), find(all, "idle-1000", c.baseline))
+		if ours == nil || (baseline == nil && c.baseline != "") {
+			continue
+		}
+		value, beside, ratio, target := median(ours.Samples), "", "", fmt.Sprint(c.most, " ", ours.Unit)
+		if baseline != nil {
+			value /= median(baseline.Samples)
+			beside, ratio, target = baseline.String(), fmt.Sprintf("%.2f", value), fmt.Sprint(c.most)
+		}
+		switch {
+		case c.most == 0:
+			target = ""
+		case c.most < 1:
+			ratio, target = fmt.Sprintf("%.1f times faster", 1/value), figure(1/c.most)
+		}
+		if c.most > 0 && value > c.most {
+			target += ": **missed**"
+		}
+		fmt.Fprintf(&out, "| `%s` | %s | %s | %s | %s | %s |\n", c.row, c.ours, ours, beside, ratio, target)
+	}
+	return out.String()
+}
+
 func asTable(all []measured) string {
 	var out strings.Builder
-	out.WriteString("\n| Row | Series | Median | Least to most | Repeats | Load |\n|---|---|--:|--:|--:|--:|\n")
+	out.WriteString("\n| Row | Series | Measured |\n|---|---|--:|\n")
 	for _, m := range all {
-		name, load := "`"+m.name+"`", fmt.Sprintf("%.1f", median(m.Load))
+		name := fmt.Sprintf("`%s` (%v, load %.1f)", m.name, m.Took.Round(time.Second), median(m.Load))
+		if m.Failed {
+			name += " **failed**"
+		}
 		for _, s := range m.Series {
-			fmt.Fprintf(&out, "| %s | %s | %s %s | %s to %s | %d | %s |\n", name, s.Name,
-				figure(median(s.Samples)), s.Unit, figure(slices.Min(s.Samples)), figure(slices.Max(s.Samples)), len(s.Samples), load)
-			name, load = "", ""
+			fmt.Fprintf(&out, "| %s | %s | %s |\n", name, s.Name, s)
+			name = ""
 		}
 	}
 	return out.String()

@@ -18,7 +18,7 @@ import (
 
 func finishedJobs(t *trial) {
 	const count = 10
-	ns := settled(t, config.Enforce)
+	ns := harness.NewNamespace(t, config.Enforce, nil)
 	var jobs []*harness.Object
 	for _, name := range numbered("backup", 0, count) {
 		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: batchv1.JobSpec{Template: harness.Workload{Name: "backup"}.Template()}}
@@ -66,6 +66,7 @@ func unnamedRollout(t *trial) {
 			ns.WaitPods("release=second", replicas)
 		}
 	}
-	settle(t, harness.NewNamespace(t, config.Off, nil))
-	t.inRotation(rollout(withFunction, config.Enforce), rollout("stock", config.Off))
+	ours, theirs := rollout(withFunction, config.Enforce), rollout(stock, config.Off)
+	t.settle()
+	t.inRotation(ours, theirs)
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"teardown/config"
@@ -15,15 +13,17 @@ import (
 
 func oneOwner(size int) func(*trial) {
 	return func(t *trial) {
+		theirs := startFleet(t, harness.NewNamespace(t, config.Off, nil), "web", size)
+		ours := startFleet(t, harness.NewNamespace(t, config.Enforce, nil), "web", size)
+		t.settle()
 		// The collector first: afterwards it has no refused deletes left to retry.
-		t.recordTime(byCollector, startFleet(t, settled(t, config.Off), "web", size).timeDeletion(t))
-		t.recordLargeTeardown(startFleet(t, harness.NewNamespace(t, config.Enforce, nil), "web", size), func() {})
+		t.recordTime(byCollector, theirs.timeDeletion(t))
+		t.recordLargeTeardown(ours, func() {})
 	}
 }
 
 // recordLargeTeardown calls meanwhile once it is under way.
 func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
-	t.function.Restart() // Its peak memory starts anew.
 	refusals := t.overloadRefusals()
 	start := f.getUnderWay(t)
 	meanwhile()
@@ -39,15 +39,8 @@ func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
 }
 
 // overloadRefusals is how many requests the API server's flow control has refused.
-func (t *trial) overloadRefusals() (refused float64) {
-	for line := range strings.Lines(harness.Kubectl(t, "get", "--raw", "/metrics")) {
-		if strings.HasPrefix(line, "apiserver_flowcontrol_rejected_requests_total") {
-			count, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			harness.Check(t, err)
-			refused += count
-		}
-	}
-	return refused
+func (t *trial) overloadRefusals() float64 {
+	return sum(t, harness.Kubectl(t, "get", "--raw", "/metrics"), "apiserver_flowcontrol_rejected_requests_total")
 }
 
 // recordHalves shows whether a delete costs more while more pods are left.
@@ -63,12 +56,29 @@ func (t *trial) recordHalves(pods []*harness.Pod, start time.Time) {
 }
 
 // largestOwner has no baseline of its own: at the collector's fixed rate it would be ten times that of oneOwner(1000).
+// Half of its pods are first the crowd around some small deletions.
 func largestOwner(t *trial) {
-	t.function.SetEnv(map[string]string{"KUBE_API_QPS": "300"})
-	ns := settled(t, config.Enforce)
-	small, bare := startSmallFleets(t, ns, "beside"), startBareClient(t, ns)
-	t.recordFirstDelete("first delete, idle cluster", startSmallFleets(t, ns, "idle"))
-	t.recordLargeTeardown(startFleet(t, harness.NewNamespace(t, config.Enforce, nil), "web", 10_000), func() {
+	ns := harness.NewNamespace(t, config.Enforce, nil)
+	idle, small, bare := startSmallFleets(t, ns, "idle"), startSmallFleets(t, ns, "beside"), startBareClient(t, ns)
+	t.settle()
+	t.recordFirstDelete("first delete, idle cluster", idle)
+	t.recordMemory("memory, idle", residentNow)
+
+	crowded := harness.NewNamespace(t, config.Off, nil)
+	crowd := startFleet(t, crowded, "web", 5000)
+	t.recordMemory("memory, 5,000 pods in an unlabelled namespace", residentNow)
+	crowded.SetMode(config.Enforce)
+	t.recordFirstDelete("first delete among 5,000 live pods", startSmallFleets(t, crowded, "among"))
+	if slices.ContainsFunc(crowd.pods, (*harness.Pod).Terminating) {
+		t.Errorf("a live pod was deleted")
+	}
+
+	crowded.SetMode(config.Off)
+	crowd.pods = append(crowd.pods, populate(t, crowded, crowd.owner, "more", 5000).pods...)
+	crowded.SetMode(config.Enforce)
+	t.function.SetEnv(map[string]string{"KUBE_API_QPS": "300"}) // Its peak memory starts anew too.
+	t.awaitQuiet()
+	t.recordLargeTeardown(crowd, func() {
 		var ours, theirs []float64
 		for i, f := range small {
 			time.Sleep(time.Second)
@@ -99,28 +109,11 @@ func (t *trial) recordFirstDelete(name string, fleets []fleet) {
 	t.record(name, millis, median(samples))
 }
 
-func deletionInACrowd(t *trial) {
-	t.function.Restart()
-	idle := settled(t, config.Enforce)
-	t.recordMemory("memory, idle", residentNow)
-	t.recordFirstDelete("first delete, idle cluster", startSmallFleets(t, idle, "idle"))
-
-	t.function.Restart()
-	crowded := harness.NewNamespace(t, config.Off, nil)
-	crowd := startFleet(t, crowded, "live", 5000)
-	t.recordMemory("memory, 5,000 pods in an unlabelled namespace", residentNow)
-
-	crowded.SetMode(config.Enforce)
-	t.recordFirstDelete("first delete among 5,000 live pods", startSmallFleets(t, crowded, "among"))
-	if slices.ContainsFunc(crowd.pods, (*harness.Pod).Terminating) {
-		t.Errorf("a live pod was deleted")
-	}
-}
-
 // cascadeBesideHeldPods times the collector's deletion of one unrelated pod, again and again until it is prompt.
 func cascadeBesideHeldPods(t *trial) {
-	unrelated := settled(t, config.Off)
+	unrelated := harness.NewNamespace(t, config.Off, nil)
 	recordBeside := func(name string, f fleet) {
+		t.settle()
 		start := f.ns.Delete(f.owner)
 		time.Sleep(time.Second)
 		took := timeOnePod(t, unrelated)

@@ -31,7 +31,7 @@ func timeManyServices(t *trial, mode config.Mode) time.Duration {
 	for ns := range services {
 		pods = append(pods, ns.WaitPods("app", servicesEach)...)
 	}
-	settle(t, harness.NewNamespace(t, config.Off, nil))
+	t.settle()
 
 	start := time.Now()
 	var group errgroup.Group

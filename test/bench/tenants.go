@@ -102,7 +102,7 @@ func greedyHooks(t *trial) {
 	}
 	polling := t.startDatabases(tenants(2, "parallel", `path: /instant, until: {path: /busy, jsonPath: "{.state}", equals: idle}`), 150)
 	hanging := t.startDatabases(tenants(36, "parallel", "path: /hang"), 16)
-	settle(t, harness.NewNamespace(t, config.Off, nil))
+	t.settle()
 
 	recordModest("alone")
 	polling.deleteOwners(t, polling.namespaces...)

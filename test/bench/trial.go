@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +28,7 @@ const (
 // The series that others are compared with, or that are the function's own.
 const (
 	withFunction = "teardown"
+	stock        = "stock"
 	byCollector  = "the collector"
 )
 
@@ -41,8 +43,16 @@ type series struct {
 type result struct {
 	Series []*series `json:"series"`
 	// Load is the machine's one-minute load average at each sample.
-	Load   []float64 `json:"load"`
-	Failed bool      `json:"failed"`
+	Load   []float64     `json:"load"`
+	Took   time.Duration `json:"took"`
+	Failed bool          `json:"failed"`
+}
+
+func (r *result) find(name string) *series {
+	if i := slices.IndexFunc(r.Series, func(s *series) bool { return s.Name == name }); i >= 0 {
+		return r.Series[i]
+	}
+	return nil
 }
 
 func (r *result) save(folder, name string) error {
@@ -73,12 +83,12 @@ func (t *trial) inRotation(samples ...func()) {
 }
 
 func (t *trial) record(name string, u unit, value float64) {
-	i := slices.IndexFunc(t.result.Series, func(s *series) bool { return s.Name == name })
-	if i < 0 {
-		i = len(t.result.Series)
-		t.result.Series = append(t.result.Series, &series{Name: name, Unit: u})
+	s := t.result.find(name)
+	if s == nil {
+		s = &series{Name: name, Unit: u}
+		t.result.Series = append(t.result.Series, s)
 	}
-	t.result.Series[i].Samples = append(t.result.Series[i].Samples, value)
+	s.Samples = append(s.Samples, value)
 	t.result.Load = append(t.result.Load, t.readNumber("/proc/loadavg", ""))
 	t.Logf("  %s: %s %s", name, figure(value), u)
 }
@@ -91,8 +101,25 @@ const (
 	residentPeak = "VmHWM:"
 )
 
+// recordMemory takes the replica that has the most, since each has a limit of its own.
 func (t *trial) recordMemory(name, field string) {
-	t.record(name, mebibytes, t.readNumber(fmt.Sprintf("/proc/%d/status", t.function.PIDs()[0]), field)/1024)
+	var most float64
+	for _, pid := range t.function.PIDs() {
+		most = max(most, t.readNumber(fmt.Sprintf("/proc/%d/status", pid), field))
+	}
+	t.record(name, mebibytes, most/1024)
+}
+
+// sum adds up the series of a Prometheus page that begin so.
+func sum(t *trial, page, prefix string) (total float64) {
+	for line := range strings.Lines(page) {
+		if strings.HasPrefix(line, prefix) {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			harness.Check(t, err)
+			total += value
+		}
+	}
+	return total
 }
 
 // readNumber reads the number that follows a label in a file.
