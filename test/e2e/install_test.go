@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -99,37 +98,6 @@ func waitForGate(t *testing.T, ns *harness.Namespace, pod *harness.Pod, closed b
 		_, err := ns.TryKubectl("delete", "pod", pod.Name, "--dry-run=server", "--as", harness.CollectorUser)
 		return closed == (err != nil && strings.Contains(err.Error(), "teardown-gate"))
 	})
-}
-
-// The manifest goes in backwards, with a pause at its worst point: the admission
-// policies and the function are there, and the function's rights are not.
-func TestInstallInAnyOrder(t *testing.T) {
-	install, function := bareCluster(t)
-	db := harness.Workload{Name: "db", Replicas: 2, Linger: 300 * time.Millisecond}
-	strict, enforce := harness.NewNamespace(t, config.Strict, nil), harness.NewNamespace(t, config.Enforce, nil)
-	set := strict.Create(db.StatefulSet())
-	startBystander(t, strict)
-	enforce.Create(db.StatefulSet())
-
-	backwards := slices.Clone(install.standalone)
-	slices.Reverse(backwards)
-	install.apply(withoutKinds(backwards, "ClusterRoleBinding", "RoleBinding"))
-	held, unheld := strict.WaitPods(db.Selector(), 2), enforce.WaitPods(db.Selector(), 2)
-	waitForGate(t, strict, held[0], true)
-
-	strict.Delete(set)
-	enforce.DeleteNamespace()
-	strict.WaitRefused(harness.CollectorUser, held...)
-	enforce.WaitDead(unheld...)
-	harness.Eventually(t, "the namespace controller to get past the pods", func() bool {
-		return enforce.Kubectl("get", "statefulsets,serviceaccounts", "-o", "name") == ""
-	})
-	strict.MustSurvive(held...)
-
-	install.apply(backwards)
-	function.WaitReady()
-	strict.MustGoInOrder(harness.OneByOne(harness.Reversed(held)...)...)
-	strict.MustBeDeletedBy(harness.FunctionUser, ownGrace, held...)
 }
 
 // One Helm release serves both parts, because installing is what takes the time.

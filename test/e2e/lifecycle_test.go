@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -153,4 +154,35 @@ func TestInstallOnTheHostsNetwork(t *testing.T) {
 	tell(t, "drained", "yes", pods[1])
 	mustDrainOnlyFor(t, config.ReasonScaleIn, pods[1])
 	mustBeSpared(t, ns, pods[0])
+}
+
+// The manifest goes in backwards, with a pause at its worst point: the admission
+// policies and the function are there, and the function's rights are not.
+func TestInstallInAnyOrder(t *testing.T) {
+	install, function := bareCluster(t)
+	db := harness.Workload{Name: "db", Replicas: 2, Linger: 300 * time.Millisecond}
+	strict, enforce := harness.NewNamespace(t, config.Strict, nil), harness.NewNamespace(t, config.Enforce, nil)
+	set := strict.Create(db.StatefulSet())
+	startBystander(t, strict)
+	enforce.Create(db.StatefulSet())
+
+	backwards := slices.Clone(install.standalone)
+	slices.Reverse(backwards)
+	install.apply(withoutKinds(backwards, "ClusterRoleBinding", "RoleBinding"))
+	held, unheld := strict.WaitPods(db.Selector(), 2), enforce.WaitPods(db.Selector(), 2)
+	waitForGate(t, strict, held[0], true)
+
+	strict.Delete(set)
+	enforce.DeleteNamespace()
+	strict.WaitRefused(harness.CollectorUser, held...)
+	enforce.WaitDead(unheld...)
+	harness.Eventually(t, "the namespace controller to get past the pods", func() bool {
+		return enforce.Kubectl("get", "statefulsets,serviceaccounts", "-o", "name") == ""
+	})
+	strict.MustSurvive(held...)
+
+	install.apply(backwards)
+	function.WaitReady()
+	strict.MustGoInOrder(harness.OneByOne(harness.Reversed(held)...)...)
+	strict.MustBeDeletedBy(harness.FunctionUser, ownGrace, held...)
 }

@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && install
 
 package e2e
 
@@ -13,7 +13,7 @@ import (
 )
 
 // An operator's uninstall removes its CRD. The collector has seen the owner go, and the function has not.
-func TestReleaseHandsBackThePodsOfARemovedCRD(t *testing.T) {
+func TestInstallReleasesThePodsOfARemovedCRD(t *testing.T) {
 	function := harness.Disrupt(t)
 	ns := harness.NewNamespace(t, config.Strict, nil)
 	installCRD(t, ns, "example.com", "v1", "Gadget")
