@@ -70,7 +70,7 @@ data:
               showOutput: true
 
             # Only a stopped node can be forgotten. It also leaves a preStop command no quorum to wait for.
-            - when: delete, scale-in, scale-to-zero
+            - when: delete, scale-in
               container: rabbitmq
               exec: [rabbitmqctl, stop_app]
               timeout: 2m

@@ -70,8 +70,10 @@ stages:
 {{- if .PreStop `stop_app`}}
 {{- .Say "Its preStop command stops the broker, so the rule does that only for a scale-in."}}
       - when: scale-in
-{{- else}}
+{{- else if .PreStop `await_online_quorum_plus_one`}}
       - when: delete, scale-in, scale-to-zero
+{{- else}}
+      - when: delete, scale-in
 {{- end}}
         container: {{.Container}}
         exec: [rabbitmqctl, stop_app]
