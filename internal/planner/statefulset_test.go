@@ -192,6 +192,16 @@ func TestInADeletedNamespaceOnlyOrderedPodsWait(t *testing.T) {
 	s.survive("db", "db-1", "web", "route", "configuration", "revision", "deployment", "replicaset")
 }
 
+func TestADeletedNamespaceWithNothingToHoldIsLeftToItsController(t *testing.T) {
+	// In strict the admission policy holds a pod by its owner's kind.
+	for mode, want := range map[config.Mode][]string{config.Enforce: nil, config.Strict: {"web"}} {
+		s := newScene(t, nil)
+		s.add(ownership.Pod, "web", nil, s.add(ownership.ReplicaSet, "set", nil))
+		s.Replica, s.Mode, s.namespace.Deletion = "one", mode, s.Now
+		s.reconcile(want...)
+	}
+}
+
 func TestAnUnreadableOwnerPausesATeardownAndKeepsItsBudget(t *testing.T) {
 	s := deletedDatabase(t, nil)
 	s.reconcile("db-2")

@@ -43,9 +43,14 @@ func Holds(policy *config.Policy, o *ownership.Object, kinds config.Kinds) bool 
 	if !o.IsPod() {
 		return KeptEndpointSlice(o) || (GateHolds(o, kinds) && slices.Contains(kinds, o.GroupKind()))
 	}
+	return Holdable(o) && governs(policy, o)
+}
+
+// governs reports whether a deleted pod stops in another way than Kubernetes would stop it.
+func governs(policy *config.Policy, o *ownership.Object) bool {
 	_, knative := ownership.KnativeServiceOf(o)
 	ordered := slices.ContainsFunc(o.Owners, func(ref ownership.Ref) bool { return ref.GroupKind() == ownership.StatefulSet })
-	return Holdable(o) && (knative || ordered || o.GraceOverride != nil || policy.RuleFor(o.Labels) != nil)
+	return knative || ordered || o.GraceOverride != nil || policy.RuleFor(o.Labels) != nil
 }
 
 // Holdable reports whether a hold could change how the pod stops.
