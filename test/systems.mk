@@ -17,7 +17,7 @@ $(SYSTEM_TESTS): test-%:
 	$(subst -tags e2e,-tags e2e$(comma)systems,$(E2E)) -parallel 2 -run '^TestSystem$$/^$(or $(VARIANT),$*)$$/$(value RUN)'
 
 test-etcd: ## Run the rule for etcd on the real software (VARIANT=etcd-password: with a password)
-test-patroni: ## The same for Patroni (needs Debian's patroni and postgresql)
+test-patroni: ## The same for Patroni (VARIANT=patroni-parallel; needs Debian's patroni and postgresql)
 test-nats: nats-server ## The same for NATS
 test-mongodb: $(SYSTEMS)/mongodb/$(MONGODB_VERSION)-$(MONGOSH_VERSION) ## The same for MongoDB (needs micromamba)
 test-opensearch: $(SYSTEMS)/opensearch/$(OPENSEARCH_VERSION) ## The same for OpenSearch (needs micromamba and Debian's socat)

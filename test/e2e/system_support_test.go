@@ -50,9 +50,7 @@ func newSystem(t *testing.T, software software, ruled bool) *system {
 	s := &system{t: t, software: software, ruled: ruled, set: &appsv1.StatefulSet{}, volumes: t.TempDir()}
 	harness.Check(t, os.Chmod(s.volumes, 0o777))
 	s.Namespace = harness.NewNamespace(t, map[bool]config.Mode{true: config.Enforce, false: config.Off}[ruled], nil)
-	manifest, err := os.ReadFile(filepath.Join("testdata", "systems", s.name+".yaml"))
-	harness.Check(t, err)
-	for _, object := range harness.Objects(t, string(manifest)) {
+	for _, object := range harness.Objects(t, s.manifest()) {
 		if object.GetKind() != "StatefulSet" {
 			s.Create(object)
 			continue
@@ -68,12 +66,23 @@ func newSystem(t *testing.T, software software, ruled bool) *system {
 	return s
 }
 
+func (s *system) manifest() string {
+	s.t.Helper()
+	name, parallel := strings.CutSuffix(s.name, "-parallel")
+	manifest, err := os.ReadFile(filepath.Join("testdata", "systems", name+".yaml"))
+	harness.Check(s.t, err)
+	if parallel {
+		return strings.Replace(string(manifest), string(appsv1.OrderedReadyPodManagement), string(appsv1.ParallelPodManagement), 1)
+	}
+	return string(manifest)
+}
+
 // followSuggestion applies what `teardown suggest` prints for the manifest, and pastes its commands into a shell.
 func (s *system) followSuggestion() {
 	s.t.Helper()
 	var advice strings.Builder
-	suggest := exec.CommandContext(s.t.Context(), harness.CLI(s.t), "suggest", "-n", s.Name, "-f", filepath.Join("testdata", "systems", s.name+".yaml"))
-	suggest.Stderr = &advice
+	suggest := exec.CommandContext(s.t.Context(), harness.CLI(s.t), "suggest", "-n", s.Name, "-f", "-")
+	suggest.Stdin, suggest.Stderr = strings.NewReader(s.manifest()), &advice
 	rule, err := suggest.Output()
 	if err != nil {
 		s.t.Fatalf("%v: %s", err, &advice)

@@ -16,7 +16,7 @@ import (
 	"teardown/test/harness"
 )
 
-// software has a manifest of three pods in testdata/systems.
+// software has a manifest of three pods in testdata/systems. With "-parallel" after its name, they start together.
 type software struct {
 	name string
 	// folder, in the cluster's cache, has its programs.
@@ -42,6 +42,7 @@ var softwares = []software{
 	{"nats", "nats", 2, 3, func(*system) database { return nats{} }},
 	{"redis", "systems/redis", 2, 2, func(s *system) database { return redis{s} }},
 	{"patroni", "", 1, 1, func(*system) database { return patroni{} }},
+	{"patroni-parallel", "", 1, 1, func(*system) database { return patroni{} }},
 	{"mongodb", "systems/mongodb", 1, 1, startMongoDBClient},
 	{"rabbitmq", "systems/rabbitmq", 1, 1, func(*system) database { return &rabbitMQ{} }},
 	{"opensearch", "systems/opensearch", 1, 1, func(*system) database { return openSearch{} }},

@@ -84,6 +84,11 @@ func (f *fit) RollsOut() bool {
 	return f.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
 }
 
+// StartsTogether is true for a set whose pods do not wait for the one before.
+func (f *fit) StartsTogether() bool {
+	return f.Spec.PodManagementPolicy == appsv1.ParallelPodManagement
+}
+
 // Volume is where the container mounts its first volume claim, or "".
 func (f *fit) Volume() string {
 	for _, mount := range f.container.VolumeMounts {

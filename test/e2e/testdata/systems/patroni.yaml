@@ -28,7 +28,7 @@ metadata: {name: db-patroni}
 spec:
   replicas: 3
   serviceName: db-patroni-headless
-  podManagementPolicy: Parallel
+  podManagementPolicy: OrderedReady
   selector:
     matchLabels: &pod {app.kubernetes.io/name: patroni, app.kubernetes.io/instance: db}
   volumeClaimTemplates: [{metadata: {name: data}}]
@@ -41,6 +41,7 @@ spec:
           image: patroni
           command: [sh, -c, 'PATH=$PATH:$(pg_config --bindir); echo "$CONFIG" >/tmp/patroni.yaml; exec patroni /tmp/patroni.yaml']
           env:
+            - {name: PGHOST, value: /tmp}
             - {name: PATRONI_RESTAPI_USERNAME, value: patroni}
             - {name: PATRONI_RESTAPI_PASSWORD, valueFrom: {secretKeyRef: {name: db, key: password}}}
             - name: CONFIG
@@ -50,8 +51,8 @@ spec:
                 kubernetes: {namespace: $(POD_NAMESPACE), scope_label: app.kubernetes.io/instance, labels: {app.kubernetes.io/name: patroni}}
                 restapi: {listen: "0.0.0.0:8008", connect_address: "$(POD_IP):8008"}
                 bootstrap:
-                  dcs: {ttl: 30, loop_wait: 5}
-                  initdb: [no-sync]
+                  dcs: {ttl: 30, loop_wait: 5, postgresql: {use_pg_rewind: true}}
+                  initdb: [no-sync, data-checksums]
                   pg_hba: [host all all all trust, host replication all all trust]
                 postgresql:
                   listen: 0.0.0.0:5432
