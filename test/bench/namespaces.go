@@ -104,6 +104,7 @@ func (t *trial) ensureIdle(count int) {
 	t.setPolicy(names, config.KeyRules, "[{name: cache, selector: role=cache, stages: [{name: all, drain: {port: http, path: /drain}}]}]")
 	live := t.startDatabases(names, 1)
 	t.Cleanup(func() { live.mustAllBeThere(t) })
+	t.awaitNamespacesGone() // Clearing up after them would count as idle requests.
 	t.function.Scale(harness.Replicas)
 }
 
