@@ -17,7 +17,11 @@ data:
           order: reverse-ordinal
           batch: 1
           drain:
-            # A leader switches over. Patroni refuses if no replica can take its place.
+            # A leader switches over. Patroni would take a replica that is Ready and does not stream yet, and lose writes.
+            - when: scale-in, rollout, eviction
+              port: 8008
+              until: {path: /patroni, matches: '"role": "replica"|"state": "streaming"'}
+              deadline: 1m
             - when: scale-in, rollout, eviction
               port: 8008
               credentials: db-patroni
@@ -25,26 +29,31 @@ data:
               path: /switchover
               body: {leader: $(POD_NAME)}
               until: {path: /leader, not: true}
-              timeout: 1m
-              deadline: 90s
+              timeout: 50s
+              deadline: 50s
               showOutput: true
 
             # The member that starts first will lead, so the first pod takes over, stops last, and has every write.
             - when: delete, scale-to-zero
-              once: true
+              port: 8008
+              unless: {path: /cluster, jsonPath: '.members[0].role', equals: leader}
+              method: GET
+              path: /patroni
+              until: {path: /patroni, matches: '"role": "replica"|-0", [^}]*"state": "streaming"'}
+              deadline: 1m
+            - when: delete, scale-to-zero
               port: 8008
               method: GET
               path: /cluster
-              capture: {FIRST: '.members[0].name', LEADER: '.members[?(@.role=="leader")].name'}
+              capture: {FIRST: '.members[0].name'}
               deadline: 30s
             - when: delete, scale-to-zero
-              once: true
               port: 8008
               credentials: db-patroni
-              unless: &first-leads {path: /cluster, jsonPath: '.members[0].role', equals: leader}
+              unless: {path: /patroni, matches: '-0", [^}]*"state": "streaming"', not: true}
               path: /switchover
-              body: {leader: $(LEADER), candidate: $(FIRST)}
-              until: *first-leads
+              body: {leader: $(POD_NAME), candidate: $(FIRST)}
+              until: {path: /leader, not: true}
               timeout: 1m
               deadline: 90s
               showOutput: true

@@ -8,7 +8,7 @@ ports: [patroni, "8008"]
 {{- .Secret "username" (.FromPod "printenv PATRONI_RESTAPI_USERNAME")}}
 {{- .Secret "password" (.FromPod "printenv PATRONI_RESTAPI_PASSWORD")}}
 {{- .Secret "ports" .PortNumber}}
-{{- .Secret "paths" "/cluster, /leader, /switchover"}}
+{{- .Secret "paths" "/leader, /patroni, /switchover"}}
 {{- end}}
 timeout: 10m
 stages:
@@ -16,41 +16,50 @@ stages:
     order: reverse-ordinal
     batch: 1
     drain:
-      # A leader switches over. Patroni refuses if no replica can take its place.
+      # A leader switches over. Patroni would take a replica that is Ready and does not stream yet, and lose writes.
+      - when: scale-in, {{.Restarts}}
+        port: {{.Port}}
+        until: {path: /patroni, matches: '"role": "replica"|"state": "streaming"'}
+        deadline: 1m
       - when: scale-in, {{.Restarts}}
         {{$connection}}
         unless: {path: /leader, not: true}
         path: /switchover
         body: {leader: $(POD_NAME)}
         until: {path: /leader, not: true}
-        timeout: 1m
-        deadline: 90s
+        timeout: 50s
+        deadline: 50s
         showOutput: true
 
       # The member that starts first will lead, so the first pod takes over, stops last, and has every write.
       - when: delete, scale-to-zero
-        once: true
+        port: {{.Port}}
+        unless: {path: /cluster, jsonPath: '.members[0].role', equals: leader}
+        method: GET
+        path: /patroni
+        until: {path: /patroni, matches: '"role": "replica"|-0", [^}]*"state": "streaming"'}
+        deadline: 1m
+      - when: delete, scale-to-zero
         port: {{.Port}}
         method: GET
         path: /cluster
-        capture: {FIRST: '.members[0].name', LEADER: '.members[?(@.role=="leader")].name'}
+        capture: {FIRST: '.members[0].name'}
         deadline: 30s
       - when: delete, scale-to-zero
-        once: true
         {{$connection}}
-        unless: &first-leads {path: /cluster, jsonPath: '.members[0].role', equals: leader}
+        unless: {path: /patroni, matches: '-0", [^}]*"state": "streaming"', not: true}
         path: /switchover
-        body: {leader: $(LEADER), candidate: $(FIRST)}
-        until: *first-leads
+        body: {leader: $(POD_NAME), candidate: $(FIRST)}
+        until: {path: /leader, not: true}
         timeout: 1m
         deadline: 90s
         showOutput: true
 {{- if .StartsTogether}}
 
-      # Here any member may start first. Patroni promotes none that is a whole WAL segment behind.
+      # Here any member may start first. Patroni promotes none that is over 1 MiB behind.
       - when: delete, scale-to-zero
         container: {{.Container}}
-        exec: [psql, --username=postgres, --command, "select pg_switch_wal(), pg_logical_emit_message(false, 'teardown', ''), pg_switch_wal() where not pg_is_in_recovery()"]
+        exec: [psql, --username=postgres, --command, "select pg_logical_emit_message(true, 'teardown', repeat('.', 2000000)) where not pg_is_in_recovery()"]
         deadline: 30s
         showOutput: true
 {{- end}}
