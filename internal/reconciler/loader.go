@@ -22,6 +22,8 @@ import (
 // defaultsMaxAge lets the namespaces of one resync share a read of the default policy.
 const defaultsMaxAge = 20 * time.Second
 
+const parallelRecordWrites = 16
+
 // Environment is what the loaders of all namespaces have in common.
 type Environment struct {
 	Settings config.Settings
@@ -80,7 +82,7 @@ func NewLoader(env Environment, namespace *ownership.Object, cache *kube.Cache) 
 
 func (e Environment) storeOf(namespace ownership.Ref) *state.Store {
 	store := state.NewStore(e.Client.Core.ConfigMaps(e.Settings.SystemNamespace), namespace.Name, namespace.UID)
-	store.Writer = e.Replica
+	store.Writer, store.ParallelWrites = e.Replica, parallelRecordWrites
 	return store
 }
 
@@ -238,10 +240,9 @@ func (l *Loader) Save(ctx context.Context, plan *planner.Plan) error {
 	if err == nil && l.budgeted && plan.Accepts() {
 		err = l.Store.Confirm(ctx)
 	}
-	if errors.Is(err, state.ErrTaken) {
+	if l.stored.Teardowns, _ = Salvage(l.stored.Teardowns, plan, err); errors.Is(err, state.ErrTaken) {
 		return err
 	}
-	l.stored.Teardowns = plan.Records
 	// A kind that could not be listed may still carry our finalizers.
 	unseen := slices.DeleteFunc(l.stored.Finalized, func(kind schema.GroupKind) bool {
 		return !l.Cache.Missed(kind) || slices.Contains(plan.Finalized, kind)

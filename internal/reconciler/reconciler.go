@@ -86,7 +86,9 @@ type Reconciler struct {
 	// Interrupted, if set, is asked between writes, so that a long run yields to a new deletion.
 	Interrupted func() bool
 
-	void        voidPlans
+	// unsynced is set while a plan that may have been stored has not reached the Drainer.
+	// A result may then be of a step that it has replaced.
+	unsynced    bool
 	backoffs    map[types.UID]*backoff
 	relabelled  map[types.UID]time.Time
 	costRefused map[types.UID]bool
@@ -98,6 +100,8 @@ type Decision struct {
 	planner.Plan
 	// Cost is the time spent planning.
 	Cost time.Duration
+
+	withoutResults bool
 }
 
 // Result is a decision that has been acted on. Its Recheck allows for writes that are backing off.
@@ -113,9 +117,6 @@ type Result struct {
 
 // Reconcile takes every open teardown one step further. It waits for no pod and no hook.
 func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
-	if r.void == nil {
-		r.void = voidPlans{}
-	}
 	d, err := r.Plan(ctx)
 	if err != nil {
 		return Result{}, err
@@ -143,12 +144,13 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 		r.Callers.Accept(&d.Plan, !errors.Is(saveErr, state.ErrNotStored))
 	}
 
-	r.Observer.Report(ctx, d.Input.Graph.Namespace, append(r.void.unreported(d), d.Events...))
 	r.lowerCosts(ctx, d.LowerCosts)
 	if r.Drainer != nil {
 		r.Drainer.Sync(ctx, &d.Plan)
 	}
+	r.unsynced = false
 	result := r.write(ctx, d)
+	result.Again = result.Again || (d.withoutResults && saveErr == nil)
 	result.Busy, result.SaveErr = result.Busy || len(d.Open) > 0, saveErr
 	if kube.IsRefusal(saveErr) {
 		result.recheckAt(r.Clock.Now().Add(retryRefusedSave))
@@ -163,13 +165,16 @@ func worthRetrying(err error) bool {
 	return errors.Is(err, state.ErrTaken) || (errors.Is(err, state.ErrNotStored) && !kube.IsRefusal(err))
 }
 
-// save first plans without any evictor that has stopped waiting. It reads nothing for that, or more would stop meanwhile.
+// save stores a plan, and reports as much of it as stands. It first plans without any evictor that has stopped waiting.
+// It reads nothing for that, or more would stop meanwhile.
 func (r *Reconciler) save(ctx context.Context, d *Decision) error {
 	for r.Callers != nil && !r.Callers.Promise(&d.Plan) {
 		*d = r.decide(r.withRequests(d.Input))
 	}
 	err := r.Source.Save(ctx, &d.Plan)
-	r.void.note(*d, err)
+	_, events := Salvage(nil, &d.Plan, err)
+	r.Observer.Report(ctx, d.Input.Graph.Namespace, events)
+	r.unsynced = true
 	return err
 }
 
@@ -212,11 +217,15 @@ func (r *Reconciler) decide(in planner.Input) Decision {
 	if r.Drainer != nil {
 		in.Hooks, in.ProbeResults = r.Drainer.Results(), r.Drainer.ProbeResults()
 	}
+	withoutResults := r.unsynced && len(in.Hooks) > 0
+	if withoutResults {
+		in.Hooks = nil
+	}
 	next := r.Planner
 	if next == nil {
 		next = planner.Next
 	}
-	return Decision{Input: in, Plan: next(in), Cost: r.Clock.Since(in.Now)}
+	return Decision{Input: in, Plan: next(in), Cost: r.Clock.Since(in.Now), withoutResults: withoutResults}
 }
 
 func (d Decision) beginsTeardown() bool {

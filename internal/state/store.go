@@ -55,12 +55,16 @@ func (s *State) add(e entry) {
 type Store struct {
 	// Writer is the value of WriterAnnotation.
 	Writer string
+	// ParallelWrites is how many records are written at once. One after another, a hundred outlast their claims on a busy API server.
+	ParallelWrites int
 
 	configMaps typedcorev1.ConfigMapInterface
 	namespace  string
 	uid        types.UID
 	pages      map[string]page
 	behind     bool
+	// saved names the records that the last save has written or removed.
+	saved []planner.TeardownKey
 }
 
 // page is a ConfigMap as the caller knows it.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,7 +17,7 @@ import (
 // ErrTaken means that another writer has changed a record since it was read. Reload, and plan again.
 var ErrTaken = errors.New("another replica has changed the teardown's record")
 
-// TakenError is an ErrTaken that names the records which were written or removed before it.
+// TakenError is an ErrTaken that names the records which were written or removed all the same.
 type TakenError struct{ Stored []planner.TeardownKey }
 
 func (TakenError) Error() string { return ErrTaken.Error() }
@@ -25,48 +27,77 @@ func (TakenError) Unwrap() error { return ErrTaken }
 var ErrNotStored = errors.New("could not store")
 
 // SaveTeardowns stores the records that have changed, and removes the others that were loaded or saved.
-// Each write has the version that was read as its precondition.
+// Each write has the version that was read as its precondition, and one that fails stops no other.
 func (b *Store) SaveTeardowns(ctx context.Context, records []planner.Record) error {
-	var errs []error
-	var stored []planner.TeardownKey
+	var changed, obsolete []recordWrite
 	wanted := map[string]bool{}
 	for _, e := range b.stamp(State{Teardowns: records}.entries()) {
 		name := e.name(b.namespace)
-		if wanted[name] = e.Teardown.Stored; !wanted[name] || !b.pages[name].outdatedBy(e) {
-			continue
+		if wanted[name] = e.Teardown.Stored; wanted[name] && b.pages[name].outdatedBy(e) {
+			changed = append(changed, recordWrite{name: name, entry: e})
 		}
-		version, err := b.put(ctx, e, b.pages[name].resourceVersion)
-		if now, known := b.afterLostReply(ctx, name, err); known && now.usable && now.entry.sameContent(e) {
-			version, err = now.resourceVersion, nil
-		}
-		if err = takenOr(name, err); err == nil {
-			b.pages[name], stored = pageOf(e, version), append(stored, e.Teardown.Key)
-		} else if errors.Is(err, ErrTaken) {
-			// The plan is void, and further writes would only void the other replica's too.
-			return TakenError{stored}
-		}
-		errs = append(errs, err)
 	}
-	written := errors.Join(errs...) == nil
-	for name, known := range b.pages {
+	b.saved = nil
+	err := b.writeAll(ctx, changed)
+	for _, name := range slices.Sorted(maps.Keys(b.pages)) {
 		// A migrated record is the only copy until its successor is stored.
-		if known.kind != teardownKind || wanted[name] || known.newer || (known.migrated != nil && !written) {
-			continue
+		if known := b.pages[name]; known.kind == teardownKind && !wanted[name] && !known.newer && (known.migrated == nil || err == nil) {
+			obsolete = append(obsolete, recordWrite{name: name, entry: known.entry, remove: true})
 		}
-		err := b.configMaps.Delete(ctx, name, *metav1.NewRVDeletionPrecondition(known.resourceVersion))
-		if now, known := b.afterLostReply(ctx, name, err); known && now.resourceVersion == "" {
-			err = nil
-		}
-		if err = takenOr(name, err); err == nil {
-			if delete(b.pages, name); known.entry.Teardown != nil {
-				stored = append(stored, known.entry.Teardown.Key)
-			}
-		} else if errors.Is(err, ErrTaken) {
-			return TakenError{stored}
-		}
-		errs = append(errs, err)
 	}
-	return errors.Join(errs...)
+	if err = errors.Join(err, b.writeAll(ctx, obsolete)); errors.Is(err, ErrTaken) {
+		return TakenError{b.saved}
+	}
+	return err
+}
+
+// recordWrite is one request of a save, and its result.
+type recordWrite struct {
+	name    string
+	entry   entry
+	remove  bool
+	version string
+	err     error
+}
+
+func (b *Store) writeAll(ctx context.Context, writes []recordWrite) (err error) {
+	var sending errgroup.Group
+	sending.SetLimit(max(b.ParallelWrites, 1))
+	for i := range writes {
+		sending.Go(func() error {
+			writes[i].version, writes[i].err = b.send(ctx, writes[i])
+			return nil
+		})
+	}
+	_ = sending.Wait()
+	for _, w := range writes {
+		switch {
+		case w.err != nil:
+			err = errors.Join(err, takenOr(w.name, w.err))
+			continue
+		case w.remove:
+			delete(b.pages, w.name)
+		default:
+			b.pages[w.name] = pageOf(w.entry, w.version)
+		}
+		if w.entry.Teardown != nil {
+			b.saved = append(b.saved, w.entry.Teardown.Key)
+		}
+	}
+	return err
+}
+
+func (b *Store) send(ctx context.Context, w recordWrite) (version string, err error) {
+	if read := b.pages[w.name].resourceVersion; w.remove {
+		err = b.configMaps.Delete(ctx, w.name, *metav1.NewRVDeletionPrecondition(read))
+	} else {
+		version, err = b.put(ctx, w.entry, read)
+	}
+	now, known := b.afterLostReply(ctx, w.name, err)
+	if known && ((w.remove && now.resourceVersion == "") || (!w.remove && now.usable && now.entry.sameContent(w.entry))) {
+		return now.resourceVersion, nil
+	}
+	return version, err
 }
 
 // afterLostReply reads what a write that got no clear answer has left. Were it taken for
@@ -80,14 +111,10 @@ func (b *Store) afterLostReply(ctx context.Context, name string, failure error) 
 }
 
 func takenOr(name string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (apierrors.IsNotFound(err) && !namespaceMissing(err)):
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (apierrors.IsNotFound(err) && !namespaceMissing(err)) {
 		return ErrTaken
-	default:
-		return fmt.Errorf("%w %s: %w", ErrNotStored, name, err)
 	}
+	return fmt.Errorf("%w %s: %w", ErrNotStored, name, err)
 }
 
 func namespaceMissing(err error) bool {
@@ -132,7 +159,7 @@ func (b *Store) Confirm(ctx context.Context) error {
 			continue
 		}
 		if theirs := b.open(ctx, &list[i]).entry.Teardown; theirs != nil && beginsMore(theirs, known.entry.Teardown) {
-			return ErrTaken
+			return TakenError{b.saved}
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
+	"teardown/internal/reconciler"
 	"teardown/internal/state"
 	"teardown/test/disruption"
 )
@@ -87,18 +88,15 @@ func (s *storage) Save(ctx context.Context, plan *planner.Plan) error {
 	if err == nil && s.Budget != nil && plan.Accepts() {
 		err = s.store.Confirm(ctx)
 	}
-	if errors.Is(err, state.ErrTaken) {
-		return err
-	}
-	s.records = plan.Records
-	for i := range plan.Records {
-		members := plan.Records[i].Pods
+	s.records, _ = reconciler.Salvage(s.records, plan, err)
+	for i := range s.records {
+		members := s.records[i].Pods
 		// One write may begin several pods, of which the judge is told by the strength of their reasons.
 		queue := slices.SortedFunc(maps.Keys(members), func(a, b types.UID) int {
 			return cmp.Or(slices.Index(config.Reasons(), members[a].Reason)-slices.Index(config.Reasons(), members[b].Reason), cmp.Compare(a, b))
 		})
 		for _, uid := range queue {
-			if pod := s.api.pod(uid); pod != nil && !members[uid].Began.IsZero() && err == nil {
+			if pod := s.api.pod(uid); pod != nil && !members[uid].Began.IsZero() && (err == nil || errors.Is(err, state.ErrTaken)) {
 				s.Begin(pod)
 			}
 		}

@@ -79,8 +79,9 @@ func secondStartIsRefused(a, b *writer) {
 	a.save()
 	b.Teardowns = append(b.Teardowns, planner.Record{Key: "rule/next", Stored: true})
 	b.mustBeTaken()
-	b.equal("records after a void plan", 2, len(b.stored().Teardowns))
+	b.equal("records, one of them written beside the conflict", 3, len(b.stored().Teardowns))
 	b.Teardowns = b.Teardowns[:2]
+	b.mustBeTaken()
 	mustSettle(a, b)
 	b.equal("adopted", a.Teardowns, b.Teardowns)
 }
