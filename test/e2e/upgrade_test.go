@@ -182,11 +182,13 @@ func TestUpgradeFromTheReleaseWithoutAWebhook(t *testing.T) {
 		// The manual's step: enforce is open from the old gate's end until the new pod is Ready.
 		enforce.SetMode(config.Strict)
 		upgrade()
-		enforce.SetMode(config.Enforce)
 		for _, drain := range drains {
 			drain.ns.MustSurvive(drain.db...)
 			drain.resume()
 		}
+		// Not sooner: in enforce, a pod that the function is refused is left to the collector.
+		enforce.WaitTerminating(drains[0].db[0])
+		enforce.SetMode(config.Enforce)
 		for _, drain := range drains {
 			drain.mustFinishInOrder(t)
 		}
