@@ -202,7 +202,7 @@ func (d *Dispatcher) track(namespace string, then func(*namespaceState)) {
 func (d *Dispatcher) untrack(s *namespaceState) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if cause(s.pending.Load())&(reload|scan) == 0 {
+	if cause(s.pending.Load())&(reload|recorded|scan) == 0 {
 		delete(d.states, s.name)
 	}
 }

@@ -47,6 +47,8 @@ const (
 	changed
 	// reload: the policy, the stored state or the mode may have changed.
 	reload
+	// recorded: another writer has changed a record.
+	recorded
 	// retry: the last reconcile failed.
 	retry
 	// scan: nothing is known to have happened, so the reconcile can queue behind others.
@@ -223,6 +225,7 @@ func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause
 		Callers:     callers,
 		Linted:      &s.linted,
 		Reload:      why&reload != 0 || !optedIn,
+		Recorded:    why&recorded != 0,
 		Interrupted: func() bool { return cause(s.pending.Load())&deletion != 0 },
 	})
 	return result, optedIn, err

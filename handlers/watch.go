@@ -69,7 +69,7 @@ func (d *Dispatcher) policyChanged(c change) {
 // replica's, or one that `teardown release` has changed.
 func (d *Dispatcher) recordChanged(c change) {
 	if record := cmp.Or(c.new, c.old); record != nil && (c.initial || record.Annotations[state.WriterAnnotation] != d.shared.Replica) {
-		d.track(record.Labels[state.NamespaceLabel], func(s *namespaceState) { d.request(s, reload) })
+		d.track(record.Labels[state.NamespaceLabel], func(s *namespaceState) { d.request(s, recorded) })
 	}
 }
 

@@ -40,8 +40,10 @@ type Controller struct {
 type Trigger struct {
 	Namespace *ownership.Object
 	// Reload reads the policy and the stored state even if no teardown begins.
-	Reload  bool
-	Callers Callers
+	Reload bool
+	// Recorded reads the stored state alone.
+	Recorded bool
+	Callers  Callers
 	// Interrupted is asked between deletes, so that a long run yields to a new deletion.
 	Interrupted func() bool
 	// Linted, if set, has the namespace checked for mistakes when that is due.
@@ -70,8 +72,12 @@ func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, er
 	if trigger.Callers != nil {
 		c.loader.Requests = trigger.Callers.Requests()
 	}
-	if trigger.Reload {
+	if trigger.Reload || (trigger.Recorded && !c.loader.current) {
 		c.loader.Invalidate()
+	} else if trigger.Recorded {
+		if err := c.loader.readState(ctx); err != nil {
+			return Result{}, err
+		}
 	}
 	result, err := c.reconciler.Reconcile(ctx)
 	c.warn(ctx, trigger)
