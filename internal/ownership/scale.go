@@ -3,6 +3,7 @@ package ownership
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,11 +15,16 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// desiredReplicasAnnotation is a Deployment's replicas at the time when it last scaled the ReplicaSet.
+const desiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
+
 // Scale is which pods a StatefulSet or a ReplicaSet wants. It tells a scale-in from a rollout, and either from its reversal.
 type Scale struct {
 	Replicas int
 	// Superseded is set for a ReplicaSet whose Deployment has another template by now.
 	Superseded bool
+	// Lagging is set for one whose Deployment has been scaled up since it last scaled the ReplicaSet.
+	Lagging bool
 	// Deployment is nil but for a ReplicaSet that has one.
 	Deployment *DeploymentScale
 	// ForeignOwner is set for a ReplicaSet that another kind controls, such as an Argo Rollout.
@@ -96,9 +102,12 @@ func ReplicaSetScale(set *appsv1.ReplicaSet, deployment *appsv1.Deployment) Scal
 		s.ForeignOwner = metav1.GetControllerOf(set) != nil
 		return s
 	}
+	current := equality.Semantic.DeepEqual(withoutHash(set.Spec.Template), withoutHash(deployment.Spec.Template))
 	// A paused Deployment scales its ReplicaSets, and rolls nothing out.
-	s.Superseded = !deployment.Spec.Paused && !equality.Semantic.DeepEqual(withoutHash(set.Spec.Template), withoutHash(deployment.Spec.Template))
-	s.Deployment = deploymentScale(&deployment.Spec)
+	s.Superseded, s.Deployment = !deployment.Spec.Paused && !current, deploymentScale(&deployment.Spec)
+	// An old ReplicaSet at zero is never scaled again.
+	scaledFor, err := strconv.Atoi(set.Annotations[desiredReplicasAnnotation])
+	s.Lagging = err == nil && scaledFor < s.Deployment.Replicas && (current || s.Replicas > 0)
 	return s
 }
 

@@ -34,7 +34,7 @@ func (c *claims) surplusOf(set ownership.Ref) *surplus {
 
 // scaleReason says why a pod's controller wants it gone, besides the members so far. It is
 // empty for a pod that the owner wants to keep. The answer is not sure while the owner has
-// not been read, or its controller has yet to say which revision it rolls out.
+// not been read, or its controller has yet to take up a new template or a reversed scale-in.
 func (c *claims) scaleReason(o *ownership.Object) (reason config.Reason, sure bool) {
 	owner, scaled := ownership.ScaledOwner(o)
 	scale, read := c.Scales[owner.UID]
@@ -42,7 +42,10 @@ func (c *claims) scaleReason(o *ownership.Object) (reason config.Reason, sure bo
 	case !scaled || !read:
 		return "", !scaled
 	case owner.GroupKind() == ownership.ReplicaSet:
-		return c.surplusOf(owner).reason(scale), true
+		if reason = c.surplusOf(owner).reason(scale); reason == config.ReasonRollout && scale.Lagging {
+			return "", false
+		}
+		return reason, true
 	case scale.Replicas == 0:
 		return config.ReasonScaleToZero, true
 	case scale.Condemns(o):

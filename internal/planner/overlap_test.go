@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -111,6 +112,32 @@ func TestOnlyLoweredReplicasAreAScaleIn(t *testing.T) {
 				t.Errorf("the cost of %v is lowered, want that of the pod", s.last.LowerCosts)
 			}
 		})
+	}
+}
+
+func TestAReversedScaleInIsNoRolloutWhileTheReplicaSetLags(t *testing.T) {
+	scale := func(set, scaledFor, deployment int32) ownership.Scale {
+		return ownership.ReplicaSetScale(&appsv1.ReplicaSet{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"deployment.kubernetes.io/desired-replicas": fmt.Sprint(scaledFor)}},
+			Spec:       appsv1.ReplicaSetSpec{Replicas: &set},
+		}, &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: &deployment}})
+	}
+	for _, lowered := range []int32{0, 2} {
+		s := running(t, ownership.ReplicaSet, "{name: all, batch: 1, drain: {port: 80, path: /leave, when: scale-in}}")
+		s.scale(scale(lowered, lowered, lowered))
+		s.ask(planner.ByController, "db-3", "db-2")
+		s.reconcile("drain db-3")
+
+		s.scale(scale(lowered, lowered, 4))
+		s.ask(planner.ByController, "db-1")
+		s.reconcile("drain db-3")
+		s.verdict("db-1", planner.Refuse)
+
+		s.scale(scale(4, 4, 4))
+		s.finishStep("db-3", nil)
+		s.reconcile("db-3")
+		s.told(planner.PodSpared, "db-2")
+		s.told(planner.StepsSkipped)
 	}
 }
 
