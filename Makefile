@@ -10,7 +10,7 @@ export PATH := $(PATH):$(CLUSTER_CACHE)/tools/bin
 CLUSTER := test/cluster/cluster
 # Runs a command on the user's own cluster if one is named, else on the test cluster.
 ON_CLUSTER = $(if $(E2E_KUBECONFIG),,go mod download && $(CLUSTER) with)
-E2E = $(ON_CLUSTER) go test -tags e2e -count=1 -vet=off -parallel 12 -timeout 60m -v ./test/e2e
+E2E = $(ON_CLUSTER) go test -tags e2e -count=1 -vet=off -parallel 8 -timeout 60m -v ./test/e2e
 # The race detector compiles every dependency anew, so it is spared the packages without tests.
 TESTED = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 TOOLS := tools
