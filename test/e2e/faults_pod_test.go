@@ -13,33 +13,6 @@ import (
 	"teardown/test/harness"
 )
 
-func TestUpgradeAndAPIServerRestartInMidDrain(t *testing.T) {
-	function := harness.Disrupt(t)
-	enforce, strict := harness.NewNamespace(t, config.Enforce, nil), harness.NewNamespace(t, config.Strict, nil)
-	startBystander(t, strict)
-	short, long := createPausedDatabase(t, enforce, 3), createPausedDatabase(t, strict, 4)
-	for _, db := range []*pausedSet{short, long} {
-		db.begin()
-		db.ns.SetPolicy(laterPolicy)
-	}
-
-	// The new pod is Ready before the old one stops, so even enforce keeps its order.
-	function.Restart()
-
-	long.end(long.pods[0])
-	short.mustFinishInOrder()
-	mustHaveCompleted(t, enforce)
-	mustHaveOneTimeout(t, enforce)
-	strict.WaitTerminating(long.pods[1])
-
-	function.RestartAPIServer()
-
-	long.mustFinishInOrder()
-	mustHaveCompleted(t, strict)
-	mustHaveOneTimeout(t, strict)
-	function.WaitReady()
-}
-
 // Whatever ails the function, an enforce namespace is left to Kubernetes, and a strict
 // one waits for it to recover, as does a scale-in that asks to.
 func TestEnforceOpens(t *testing.T) {

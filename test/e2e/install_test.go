@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -98,18 +97,6 @@ func waitForGate(t *testing.T, ns *harness.Namespace, pod *harness.Pod, closed b
 		_, err := ns.TryKubectl("delete", "pod", pod.Name, "--dry-run=server", "--as", harness.CollectorUser)
 		return closed == (err != nil && strings.Contains(err.Error(), "teardown-gate"))
 	})
-}
-
-// One Helm release serves both parts, because installing is what takes the time.
-func TestHelmRelease(t *testing.T) {
-	install, _ := bareCluster(t)
-	install.helmInstall(filepath.Join(harness.Root(), "deploy", "chart"),
-		"--set", "image="+harness.Image(t, "./cmd/teardown"),
-		"--set", "uninstallWaitSeconds=3",
-		"--set", "reaper.enabled=true,reaper.image="+harness.Image(t, "./cmd/reaper"))
-
-	t.Run("reaper", testReaper)
-	t.Run("uninstall in mid-drain", func(t *testing.T) { testUninstallInMidDrain(t, installer{t: t}) })
 }
 
 func testUninstallInMidDrain(t *testing.T, install installer) {

@@ -186,3 +186,15 @@ func TestInstallInAnyOrder(t *testing.T) {
 	strict.MustGoInOrder(harness.OneByOne(harness.Reversed(held)...)...)
 	strict.MustBeDeletedBy(harness.FunctionUser, ownGrace, held...)
 }
+
+// One Helm release serves both parts, because installing is what takes the time.
+func TestInstallByHelmWithTheReaper(t *testing.T) {
+	install, _ := bareCluster(t)
+	install.helmInstall(filepath.Join(harness.Root(), "deploy", "chart"),
+		"--set", "image="+harness.Image(t, "./cmd/teardown"),
+		"--set", "uninstallWaitSeconds=3",
+		"--set", "reaper.enabled=true,reaper.image="+harness.Image(t, "./cmd/reaper"))
+
+	t.Run("reaper", testReaper)
+	t.Run("uninstall in mid-drain", func(t *testing.T) { testUninstallInMidDrain(t, installer{t: t}) })
+}

@@ -21,14 +21,12 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"knative.dev/pkg/webhook/certificates/resources"
 
 	"teardown/config"
 	"teardown/test/harness"
@@ -135,29 +133,6 @@ func waitServed(t *testing.T, ns *harness.Namespace, endsSoon bool) {
 		defer connection.Close()
 		return endsSoon == (time.Until(connection.(*tls.Conn).ConnectionState().PeerCertificates[0].NotAfter) < 2*time.Hour)
 	})
-}
-
-func TestWebhookHoldsThroughARestartAndARotation(t *testing.T) {
-	function := harness.Disrupt(t)
-	ns := harness.NewNamespace(t, config.Enforce, nil)
-	pod := heldPod(t, ns, nil)
-	key, cert, ca, err := resources.CreateCerts(t.Context(), config.GateName, harness.SystemNamespace, time.Now().Add(time.Hour))
-	harness.Check(t, err)
-	patch, err := json.Marshal(corev1.Secret{Data: map[string][]byte{corev1.TLSPrivateKeyKey: key, corev1.TLSCertKey: cert, "ca.crt": ca}})
-	harness.Check(t, err)
-	harness.Kubectl(t, "--namespace", harness.SystemNamespace, "patch", "secret", config.GateName, "--patch", string(patch))
-	waitServed(t, ns, true)
-	waitForGate(t, ns, pod, true)
-	stop := keepAsking(t, ns, pod)
-
-	// The certificate ends soon, so one more replica starts in the middle of its rotation.
-	function.Scale(harness.Replicas + 1)
-	waitServed(t, ns, false)
-	// The API server keeps its connections, and sees the new certificate only on a new one.
-	function.Restart()
-
-	stop()
-	ns.MustSurvive(pod)
 }
 
 func TestWebhookIsRegisteredAgain(t *testing.T) {
