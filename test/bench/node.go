@@ -116,7 +116,7 @@ func orderedDrain(t *trial) {
 		}
 	}
 	scaleIn := func(ns *harness.Namespace, set *harness.Object) { ns.Patch(set, `{"spec": {"replicas": 0}}`) }
-	hook := harness.Policy{config.KeyRules: "[{name: db, selector: app=db, stages: [{name: all, drain: {when: scale-in, port: http, path: /drain}}]}]"}
+	hook := harness.Policy{config.KeyRules: "[{name: db, selector: app=db, stages: [{name: all, drain: {when: scale-to-zero, port: http, path: /drain}}]}]"}
 	samples := []func(){
 		prepare(withFunction+", deletion", config.Enforce, nil, func(ns *harness.Namespace, set *harness.Object) { ns.Delete(set) }),
 		prepare(withFunction+", scale-in with a hook", config.Enforce, hook, scaleIn),

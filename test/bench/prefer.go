@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"time"
 
 	"teardown/config"
 	"teardown/test/harness"
@@ -29,6 +30,8 @@ func idleWorkers(t *trial) {
 			return len(gone) >= 10
 		})
 		t.recordTime(name, latest(gone, (*harness.Pod).Died).Sub(start))
+		harness.Eventually(t, "their pods to go", func() bool { return !slices.ContainsFunc(gone, func(pod *harness.Pod) bool { return !pod.Gone() }) })
+		t.recordTime(name+", until the pods are gone", time.Since(start))
 		cut := len(slices.DeleteFunc(busy, (*harness.Pod).Alive))
 		t.record(name+", jobs cut", plain, float64(cut))
 		if mode.Acts() && cut > 0 {

@@ -16,6 +16,7 @@ var comparisons = []comparison{
 	{"ordered-10", "teardown, deletion", "stock scale-in", 1.05},
 	{"ordered-10", "teardown, scale-in with a hook", "stock scale-in", 1.2},
 	{"prefer-20", withFunction, stock, 1.5},
+	{"prefer-20", "teardown, until the pods are gone", "stock, until the pods are gone", 1.5},
 	{"reaper", "teardown with the reaper", "", 1.5},
 	{"reaper", "teardown with the reaper, pod already terminating", "", 1.5},
 	{"drain-100", withFunction, stock, 1.2},
