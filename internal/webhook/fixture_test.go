@@ -5,27 +5,37 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
-	"strconv"
-	"sync"
+	"fmt"
 	"testing"
 	"time"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 
 	"teardown/config"
+	"teardown/test/apiserver"
 )
 
 const testHost = "teardown-gate.teardown-system.svc"
+
+// shipped is the configurations as the chart installs them.
+const shipped = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: teardown-gate}
+webhooks:
+  - {failurePolicy: Ignore, clientConfig: {service: {namespace: teardown-system, name: teardown-gate}}}
+  - {failurePolicy: Fail, clientConfig: {service: {namespace: teardown-system, name: teardown-gate}}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: teardown-gate}
+webhooks:
+  - {failurePolicy: Ignore, clientConfig: {service: {namespace: teardown-system, name: teardown-gate}}}`
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -34,56 +44,85 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// cluster has the objects that the chart installs, with the API server's check of resourceVersions.
+// cluster has the objects that the chart installs, and a clock that a test can put forward.
 type cluster struct {
-	mu                   sync.Mutex
-	secrets              map[string]*corev1.Secret
-	validating, mutating Configuration
-	writes               int
-	elapsed              time.Duration
+	*apiserver.Server
+	t       *testing.T
+	elapsed time.Duration
 	// beforePatch runs once, and may fail the patch.
 	beforePatch func() error
 }
 
-func newCluster() *cluster {
-	c := &cluster{secrets: map[string]*corev1.Secret{config.GateName: {}}}
-	c.reapply()
+func newCluster(t *testing.T) *cluster {
+	t.Helper()
+	c := &cluster{Server: apiserver.New(t, shipped), t: t}
+	c.setSecret(config.GateName, nil)
 	return c
-}
-
-// reapply puts the configurations back as the chart ships them.
-func (c *cluster) reapply() {
-	c.validating, c.mutating = c.shipped(admissionv1.Ignore, admissionv1.Fail), c.shipped(admissionv1.Ignore)
-}
-
-func (c *cluster) shipped(policies ...admissionv1.FailurePolicyType) Configuration {
-	configuration := Configuration{ObjectMeta: metav1.ObjectMeta{ResourceVersion: c.nextVersion()}}
-	for _, policy := range policies {
-		service := &admissionv1.ServiceReference{Namespace: config.DefaultSystemNamespace, Name: config.GateName}
-		configuration.Webhooks = append(configuration.Webhooks,
-			admissionv1.ValidatingWebhook{FailurePolicy: &policy, ClientConfig: admissionv1.WebhookClientConfig{Service: service}})
-	}
-	return configuration
-}
-
-func (c *cluster) nextVersion() string {
-	c.writes++
-	return strconv.Itoa(c.writes)
 }
 
 func (c *cluster) now() time.Time { return time.Now().Add(c.elapsed) }
 
+func (c *cluster) resource(of schema.GroupVersionResource) dynamic.ResourceInterface {
+	return dynamic.NewForConfigOrDie(c.Config()).Resource(of)
+}
+
 func (c *cluster) replica() *registrar {
-	r := newRegistrar(config.DefaultSettings(), fakeSecrets{c}, fakeConfigurations{c, &c.validating}, fakeConfigurations{c, &c.mutating})
+	r := newRegistrar(config.DefaultSettings(), c.Core().Secrets(config.DefaultSystemNamespace), interrupted{c.resource(Validating), c}, interrupted{c.resource(Mutating), c})
 	r.now = c.now
 	return r
 }
 
+// interrupted calls beforePatch.
+type interrupted struct {
+	dynamic.ResourceInterface
+	c *cluster
+}
+
+func (i interrupted) Patch(ctx context.Context, name string, how types.PatchType, body []byte, options metav1.PatchOptions, _ ...string) (*unstructured.Unstructured, error) {
+	if hook := i.c.beforePatch; hook != nil {
+		i.c.beforePatch = nil
+		if err := hook(); err != nil {
+			return nil, err
+		}
+	}
+	return i.ResourceInterface.Patch(ctx, name, how, body, options)
+}
+
+func (c *cluster) configuration(of schema.GroupVersionResource) *Configuration {
+	c.t.Helper()
+	configuration, err := GetConfiguration(c.t.Context(), c.resource(of))
+	must(c.t, err)
+	return configuration
+}
+
+// setField changes a field of a configuration, such as 0/failurePolicy for that of its first webhook.
+func (c *cluster) setField(of schema.GroupVersionResource, field, value string) {
+	c.t.Helper()
+	_, err := c.resource(of).Patch(c.t.Context(), config.GateName, types.JSONPatchType,
+		fmt.Appendf(nil, `[{"op": "replace", "path": "/webhooks/%s", "value": %q}]`, field, value), metav1.PatchOptions{})
+	must(c.t, err)
+}
+
+func (c *cluster) secret(name string) map[string][]byte {
+	c.t.Helper()
+	secret, err := c.Core().Secrets(config.DefaultSystemNamespace).Get(c.t.Context(), name, metav1.GetOptions{})
+	must(c.t, err)
+	return secret.Data
+}
+
+func (c *cluster) setSecret(name string, data map[string][]byte) {
+	c.t.Helper()
+	text, err := json.Marshal(corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Namespace: config.DefaultSystemNamespace, Name: name}, Data: data,
+	})
+	must(c.t, err)
+	c.Apply(string(text))
+}
+
 // client is the TLS configuration and the path with which the API server would call a webhook.
-func (c *cluster) client(configuration *Configuration, webhook int) (*tls.Config, string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	client, roots := configuration.Webhooks[webhook].ClientConfig, x509.NewCertPool()
+func (c *cluster) client(of schema.GroupVersionResource, webhook int) (*tls.Config, string) {
+	c.t.Helper()
+	client, roots := c.configuration(of).Webhooks[webhook].ClientConfig, x509.NewCertPool()
 	roots.AppendCertsFromPEM(client.CABundle)
 	return &tls.Config{RootCAs: roots, ServerName: testHost}, *client.Service.Path
 }
@@ -91,8 +130,8 @@ func (c *cluster) client(configuration *Configuration, webhook int) (*tls.Config
 // mustReach fails unless the API server would trust each replica, and each replica the API server.
 func (c *cluster) mustReach(t *testing.T, replicas ...*registrar) {
 	t.Helper()
-	for _, configuration := range []*Configuration{&c.validating, &c.mutating} {
-		client, path := c.client(configuration, 0)
+	for _, of := range []schema.GroupVersionResource{Validating, Mutating} {
+		client, path := c.client(of, 0)
 		for i, r := range replicas {
 			serving := r.serving.Load()
 			if _, err := serving.certificate.Leaf.Verify(x509.VerifyOptions{Roots: client.RootCAs, DNSName: testHost, CurrentTime: c.now()}); err != nil {
@@ -103,68 +142,4 @@ func (c *cluster) mustReach(t *testing.T, replicas ...*registrar) {
 			}
 		}
 	}
-}
-
-func (c *cluster) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
-	return watch.NewEmptyWatch(), nil
-}
-
-var errConflict = apierrors.NewConflict(schema.GroupResource{}, config.GateName, errors.New("modified"))
-
-type fakeSecrets struct{ *cluster }
-
-func (c fakeSecrets) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.Secret, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.secrets[name] == nil {
-		return nil, apierrors.NewNotFound(corev1.Resource("secrets"), name)
-	}
-	return c.secrets[name].DeepCopy(), nil
-}
-
-func (c fakeSecrets) Update(_ context.Context, secret *corev1.Secret, _ metav1.UpdateOptions) (*corev1.Secret, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if secret.ResourceVersion != c.secrets[config.GateName].ResourceVersion {
-		return nil, errConflict
-	}
-	secret.ResourceVersion = c.nextVersion()
-	c.secrets[config.GateName] = secret.DeepCopy()
-	return secret, nil
-}
-
-type fakeConfigurations struct {
-	*cluster
-	configuration *Configuration
-}
-
-func (c fakeConfigurations) Get(context.Context, string, metav1.GetOptions, ...string) (*unstructured.Unstructured, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(c.configuration)
-	return &unstructured.Unstructured{Object: object}, err
-}
-
-func (c fakeConfigurations) Patch(_ context.Context, _ string, _ types.PatchType, body []byte, _ metav1.PatchOptions, _ ...string) (*unstructured.Unstructured, error) {
-	if hook := c.beforePatch; hook != nil {
-		c.beforePatch = nil
-		if err := hook(); err != nil {
-			return nil, err
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	patch, patchErr := jsonpatch.DecodePatch(body)
-	before, encodeErr := json.Marshal(c.configuration)
-	after, applyErr := patch.Apply(before)
-	patched := &Configuration{}
-	if err := errors.Join(patchErr, encodeErr, applyErr, json.Unmarshal(after, patched)); err != nil {
-		return nil, err
-	}
-	if patched.ResourceVersion != c.configuration.ResourceVersion {
-		return nil, errConflict
-	}
-	patched.ResourceVersion = c.nextVersion()
-	*c.configuration = *patched
-	return &unstructured.Unstructured{}, nil
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"knative.dev/pkg/webhook/certificates/resources"
@@ -25,21 +24,21 @@ func reconcile(t *testing.T, replicas ...*registrar) {
 func serial(r *registrar) string { return r.serving.Load().certificate.Leaf.SerialNumber.String() }
 
 func TestReplicasShareOneIdentityAndThenWriteNothing(t *testing.T) {
-	c := newCluster()
+	c := newCluster(t)
 	a, b := c.replica(), c.replica()
 	// Its clock is behind the certificate's start.
 	b.now = func() time.Time { return c.now().Add(-time.Hour) }
 	reconcile(t, a)
-	writes := c.writes
+	before := len(c.History(0))
 	reconcile(t, b, a, b)
 	c.mustReach(t, a, b)
-	if c.writes != writes {
-		t.Errorf("%d more writes", c.writes-writes)
+	if writes := c.History(before); len(writes) > 0 {
+		t.Errorf("%d more writes", len(writes))
 	}
 }
 
 func TestRotationNeverLosesTheAPIServersTrust(t *testing.T) {
-	c := newCluster()
+	c := newCluster(t)
 	a, b := c.replica(), c.replica()
 	reconcile(t, a, b)
 	for range 3 {
@@ -58,13 +57,13 @@ func TestRotationNeverLosesTheAPIServersTrust(t *testing.T) {
 		c.mustReach(t, a, b)
 		reconcile(t, b)
 	}
-	if n := strings.Count(string(c.validating.Webhooks[0].ClientConfig.CABundle), "BEGIN"); n != 2 {
+	if n := strings.Count(string(c.configuration(Validating).Webhooks[0].ClientConfig.CABundle), "BEGIN"); n != 2 {
 		t.Errorf("%d authorities are trusted, want the last two", n)
 	}
 }
 
 func TestRotationWaitsForARegistrationThatFails(t *testing.T) {
-	c := newCluster()
+	c := newCluster(t)
 	r := c.replica()
 	reconcile(t, r)
 	c.elapsed = certificateLifetime - time.Hour
@@ -79,12 +78,12 @@ func TestRotationWaitsForARegistrationThatFails(t *testing.T) {
 }
 
 func TestRotationWaitsForBothConfigurations(t *testing.T) {
-	c := newCluster()
+	c := newCluster(t)
 	r := c.replica()
 	reconcile(t, r)
 	c.elapsed = certificateLifetime - time.Hour
 	// From here on the mutating one cannot be registered.
-	c.mutating.Webhooks[0].ClientConfig.Service.Name = "other"
+	c.setField(Mutating, "0/clientConfig/service/name", "other")
 	for range 3 {
 		if _, err := r.reconcile(t.Context()); err == nil {
 			t.Fatal("no error")
@@ -95,10 +94,10 @@ func TestRotationWaitsForBothConfigurations(t *testing.T) {
 }
 
 func TestASlowReplicaUndoesNothing(t *testing.T) {
-	c := newCluster()
+	c := newCluster(t)
 	slow, fast := c.replica(), c.replica()
 	c.beforePatch = func() error {
-		c.secrets[config.GateName].Data = nil
+		c.setSecret(config.GateName, nil)
 		reconcile(t, fast)
 		return nil
 	}
@@ -110,11 +109,15 @@ func TestASlowReplicaUndoesNothing(t *testing.T) {
 
 func TestDamageIsRepaired(t *testing.T) {
 	set := func(key, value string) func(*cluster) {
-		return func(c *cluster) { c.secrets[config.GateName].Data[key] = []byte(value) }
+		return func(c *cluster) {
+			data := c.secret(config.GateName)
+			data[key] = []byte(value)
+			c.setSecret(config.GateName, data)
+		}
 	}
 	for name, damage := range map[string]func(*cluster){
-		"configuration replaced": (*cluster).reapply,
-		"Secret emptied":         func(c *cluster) { c.secrets[config.GateName].Data = nil },
+		"configuration replaced": func(c *cluster) { c.Apply(shipped) },
+		"Secret emptied":         func(c *cluster) { c.setSecret(config.GateName, nil) },
 		"expired while down":     func(c *cluster) { c.elapsed = 2 * certificateLifetime },
 		"key":                    set(corev1.TLSPrivateKeyKey, "junk"),
 		"authority":              set(caKey, ""),
@@ -122,7 +125,7 @@ func TestDamageIsRepaired(t *testing.T) {
 		"short path":             set(pathKey, "/a"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster()
+			c := newCluster(t)
 			r := c.replica()
 			reconcile(t, r)
 			damage(c)
@@ -130,7 +133,7 @@ func TestDamageIsRepaired(t *testing.T) {
 				t.Errorf("due again in %v, error %v", due, err)
 			}
 			c.mustReach(t, r)
-			if _, path := c.client(&c.validating, 0); len(path) < 26 {
+			if _, path := c.client(Validating, 0); len(path) < 26 {
 				t.Errorf("the path is %q", path)
 			}
 		})
@@ -138,34 +141,34 @@ func TestDamageIsRepaired(t *testing.T) {
 }
 
 func TestAWebhookThatFailsClosedNeverHasTheSecret(t *testing.T) {
-	c := newCluster()
+	c := newCluster(t)
 	r := c.replica()
 	reconcile(t, r)
-	c.validating.Webhooks[0].FailurePolicy = new(admissionv1.Fail)
+	c.setField(Validating, "0/failurePolicy", "Fail")
 	reconcile(t, r)
-	for i := range c.validating.Webhooks {
-		if _, path := c.client(&c.validating, i); path != publicPath {
+	for i := range c.configuration(Validating).Webhooks {
+		if _, path := c.client(Validating, i); path != publicPath {
 			t.Errorf("webhook %d has the path %s", i, path)
 		}
 	}
 }
 
 func TestAnotherInstallsConfigurationIsLeftAlone(t *testing.T) {
-	c := newCluster()
-	c.validating.Webhooks[1].ClientConfig.Service.Namespace = "other"
-	if _, err := c.replica().reconcile(t.Context()); err == nil || c.validating.Webhooks[0].ClientConfig.CABundle != nil {
-		t.Errorf("error = %v, configuration = %v", err, c.validating)
+	c := newCluster(t)
+	c.setField(Validating, "1/clientConfig/service/namespace", "other")
+	if _, err := c.replica().reconcile(t.Context()); err == nil || c.configuration(Validating).Webhooks[0].ClientConfig.CABundle != nil {
+		t.Errorf("error = %v, configuration = %v", err, c.configuration(Validating))
 	}
 }
 
 func TestCertificatesOfAnotherIssuer(t *testing.T) {
-	c := newCluster()
+	c := newCluster(t)
 	r := c.replica()
 	r.issuedSecret = "issued"
 	issue := func(service string) {
 		key, cert, ca, err := resources.CreateCerts(t.Context(), service, config.DefaultSystemNamespace, time.Now().Add(time.Hour))
 		must(t, err)
-		c.secrets["issued"] = &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: cert, corev1.TLSPrivateKeyKey: key, caKey: ca}}
+		c.setSecret("issued", map[string][]byte{corev1.TLSCertKey: cert, corev1.TLSPrivateKeyKey: key, caKey: ca})
 	}
 	if _, err := r.reconcile(t.Context()); !apierrors.IsNotFound(err) || r.registered.Load() {
 		t.Fatalf("with nothing issued, error = %v", err)
@@ -188,7 +191,7 @@ func TestCertificatesOfAnotherIssuer(t *testing.T) {
 	c.elapsed += trustDelay
 	reconcile(t, r)
 	c.mustReach(t, r)
-	if got := c.secrets[config.GateName].Data[corev1.TLSCertKey]; serial(r) == first || string(got) != string(c.secrets["issued"].Data[corev1.TLSCertKey]) {
+	if got := c.secret(config.GateName)[corev1.TLSCertKey]; serial(r) == first || string(got) != string(c.secret("issued")[corev1.TLSCertKey]) {
 		t.Error("the renewal is not served")
 	}
 }

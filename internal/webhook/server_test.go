@@ -64,7 +64,7 @@ func newServer(t *testing.T, c *cluster, api *apiserver.Server, decide deciderFu
 // registeredServer returns a server and its secret path.
 func registeredServer(t *testing.T, decide deciderFunc) (*Server, string) {
 	t.Helper()
-	s := newServer(t, newCluster(), apiserver.New(t, ""), decide)
+	s := newServer(t, newCluster(t), apiserver.New(t, ""), decide)
 	reconcile(t, s.registrar)
 	return s, s.registrar.serving.Load().path
 }
@@ -186,7 +186,7 @@ func TestATenantsPodIsNotTrustedEvenOnTheSecretPath(t *testing.T) {
 				}
 				api.ServeHTTP(w, r)
 			})
-			s := newServer(t, newCluster(), api, func(a Attempt) Answer { trusted = a.Trusted; return Answer{} })
+			s := newServer(t, newCluster(t), api, func(a Attempt) Answer { trusted = a.Trusted; return Answer{} })
 			reconcile(t, s.registrar)
 			for range 2 {
 				if post(t, s, s.registrar.serving.Load().path, review(podDelete)); trusted != tt.want {
@@ -244,7 +244,7 @@ func TestAStoppingReplicaWaitsUntilItIsNoLongerCalled(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				api := apiserver.New(t, fmt.Sprintf(slice, true))
-				s := newServer(t, newCluster(), api, hold)
+				s := newServer(t, newCluster(t), api, hold)
 				reconcile(t, s.registrar)
 				path, start := s.registrar.serving.Load().path, time.Now()
 				if tt.stranger {
@@ -323,7 +323,7 @@ func listen(t *testing.T) net.Listener {
 }
 
 func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
-	c, listener := newCluster(), listen(t)
+	c, listener := newCluster(t), listen(t)
 	s := newServer(t, c, apiserver.New(t, ""), hold)
 	if err := s.Ready(); !errors.Is(err, errUnregistered) {
 		t.Errorf("before it runs, Ready() = %v", err)
@@ -333,7 +333,7 @@ func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
 	go func() { ended <- s.serve(ctx, listener, func(context.Context) { <-quiet }) }()
 	eventually(t, func() bool { return s.Ready() == nil })
 
-	tlsConfig, path := c.client(&c.validating, 0)
+	tlsConfig, path := c.client(Validating, 0)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: tlsConfig}}
 	mustHold := func(wantClose bool) {
 		t.Helper()
@@ -362,11 +362,11 @@ func TestServesOverTLSAndGoesOnWhileTerminating(t *testing.T) {
 
 // The idle connections come from one host, and the API server's from another.
 func TestIdleConnectionsAreBoundedAndShutNobodyOut(t *testing.T) {
-	c, listener := newCluster(), listen(t)
+	c, listener := newCluster(t), listen(t)
 	s := newServer(t, c, apiserver.New(t, ""), hold)
 	go func() { _ = s.serve(t.Context(), listener, func(context.Context) {}) }()
 	eventually(t, func() bool { return s.Ready() == nil })
-	tlsConfig, path := c.client(&c.validating, 0)
+	tlsConfig, path := c.client(Validating, 0)
 	dial := func(host string) net.Conn {
 		conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(host)}}).DialContext(t.Context(), "tcp", listener.Addr().String())
 		must(t, err)
@@ -401,7 +401,7 @@ func TestIdleConnectionsAreBoundedAndShutNobodyOut(t *testing.T) {
 }
 
 func TestAPortInUseCallsForARestart(t *testing.T) {
-	s := newServer(t, newCluster(), apiserver.New(t, ""), hold)
+	s := newServer(t, newCluster(t), apiserver.New(t, ""), hold)
 	s.port = listen(t).Addr().(*net.TCPAddr).AddrPort().Port()
 	go s.Run(t.Context())
 	eventually(t, func() bool { return s.Alive() != nil })

@@ -276,11 +276,16 @@ func (s *Server) answer(q request) any {
 func (s *Server) patch(q request, existing *object, patch []byte) any {
 	patched := &object{}
 	text, err := existing.MarshalJSON()
-	if err == nil {
+	var operations jsonpatch.Patch
+	if err == nil && q.Header.Get("Content-Type") == string(types.JSONPatchType) {
+		if operations, err = jsonpatch.DecodePatch(patch); err == nil {
+			text, err = operations.Apply(text)
+		}
+	} else if err == nil {
 		text, err = jsonpatch.MergePatch(text, patch)
 	}
 	if err := errors.Join(err, patched.UnmarshalJSON(text)); err != nil {
-		return apierrors.NewBadRequest("only a merge patch is understood: " + err.Error())
+		return apierrors.NewBadRequest("only a merge patch or a JSON patch is understood: " + err.Error())
 	}
 	return s.update(q, patched)
 }
