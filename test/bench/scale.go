@@ -40,7 +40,7 @@ func (t *trial) recordLargeTeardown(f fleet, meanwhile func()) {
 
 // overloadRefusals is how many requests the API server's flow control has refused.
 func (t *trial) overloadRefusals() float64 {
-	return sum(t, harness.Kubectl(t, "get", "--raw", "/metrics"), "apiserver_flowcontrol_rejected_requests_total")
+	return harness.Sum(t, harness.Kubectl(t, "get", "--raw", "/metrics"), `apiserver_flowcontrol_rejected_requests_total\{.*\}`)
 }
 
 // recordHalves shows whether a delete costs more while more pods are left.

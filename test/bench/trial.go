@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -108,18 +107,6 @@ func (t *trial) recordMemory(name, field string) {
 		most = max(most, t.readNumber(fmt.Sprintf("/proc/%d/status", pid), field))
 	}
 	t.record(name, mebibytes, most/1024)
-}
-
-// sum adds up the series of a Prometheus page that begin so.
-func sum(t *trial, page, prefix string) (total float64) {
-	for line := range strings.Lines(page) {
-		if strings.HasPrefix(line, prefix) {
-			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			harness.Check(t, err)
-			total += value
-		}
-	}
-	return total
 }
 
 // readNumber reads the number that follows a label in a file.

@@ -15,7 +15,7 @@ import (
 // recordWebhook times a controller's deletes of pods that no rule names, in these namespaces and in as many
 // unlabelled ones, by turns. They are dry runs, which go through all of admission and can be repeated.
 func (t *trial) recordWebhook(optedIn []string) {
-	const turns, answered = 5, `teardown_webhook_requests_total{result="allowed",trusted="true"}`
+	const turns, answered = 5, `teardown_webhook_requests_total\{result="allowed",trusted="true"\}`
 	unlabelled := numbered(unique("stock"), 0, len(optedIn))
 	t.createNamespaces(unlabelled, config.Off)
 	ours, theirs := t.startDatabases(optedIn, 1), t.startDatabases(unlabelled, 1)
@@ -26,13 +26,13 @@ func (t *trial) recordWebhook(optedIn []string) {
 
 	ours.timeDryRuns(t, client) // It opens the connections.
 	var with, without []float64
-	before := sum(t, t.function.Metrics(), answered)
+	before := harness.Sum(t, t.function.Metrics(), answered)
 	for range turns {
 		without = append(without, theirs.timeDryRuns(t, client)...)
 		with = append(with, ours.timeDryRuns(t, client)...)
 	}
 	// A webhook that is not reached fails open, which is quick too.
-	if calls := sum(t, t.function.Metrics(), answered) - before; calls < float64(len(with)) {
+	if calls := harness.Sum(t, t.function.Metrics(), answered) - before; calls < float64(len(with)) {
 		t.Errorf("the webhook answered %v of %d requests", calls, len(with))
 	}
 	for _, p := range []struct {

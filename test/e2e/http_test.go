@@ -62,7 +62,7 @@ func TestAsKnativeServiceFedLateOverHTTP(t *testing.T) {
 	mustHaveStoppedNow(t, ns, foreground, blog)
 	ns.MustGoInOrder(db[1:], db[:1])
 	// A resync would have found them too, in the end.
-	if queued := sumOf(t, function, `teardown_events_received_total\{result="queued"\}`); queued != 3 {
+	if queued := harness.Sum(t, function.Metrics(), `teardown_events_received_total\{result="queued"\}`); queued != 3 {
 		t.Errorf("%v events were queued, want 3", queued)
 	}
 }

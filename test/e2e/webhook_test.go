@@ -10,9 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -155,17 +153,6 @@ func TestWebhookIsRegisteredAgain(t *testing.T) {
 	ns.MustSurvive(pod)
 }
 
-// sumOf adds up the series that match a pattern, in all replicas.
-func sumOf(t *testing.T, function *harness.Function, series string) (sum float64) {
-	t.Helper()
-	for _, match := range regexp.MustCompile(`(?m)^`+series+` (\S+)$`).FindAllStringSubmatch(function.Metrics(), -1) {
-		n, err := strconv.ParseFloat(match[1], 64)
-		harness.Check(t, err)
-		sum += n
-	}
-	return sum
-}
-
 func TestWhatTheWebhookIsAsked(t *testing.T) {
 	function := harness.Disrupt(t)
 	enforce, observe, off := harness.NewNamespace(t, config.Enforce, nil), harness.NewNamespace(t, config.Observe, nil), harness.NewNamespace(t, config.Off, nil)
@@ -182,7 +169,9 @@ func TestWhatTheWebhookIsAsked(t *testing.T) {
 		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}}
 		return func() error { return enforce.Client.CoreV1().Pods(ns).EvictV1(t.Context(), eviction) }
 	}
-	asked := func() float64 { return sumOf(t, function, `teardown_webhook_requests_total\{.*trusted="true"\}`) }
+	asked := func() float64 {
+		return harness.Sum(t, function.Metrics(), `teardown_webhook_requests_total\{.*trusted="true"\}`)
+	}
 	cases := []struct {
 		name         string
 		try          func() error

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"strconv"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
@@ -57,4 +59,15 @@ func get(t T, url string) (string, error) {
 		return "", fmt.Errorf("%s answered %s: %s", url, response.Status, body)
 	}
 	return string(body), err
+}
+
+// Sum adds up the series of a page of metrics whose names and labels match a pattern.
+func Sum(t T, page, series string) (sum float64) {
+	t.Helper()
+	for _, match := range regexp.MustCompile(`(?m)^`+series+` (\S+)$`).FindAllStringSubmatch(page, -1) {
+		n, err := strconv.ParseFloat(match[1], 64)
+		Check(t, err)
+		sum += n
+	}
+	return sum
 }
