@@ -68,7 +68,7 @@ func (c *Client) Allowed(ctx context.Context, what authorizationv1.ResourceAttri
 }
 
 // listableKinds are the kinds in which descendants are sought: all that the caller
-// may list. So an administrator adds a kind by granting that right, and no more.
+// may list and watch. So an administrator adds a kind by granting those rights, and no more.
 func (c *Client) listableKinds(ctx context.Context, namespace string) ([]schema.GroupKind, error) {
 	rules, err := c.rules(ctx, namespace)
 	if err != nil {
@@ -77,7 +77,7 @@ func (c *Client) listableKinds(ctx context.Context, namespace string) ([]schema.
 	resources, err := c.RESTMapper.listable()
 	kinds := []schema.GroupKind{ownership.Pod}
 	for _, r := range resources {
-		if r.Kind.Kind != "Event" && grants(rules, right{"list", r.Path.GroupResource()}) {
+		if r.Kind.Kind != "Event" && grants(rules, right{"list", r.Path.GroupResource()}) && grants(rules, right{"watch", r.Path.GroupResource()}) {
 			kinds = append(kinds, r.Kind.GroupKind())
 		}
 	}
