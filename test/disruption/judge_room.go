@@ -78,6 +78,8 @@ func (c *Cluster) noteReplacements() {
 	for _, p := range c.created {
 		switch set := p.Set; {
 		case !p.unreplaced:
+		case p.gone && c.Now.Sub(p.Deleted) >= p.rule.Timeout:
+			p.unreplaced = false // or it would take the replacement of a later pod
 		case set == nil || set.Gone || slices.ContainsFunc(p.reasons, func(r Reason) bool { return r.strength() > Rollout.strength() }):
 			p.unreplaced = false
 		case set.Kind == StatefulSet:
