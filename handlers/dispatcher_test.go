@@ -11,7 +11,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"teardown/internal/planner"
 	"teardown/internal/reconciler"
+	"teardown/internal/state"
 )
 
 // handover orders a test's writes before the reconciles that a timer then starts, which synctest does not.
@@ -278,4 +282,40 @@ func numbered(stem string, count int) (names []string) {
 		names = append(names, fmt.Sprint(stem, "-", i))
 	}
 	return names
+}
+
+func TestAnotherReplicasRecordIsReadAtOnceOnlyByTheOneThatRunsTheSteps(t *testing.T) {
+	for name, tt := range map[string]struct {
+		writer, claim string
+		want          time.Duration
+	}{
+		"standing by":       {writer: "other", claim: "other", want: standBy},
+		"running the steps": {writer: "other", claim: "this"},
+		"a command's":       {claim: "other"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, []string{"a"}, func(t *testing.T, c *cluster) {
+				var read time.Time
+				c.script("a", func(_ context.Context, trigger reconciler.Trigger) (result reconciler.Result, _ error) {
+					if trigger.Recorded {
+						read = time.Now()
+					}
+					result.Input.Replica, result.Records = "this", []planner.Record{{Claim: planner.Claim{Replica: tt.claim}}}
+					return result, nil
+				})
+				c.Enqueue("a")
+				elapse(time.Second)
+
+				written := time.Now()
+				c.recordChanged(change{new: &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+					Labels: map[string]string{state.NamespaceLabel: "a"}, Annotations: map[string]string{state.WriterAnnotation: tt.writer},
+				}}})
+				elapse(standBy)
+
+				if got := read.Sub(written); got != tt.want {
+					t.Errorf("the record was read after %v, want %v", got, tt.want)
+				}
+			})
+		})
+	}
 }

@@ -26,6 +26,8 @@ const (
 	largeNamespace = 500
 	// pollEvery covers what an open teardown cannot watch, and events that were held back.
 	pollEvery = 2 * time.Second
+	// standBy leaves another replica's teardown to it for a while. Most are over by then, and the two would only get in each other's way.
+	standBy = 2 * time.Second
 
 	firstBackoff = 100 * time.Millisecond
 	lastBackoff  = 8 * time.Second
@@ -72,6 +74,8 @@ type namespaceState struct {
 	pending        atomic.Uint32
 	// idle is set while no teardown is open, and active while there is a controller.
 	idle, active atomic.Bool
+	// claims is set while this replica runs the steps of a group.
+	claims atomic.Bool
 	// read is when the last reconcile began, in Unix nanoseconds. Zero asks the next resync for one.
 	read atomic.Int64
 	// requests are those of the reconcile in progress, or nil.
@@ -139,6 +143,7 @@ func (d *Dispatcher) process(run context.Context, name string) {
 		return
 	}
 	d.backoff.Forget(name)
+	s.claims.Store(result.Claims())
 	busy := result.Busy || result.Again
 	if !optedIn && !busy {
 		s.closeController()

@@ -68,9 +68,23 @@ func (d *Dispatcher) policyChanged(c change) {
 // recordChanged has a record read that we have not written: an earlier process's, another
 // replica's, or one that `teardown release` has changed.
 func (d *Dispatcher) recordChanged(c change) {
-	if record := cmp.Or(c.new, c.old); record != nil && (c.initial || record.Annotations[state.WriterAnnotation] != d.shared.Replica) {
-		d.track(record.Labels[state.NamespaceLabel], func(s *namespaceState) { d.request(s, recorded) })
+	record := cmp.Or(c.new, c.old)
+	if record == nil {
+		return
 	}
+	writer := record.Annotations[state.WriterAnnotation]
+	if !c.initial && writer == d.shared.Replica {
+		return
+	}
+	d.track(record.Labels[state.NamespaceLabel], func(s *namespaceState) {
+		s.pending.Or(uint32(recorded))
+		// A reconcile in progress may be about to claim a group.
+		if c.initial || writer == "" || s.requests.Load() != nil || s.claims.Load() {
+			d.queue.Add(s.name)
+		} else {
+			d.queue.AddAfter(s.name, standBy)
+		}
+	})
 }
 
 // cached returns a labelled namespace, or nil.

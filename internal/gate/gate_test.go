@@ -523,3 +523,24 @@ func TestAnEvictorIsNotLetGoWhileItsQueueMoves(t *testing.T) {
 		f.opened(0)
 	})
 }
+
+func TestAProvisionalAnswerIsGivenOnlyIfNoBetterComes(t *testing.T) {
+	for later, want := range map[planner.VerdictKind]string{planner.Hold: "final", "": "for now"} {
+		run(t, func(f *function) {
+			id := planner.RequestID{UID: "1", By: planner.ByController}
+			f.plan.Answers = map[planner.RequestID]planner.Verdict{id: {Action: planner.Refuse, Why: "for now", Provisional: true}}
+			answered := make(chan webhook.Answer)
+			go func() {
+				answered <- f.gate.Decide(f.t.Context(), deletion(controller, f.pod("p", "1", "db", "ReplicaSet")))
+			}()
+			synctest.Wait()
+			if later != "" {
+				f.plan.Answers = map[planner.RequestID]planner.Verdict{id: {Action: later, Why: "final"}}
+				f.Wake("shop")
+			}
+			if got := <-answered; got.Code != held || got.Message != want {
+				f.t.Errorf("the answer is %+v, want the refusal %q", got, want)
+			}
+		})
+	}
+}

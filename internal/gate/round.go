@@ -162,6 +162,10 @@ func (r *Round) End(plan *planner.Plan) {
 	moving := len(r.accepted(plan)) > 0
 	for _, c := range r.calls {
 		verdict := plan.Answers[c.request.ID()]
+		if verdict.Provisional && c.waiting > 0 {
+			c.verdict, n.nextRound().calls = verdict, append(n.nextRound().calls, c)
+			continue
+		}
 		switch c.answer(verdict); {
 		case verdict.Action == planner.Allow && c.waiting == 0 && !c.request.DryRun:
 			n.runs[c.subject] = run{last: r.began, allowed: c.request.UID}

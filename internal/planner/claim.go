@@ -136,12 +136,6 @@ func (c *claims) repin(g *group) {
 
 // claimDeletions gives a group to every pod that will be deleted, and to every deleted Knative Service.
 func (c *claims) claimDeletions() {
-	// With nothing to hold, the function leaves a deleted namespace to its controller, which takes a second round
-	// if it finds the pods gone. A command may have a grace of its own to give.
-	if c.Replica != "" && c.Graph.NamespaceTerminating() && c.Mode == config.Enforce && len(c.byKey)+len(c.services)+len(c.collected) == 0 &&
-		!slices.ContainsFunc(c.Graph.Objects(), func(o *ownership.Object) bool { return o.IsPod() && governs(&c.Policy, o) }) {
-		return
-	}
 	for _, o := range c.Graph.Objects() {
 		if !o.IsPod() || !c.cascade.WillBeDeleted(o) || c.members[o.UID] != nil || c.spare(o) {
 			continue

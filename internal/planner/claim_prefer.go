@@ -16,11 +16,15 @@ const (
 	PreferStage = -1
 	// maxChoices bounds how often a pod is chosen and then found busy, before the controller's own choice goes.
 	maxChoices = 3
+	// choiceWithin is how long a choice is expected to take at most.
+	choiceWithin = 2 * time.Second
+	// awaitsAnswers is what a member waits for meanwhile.
+	awaitsAnswers = "the pods to say which are idle"
 )
 
 // Choice is what prefer has made of a member of a scale-in. Its JSON is a stored format.
 type Choice struct {
-	// Asked is the pod that the controller asked for.
+	// Asked is the controller's own choice.
 	Asked ownership.Ref `json:"asked"`
 	// Idle is set if the member said yes, and Final if the controller's choice goes whatever it says.
 	Idle  bool `json:"idle,omitempty"`
@@ -41,6 +45,22 @@ func Prefers(policy *config.Policy, pod *ownership.Object) bool {
 func (pod *pod) choosable() bool {
 	return pod.g.Rule.Prefer != nil && pod.Phase == Waiting && pod.Reason == config.ReasonScaleIn && !pod.Choice.Final &&
 		pod.Place.Owner.GroupKind() == ownership.ReplicaSet && pod.object.Ready && !pod.object.Terminating()
+}
+
+// admitPlaces fills the rest of a member's surplus as its controller would. Each pod gets its dry run before it begins.
+func (c *claims) admitPlaces(first *pod) {
+	set := first.Place.Owner
+	// The controller deletes the unready ones first, and perhaps has just been let through.
+	unready := slices.DeleteFunc(slices.Clone(c.Graph.Dependents(set.UID)), func(o *ownership.Object) bool {
+		return o.Ready || !o.MayRun || o.Terminating() || c.members[o.UID] != nil
+	})
+	surplus := *c.surplusOf(set)
+	surplus.passed += len(unready)
+	for others := c.candidatesOf(first.g, set); len(others) > 0 && surplus.reason(c.Scales[set.UID]) == config.ReasonScaleIn; surplus.held++ {
+		next := slices.MinFunc(others, c.controllersOrder(set))
+		c.enqueue(c.candidate(next, *first.Request, config.ReasonScaleIn))
+		others = slices.DeleteFunc(others, func(o *ownership.Object) bool { return o == next })
+	}
 }
 
 // preferIdlePods gives the places in a ReplicaSet's surplus to pods that say yes. Their number does not change.
@@ -137,7 +157,7 @@ func (pod *pod) chosen() bool {
 		return true
 	}
 	g, round := pod.g, -1-pod.Choice.Tries
-	if pod.waitsFor = "the pods to say which are idle"; !pod.Choice.Idle || !g.askPrefer(round, pod.object) {
+	if pod.waitsFor = awaitsAnswers; !pod.Choice.Idle || !g.askPrefer(round, pod.object) {
 		return false
 	}
 	if g.saidYes(round, pod.object) {
@@ -147,6 +167,24 @@ func (pod *pod) chosen() bool {
 	pod.Choice.Idle, pod.Choice.Tries = false, pod.Choice.Tries+1
 	g.p.recheckAt(g.p.Now.Add(time.Millisecond))
 	return false
+}
+
+// deferAnswers keeps the controller waiting while the first pods of its scale-in are chosen. Refused, it would ask again at once.
+func (c *claims) deferAnswers() {
+	choosing := map[ownership.Ref]bool{}
+	for _, pod := range c.members {
+		if pod.g.Rule.Prefer != nil && pod.Reason == config.ReasonScaleIn {
+			all, known := choosing[pod.Place.Owner]
+			choosing[pod.Place.Owner] = (all || !known) && pod.choosable() && c.Now.Sub(pod.Joined) < choiceWithin
+		}
+	}
+	for _, request := range c.controllersRequests(false) {
+		owner, _ := ownership.ScaledOwner(c.Graph.Object(request.UID))
+		if answer := c.Answers[request.ID()]; choosing[owner] && (answer.Action == Hold || answer.Action == Refuse) {
+			answer.Provisional = true
+			c.Answers[request.ID()] = answer
+		}
+	}
 }
 
 // askPrefer reports whether all the pods have answered, or failed to.

@@ -80,16 +80,25 @@ func (g *group) spare(spared *pod, why string) {
 
 // claimRequests answers the workload controllers.
 func (c *claims) claimRequests() {
+	real := c.controllersRequests(false)
+	for _, request := range real {
+		c.answer(request, c.admit(c.Graph.Object(request.UID), request))
+	}
+	for _, request := range real {
+		c.admitSurplus(c.Graph.Object(request.UID), request)
+	}
 	// The requests that only want an answer come last, so that they get that of the real one.
-	for _, dryRun := range []bool{false, true} {
-		for _, request := range c.Requests {
-			_, answered := c.Answers[request.ID()]
-			if o := c.Graph.Object(request.UID); o != nil && request.By == ByController && request.DryRun == dryRun && !answered {
-				c.answer(request, c.admit(o, request))
-				c.admitCondemned(o, request)
-			}
+	for _, request := range c.controllersRequests(true) {
+		if _, answered := c.Answers[request.ID()]; !answered {
+			c.answer(request, c.admit(c.Graph.Object(request.UID), request))
 		}
 	}
+}
+
+func (c *claims) controllersRequests(dryRun bool) []Request {
+	return slices.DeleteFunc(slices.Clone(c.Requests), func(r Request) bool {
+		return r.By != ByController || r.DryRun != dryRun || c.Graph.Object(r.UID) == nil
+	})
 }
 
 // admit makes a pod a member if its controller's request is to be held.
@@ -142,18 +151,21 @@ func (c *claims) observe(o *ownership.Object, reason config.Reason) Verdict {
 	return Verdict{Action: Allow}
 }
 
-// admitCondemned takes the request for one pod of a Parallel StatefulSet as one for all that
-// are surplus. Its controller would delete them together, but stops at the first refusal.
-func (c *claims) admitCondemned(asked *ownership.Object, request Request) {
+// admitSurplus takes the request for one pod as one for all that its controller would delete with it.
+// That of a Parallel StatefulSet stops at the first refusal. A ReplicaSet's requests reach the replicas one
+// by one, and prefer would ask every pod anew for each.
+func (c *claims) admitSurplus(asked *ownership.Object, request Request) {
 	owner, _ := ownership.ScaledOwner(asked)
-	scale := c.Scales[owner.UID]
-	if !scale.Parallel || !scale.Condemns(asked) || request.DryRun || !c.Mode.Acts() {
-		return
-	}
-	for _, o := range c.Graph.Dependents(owner.UID) {
-		if controller, _ := ownership.ScaledOwner(o); o != asked && o.IsPod() && controller == owner && scale.Condemns(o) {
-			c.admit(o, request)
+	switch scale, member := c.Scales[owner.UID], c.members[asked.UID]; {
+	case !c.Mode.Acts():
+	case scale.Parallel && scale.Condemns(asked):
+		for _, o := range c.Graph.Dependents(owner.UID) {
+			if controller, _ := ownership.ScaledOwner(o); o != asked && o.IsPod() && controller == owner && scale.Condemns(o) {
+				c.admit(o, request)
+			}
 		}
+	case member != nil && member.fresh && member.choosable():
+		c.admitPlaces(member)
 	}
 }
 

@@ -82,7 +82,7 @@ func (g *group) add(o *ownership.Object, member Member) *pod {
 
 // claimedByOther reports whether another replica runs the group. This one then only adds what its own callers ask for.
 func (g *group) claimedByOther() bool {
-	return g.p.Replica != "" && g.Claim.Replica != g.p.Replica && !g.p.reached(g.Claim.Until)
+	return g.Claim.bars(g.p.Replica, g.p.Now) && !g.p.reached(g.Claim.Until)
 }
 
 // claim is called for work that two replicas must not both do. The write that stores it comes before that work.
@@ -99,6 +99,7 @@ func (g *group) empty() bool { return len(g.pods) == 0 && len(g.serviceObjects()
 // conclude reports what has changed, and puts the record in the plan unless the teardown is over.
 func (g *group) conclude() {
 	if g.was == nil && !g.worthStarting() {
+		g.tellGate()
 		return
 	}
 	for _, pod := range g.pods {

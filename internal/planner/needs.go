@@ -19,8 +19,9 @@ func FinalizerKinds(policy config.Policy, foreground []schema.GroupKind) []schem
 }
 
 // ScalesToRead lists the owners that Input.Scales has to have. An eviction needs none until its
-// pod is gone, unless its rule has steps for a stronger reason.
-func ScalesToRead(in Input) []ownership.Ref {
+// pod is gone, unless its rule has steps for a stronger reason. Those that could only end the
+// wait for a replacement are left out if they were lately read.
+func ScalesToRead(in Input, latelyRead bool) []ownership.Ref {
 	var owners []ownership.Ref
 	for _, request := range in.Requests {
 		if o := in.Graph.Object(request.UID); o != nil && (request.By == ByController || (request.By == ByEviction && DrainsOnScale(&in.Policy, o))) {
@@ -30,13 +31,16 @@ func ScalesToRead(in Input) []ownership.Ref {
 	}
 	for i := range in.Records {
 		record := &in.Records[i]
+		if len(in.Requests) == 0 && record.Claim.bars(in.Replica, in.Now) {
+			continue
+		}
 		if slices.Contains(scaleReasons, record.Reason) {
 			owners = union(owners, record.Owners...)
 		}
 		stronger := slices.ContainsFunc(scaleReasons, record.Rule.DrainsFor)
 		for uid, member := range record.Pods {
 			if member.Place != nil && member.Reason != config.ReasonDelete &&
-				(stronger || member.Reason != config.ReasonEviction || (!in.ScalesLatelyRead && in.Graph.Object(uid) == nil && record.Rule.BatchFor(member.Place.Stage) > 0)) {
+				(stronger || member.Reason != config.ReasonEviction || (!latelyRead && in.Graph.Object(uid) == nil && record.Rule.BatchFor(member.Place.Stage) > 0)) {
 				owners = union(owners, member.Place.Owner)
 			}
 		}

@@ -43,8 +43,6 @@ type Input struct {
 	Requests []Request
 	// Scales has the owners of ScalesToRead that could be read.
 	Scales map[types.UID]ownership.Scale
-	// ScalesLatelyRead has ScalesToRead leave out those that could only end the wait for a replacement.
-	ScalesLatelyRead bool
 	// Budgets is nil unless they have been read, as NeedsBudgets asks.
 	Budgets []ownership.Budget
 	// Content is that of a deleted namespace, as NeedsContent asks.
@@ -170,6 +168,8 @@ type planning struct {
 	capacity *capacity
 	// descended holds the owners that have been considered for a delete, and deleting the objects among Deletes.
 	descended, deleting map[types.UID]bool
+	// leaving is set if the pods that are left are the namespace controller's to delete.
+	leaving bool
 }
 
 // Next decides what to do in a namespace, and when to reconcile again.
@@ -195,11 +195,15 @@ func Next(in Input) Plan {
 		for _, g := range c.groups() {
 			g.sequence()
 		}
+		c.deferAnswers()
 		// An evictor does not queue, so it gets the room that the members have left.
 		c.claimEvictions()
 		groups = c.groups()
 		for _, g := range groups {
 			g.act()
+		}
+		p.leaveLastPods(groups)
+		for _, g := range groups {
 			g.conclude()
 		}
 		if onlyOperatorsLeft(groups) {

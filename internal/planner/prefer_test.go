@@ -3,6 +3,7 @@ package planner_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -94,4 +95,43 @@ func TestTheControllersFirstChoiceFillsTheLastPlace(t *testing.T) {
 		s.idle("db-0")
 		s.reconcile(cheapest)
 	}
+}
+
+func TestOneRequestFillsAllThePlacesOfAScaleIn(t *testing.T) {
+	for unready, want := range map[string][]string{"": {"db-1", "db-0"}, "db-2": {"db-0"}} {
+		s := running(t, ownership.ReplicaSet, "{name: all}")
+		s.setPolicy(keys{"rules": "- {name: db, selector: app=db, prefer: {port: 80, path: /idle}}"})
+		if unready != "" {
+			s.change(unready, func(o *ownership.Object) { o.Ready = false })
+		}
+		s.scale(ownership.Scale{Replicas: 2})
+		s.ask(planner.ByController, "db-3")
+		s.reconcile()
+		s.idle("db-0", "db-1")
+		s.reconcile()
+		s.idle("db-0", "db-1")
+		s.reconcile(want...)
+	}
+}
+
+func TestTheControllerWaitsForTheChoiceButNotForLong(t *testing.T) {
+	s := workers(t, "db-3")
+	provisional := func(want bool, deletes ...string) {
+		t.Helper()
+		s.ask(planner.ByController, "db-3")
+		s.reconcile(deletes...)
+		if got := s.last.Answers[planner.RequestID{UID: s.objects["db-3"].UID, By: planner.ByController}]; got.Provisional != want || got.Action == planner.Allow {
+			t.Fatalf("the answer is %+v, want a refusal, provisional: %v", got, want)
+		}
+	}
+	provisional(true)
+	s.idle("db-0")
+	provisional(true)
+	s.idle("db-0")
+	provisional(false, "db-0")
+	s.told(planner.Held)
+
+	s = workers(t, "db-3")
+	s.wait(2 * time.Second)
+	provisional(false)
 }

@@ -101,6 +101,11 @@ type Claim struct {
 	Until   time.Time `json:"until"`
 }
 
+// bars reports whether the claim keeps a replica from the group's steps. No claim bars a command.
+func (c Claim) bars(replica string, now time.Time) bool {
+	return replica != "" && c.Replica != replica && now.Before(c.Until)
+}
+
 // Tally counts the members that are gone and have left the record, so that a busy group's does not grow.
 type Tally struct {
 	Gone      int `json:"gone,omitempty"`
@@ -169,13 +174,7 @@ func (r *Record) titleFor(reason config.Reason, subject ownership.Ref) string {
 	}
 }
 
-// noun is the title as it follows "the".
-func (r *Record) noun() string {
-	if r.Reason != config.ReasonDelete {
-		return r.Title()
-	}
-	return "teardown of " + r.Title()
-}
+func (r *Record) noun() string { return Summary{Reason: r.Reason, Title: r.Title()}.Noun() }
 
 // covers reports whether labels match this teardown's rule and group. An earlier rule may match them too.
 func (r *Record) covers(labels map[string]string) bool {

@@ -45,7 +45,7 @@ func (r report) changes() {
 	for _, pod := range r.pods {
 		before, known := was.Pods[pod.uid()]
 		if asked := pod.Choice.Asked; pod.begun() && !before.begun() && asked.Name != "" && asked.UID != pod.uid() {
-			r.tell(PodPreferred, pod.object.Ref, "Pod %s is idle, and goes in place of pod %s, which its ReplicaSet asked for.", pod.object.Name, asked.Name)
+			r.tell(PodPreferred, pod.object.Ref, "Pod %s is idle, and goes in place of pod %s, which its ReplicaSet would have stopped.", pod.object.Name, asked.Name)
 		}
 		if (known || pod.fresh) && pod.Phase == Stopping && (before.Phase != Stopping || before.Ending != pod.Ending) {
 			ended = append(ended, pod)
@@ -123,7 +123,10 @@ func (r report) cutShort(ended []*pod, ending Ending, reason Reason) {
 
 // holds tells what is true now: why each waiting pod is still there, since it shows as Running.
 func (r report) holds() {
-	held := slices.DeleteFunc(slices.Clone(r.pods), func(pod *pod) bool { return pod.state() != PodHeld && pod.state() != PodDraining })
+	held := slices.DeleteFunc(slices.Clone(r.pods), func(pod *pod) bool {
+		// Another pod may yet go in the place of one that awaits the answers.
+		return (pod.state() != PodHeld && pod.state() != PodDraining) || pod.waitsFor == awaitsAnswers
+	})
 	if len(held) == 0 {
 		return
 	}

@@ -78,6 +78,14 @@ type Summary struct {
 	Outcome Outcome
 }
 
+// Noun is the title as it follows "the".
+func (s Summary) Noun() string {
+	if s.Reason != config.ReasonDelete {
+		return s.Title
+	}
+	return "teardown of " + s.Title
+}
+
 // RunID is the same in every replica. An owner is deleted once, so its run does not go by Started:
 // where it needs no record, each replica has its own.
 func (s Summary) RunID() string {

@@ -52,11 +52,11 @@ func (g *group) sequence() {
 }
 
 // worthStarting is false when every pod is already going the way that it should,
-// as after a restart in the last seconds of a teardown.
+// as after a restart in the last seconds of a teardown, or in a deleted namespace with nothing to order.
 func (g *group) worthStarting() bool {
 	return len(g.serviceObjects()) > 0 || (len(g.pods) > 0 && (g.Stored && g.joined || !g.p.Mode.Acts())) ||
 		slices.ContainsFunc(g.pods, func(pod *pod) bool {
-			return !pod.object.Terminating() || pod.Ending != "" || pod.shortfall() != ""
+			return (!pod.object.Terminating() && (g.Stored || !g.p.leaving)) || pod.Ending != "" || pod.shortfall() != ""
 		})
 }
 

@@ -34,6 +34,22 @@ func (pod *pod) delete() {
 	}
 }
 
+// leaveLastPods lets the namespace controller, if it has yet to ask, delete the pods that are left once they need nothing but
+// that. A first round that finds no pod to wait for is refused every other kind by teardown-pods-first, and costs it a second.
+func (p *planning) leaveLastPods(groups []*group) {
+	// A command may have a grace of its own to give.
+	if p.Replica == "" || p.Mode != config.Enforce || !p.Graph.NamespaceTerminating() || len(p.collected) > 0 {
+		return
+	}
+	needsUs := func(pod *pod) bool {
+		plain := p.deleting[pod.uid()] && pod.grace == config.Grace{} && !pod.Ending.cutShort()
+		return !pod.object.Terminating() && (!plain || p.reached(pod.began().Add(pod.g.Rule.Timeout.Duration/2)))
+	}
+	if p.leaving = !slices.ContainsFunc(groups, func(g *group) bool { return slices.ContainsFunc(g.pods, needsUs) }); p.leaving {
+		p.Deletes = slices.DeleteFunc(p.Deletes, func(d Delete) bool { return !d.Object.Terminating() })
+	}
+}
+
 // carryOut finishes what a controller or an evictor asked for.
 func (pod *pod) carryOut() {
 	g, p := pod.g, pod.g.p

@@ -198,7 +198,40 @@ func TestADeletedNamespaceWithNothingToHoldIsLeftToItsController(t *testing.T) {
 		s := newScene(t, nil)
 		s.add(ownership.Pod, "web", nil, s.add(ownership.ReplicaSet, "set", nil))
 		s.Replica, s.Mode, s.namespace.Deletion = "one", mode, s.Now
-		s.reconcile(want...)
+		if s.reconcile(want...); want == nil {
+			s.told(planner.TeardownStarted)
+		}
+	}
+}
+
+func TestTheLastPodOfADeletedNamespaceIsLeftToItsController(t *testing.T) {
+	for name, c := range map[string]struct {
+		then func(*scene)
+		want []string
+	}{
+		"that has yet to ask":   {then: func(*scene) {}},
+		"but not once it has":   {then: func(s *scene) { s.ask(planner.ByCollector, "db-0") }, want: []string{"db-0"}},
+		"nor if it never comes": {then: func(s *scene) { s.wait(s.Policy.Timeout / 2) }, want: []string{"db-0"}},
+		"nor with a grace": {then: func(s *scene) {
+			s.change("db-0", func(o *ownership.Object) { o.GraceOverride = new("5s") })
+		}, want: []string{"db-0 5s"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, nil)
+			s.statefulSet("db", nil, 0, 1)
+			s.Replica, s.namespace.Deletion = "one", s.Now
+			s.reconcile("db-1")
+			s.verdict("db-0", planner.Hold)
+			s.remove("db-1")
+			c.then(s)
+			if s.reconcile(c.want...); c.want == nil {
+				s.verdict("db-0", planner.Allow)
+				s.deleteByHand("db-0")
+				s.reconcile()
+			}
+			s.remove("db-0")
+			s.over(planner.CompletedOutcome, "db")
+		})
 	}
 }
 

@@ -36,6 +36,8 @@ type Verdict struct {
 	Action VerdictKind
 	// Why is for the caller.
 	Why string
+	// Provisional is set in an answer for a caller who cannot wait for that of a later plan.
+	Provisional bool
 }
 
 // Holds reports whether the policy needs the collector and the namespace controller kept from an object.
@@ -43,14 +45,9 @@ func Holds(policy *config.Policy, o *ownership.Object, kinds config.Kinds) bool 
 	if !o.IsPod() {
 		return KeptEndpointSlice(o) || (GateHolds(o, kinds) && slices.Contains(kinds, o.GroupKind()))
 	}
-	return Holdable(o) && governs(policy, o)
-}
-
-// governs reports whether a deleted pod stops in another way than Kubernetes would stop it.
-func governs(policy *config.Policy, o *ownership.Object) bool {
 	_, knative := ownership.KnativeServiceOf(o)
 	ordered := slices.ContainsFunc(o.Owners, func(ref ownership.Ref) bool { return ref.GroupKind() == ownership.StatefulSet })
-	return knative || ordered || o.GraceOverride != nil || policy.RuleFor(o.Labels) != nil
+	return Holdable(o) && (knative || ordered || o.GraceOverride != nil || policy.RuleFor(o.Labels) != nil)
 }
 
 // Holdable reports whether a hold could change how the pod stops.
@@ -126,7 +123,7 @@ func (pod *pod) verdict() Verdict {
 	dryRun := p.DryRunResults[pod.uid()]
 	overdue := !pod.limit.IsZero() && p.Now.After(pod.limit.Add(letThroughAfter))
 	switch {
-	case pod.object.Terminating() || p.Refused[pod.uid()] || (dryRun.Refusal != "" && !dryRun.ByBudget) || overdue:
+	case pod.object.Terminating() || p.leaving || p.Refused[pod.uid()] || (dryRun.Refusal != "" && !dryRun.ByBudget) || overdue:
 		return Verdict{Action: Allow}
 	case pod.deleted():
 		return Verdict{Action: Hold, Why: "it waits its turn in the " + pod.noun()}
@@ -142,7 +139,7 @@ func (g *group) tellGate() {
 		return
 	}
 	for _, pod := range g.pods {
-		if _, asked := p.collected[pod.uid()]; !pod.object.Terminating() && (asked || g.Stored) {
+		if _, asked := p.collected[pod.uid()]; !pod.object.Terminating() && (asked || g.Stored || p.leaving) {
 			p.Verdicts[pod.uid()] = pod.verdict()
 		}
 	}

@@ -72,12 +72,10 @@ func (c *Controller) Reconcile(ctx context.Context, trigger Trigger) (Result, er
 	if trigger.Callers != nil {
 		c.loader.Requests = trigger.Callers.Requests()
 	}
-	if trigger.Reload || (trigger.Recorded && !c.loader.current) {
+	if trigger.Reload {
 		c.loader.Invalidate()
 	} else if trigger.Recorded {
-		if err := c.loader.readState(ctx); err != nil {
-			return Result{}, err
-		}
+		c.loader.InvalidateRecords()
 	}
 	result, err := c.reconciler.Reconcile(ctx)
 	c.warn(ctx, trigger)

@@ -58,14 +58,14 @@ type Loader struct {
 	// Warnings are about the policy as it was last read. The caller may take them.
 	Warnings []planner.Event
 
-	current       bool
-	mustRead      bool
-	policyUnsaved bool
-	stored        state.State
-	policy        config.Policy
-	foreground    []schema.GroupKind
-	// graph is the last that was read, or nil if the records have shown it to be out of date.
-	graph *ownership.Graph
+	// current is set once the policy is known, and recordsStale while the stored state may have changed.
+	current, recordsStale bool
+	policyUnsaved         bool
+	stored                state.State
+	policy                config.Policy
+	foreground            []schema.GroupKind
+	// matched are the records that the cache is known to be no older than, or nil before it has read anything.
+	matched *[]planner.Record
 	// budgeted is set if the last input had a disruption budget.
 	budgeted bool
 	// scalesRead is when even the scales that can wait were last read. A node's drain reconciles many times a second.
@@ -96,20 +96,24 @@ func (e Environment) Forget(ctx context.Context, namespace string) error {
 }
 
 // Invalidate makes the next Load read the policy and the stored state again.
-func (l *Loader) Invalidate() { l.current, l.mustRead = false, true }
+func (l *Loader) Invalidate() { l.current, l.recordsStale = false, true }
+
+// InvalidateRecords makes the next Load read the stored state again.
+func (l *Loader) InvalidateRecords() { l.recordsStale = true }
 
 // Load returns all of the planner's input that comes from the cluster.
 func (l *Loader) Load(ctx context.Context) (planner.Input, error) {
-	if !l.current || l.Store.Behind() {
-		if err := l.recallOrRead(ctx); err != nil {
-			return planner.Input{}, err
-		}
+	if err := l.refresh(ctx); err != nil {
+		return planner.Input{}, err
 	}
 	graph, err := l.Cache.Snapshot(ctx, l.Namespace, l.kindsToRead())
+	if err == nil && l.lags(graph) {
+		l.Cache.Expire()
+		graph, err = l.Cache.Snapshot(ctx, l.Namespace, l.kindsToRead())
+	}
 	if err != nil {
 		return planner.Input{}, err
 	}
-	l.graph = graph
 	return l.input(ctx, planner.Input{Graph: graph}), nil
 }
 
@@ -119,21 +123,25 @@ func (l *Loader) Reload(ctx context.Context, in planner.Input) (planner.Input, e
 	if err := l.readPolicyAndState(ctx, in.Now); err != nil {
 		return planner.Input{}, err
 	}
-	if l.graph != nil && slices.Equal(kinds, l.kindsToRead()) {
+	if !l.lags(in.Graph) && slices.Equal(kinds, l.kindsToRead()) {
 		return l.input(ctx, in), nil
 	}
 	return l.Load(ctx)
 }
 
+func (l *Loader) lags(graph *ownership.Graph) bool {
+	return l.matched != nil && lags(graph, *l.matched, l.stored.Teardowns)
+}
+
 // input completes what has been read already.
 func (l *Loader) input(ctx context.Context, read planner.Input) planner.Input {
 	in := planner.Input{
-		Graph: read.Graph, Scales: read.Scales, Budgets: read.Budgets, Requests: l.Requests, Records: l.stored.Teardowns,
+		Now: l.Clock.Now(), Graph: read.Graph, Scales: read.Scales, Budgets: read.Budgets, Requests: l.Requests, Records: l.stored.Teardowns,
 		Mode: config.ModeOf(l.Namespace.Labels), Policy: l.policy, Foreground: l.foreground,
 		Kinds: l.Settings.Kinds, Reaper: l.Settings.Reaper, Webhook: l.Settings.Gate == config.GateWebhook, Replica: l.Replica,
 	}
 	l.readScalesAndBudgets(ctx, &in)
-	in.Now, l.budgeted = l.Clock.Now(), len(in.Budgets) > 0
+	l.matched, l.budgeted = new(in.Records), len(in.Budgets) > 0
 	return in
 }
 
@@ -141,12 +149,17 @@ func (l *Loader) kindsToRead() []schema.GroupKind {
 	return slices.Concat(l.Kinds, planner.FinalizerKinds(l.policy, l.foreground), l.stored.Finalized, workloadKinds(l.stored.Teardowns))
 }
 
-// recallOrRead saves an idle namespace three requests. A teardown still begins with a read: see Reload.
-func (l *Loader) recallOrRead(ctx context.Context) error {
+// refresh reads what is not current. The Memo saves an idle namespace three requests. A teardown still begins with a read: see Reload.
+func (l *Loader) refresh(ctx context.Context) error {
 	notBefore := l.Clock.Now().Add(-defaultsMaxAge)
-	own, current := l.Memo.Get()
-	if !current || l.mustRead || l.current {
+	own, remembered := l.Memo.Get()
+	switch {
+	case l.Store.Behind() || (!l.current && (!remembered || l.recordsStale)):
 		return l.readPolicyAndState(ctx, notBefore)
+	case l.recordsStale:
+		return l.readState(ctx)
+	case l.current:
+		return nil
 	}
 	defaults, err := l.Defaults.Load(ctx, notBefore)
 	if err != nil {
@@ -216,11 +229,7 @@ func (l *Loader) readState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.graph != nil && lags(l.graph, l.stored.Teardowns, stored.Teardowns) {
-		l.graph = nil
-		l.Cache.Expire()
-	}
-	l.stored = stored
+	l.stored, l.recordsStale = stored, false
 	return nil
 }
 
@@ -240,7 +249,8 @@ func (l *Loader) Save(ctx context.Context, plan *planner.Plan) error {
 	if err == nil && l.budgeted && plan.Accepts() {
 		err = l.Store.Confirm(ctx)
 	}
-	if l.stored.Teardowns, _ = Salvage(l.stored.Teardowns, plan, err); errors.Is(err, state.ErrTaken) {
+	l.stored.Teardowns = Salvage(l.stored.Teardowns, plan, err)
+	if l.matched = new(l.stored.Teardowns); errors.Is(err, state.ErrTaken) {
 		return err
 	}
 	// A kind that could not be listed may still carry our finalizers.

@@ -63,7 +63,7 @@ func TestReloadKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
 				string(config.KeyStatefulSetGrace): "7s", string(config.KeyForeground): tt.foreground,
 			}), namespace)
 			// With this one open, another StatefulSet's record adds no kind to read.
-			r.stored.Teardowns, r.graph = drainOf("cache"), graph
+			r.stored.Teardowns, r.matched = drainOf("cache"), new(drainOf("cache"))
 			if err := state.NewStore(r.Client.Core.ConfigMaps(r.Settings.SystemNamespace), "shop", "shop").SaveTeardowns(t.Context(), tt.stored); err != nil {
 				t.Fatal(err)
 			}

@@ -172,8 +172,7 @@ func (r *Reconciler) save(ctx context.Context, d *Decision) error {
 		*d = r.decide(r.withRequests(d.Input))
 	}
 	err := r.Source.Save(ctx, &d.Plan)
-	_, events := Salvage(nil, &d.Plan, err)
-	r.Observer.Report(ctx, d.Input.Graph.Namespace, events)
+	r.Observer.Report(ctx, d.Input.Graph.Namespace, standingEvents(&d.Plan, err))
 	r.unsynced = true
 	return err
 }
@@ -226,6 +225,11 @@ func (r *Reconciler) decide(in planner.Input) Decision {
 		next = planner.Next
 	}
 	return Decision{Input: in, Plan: next(in), Cost: r.Clock.Since(in.Now), withoutResults: withoutResults}
+}
+
+// Claims reports whether this replica runs the steps of a group, and so those of the pods that another adds to it.
+func (d Decision) Claims() bool {
+	return slices.ContainsFunc(d.Records, func(r planner.Record) bool { return r.Claim.Replica != "" && r.Claim.Replica == d.Input.Replica })
 }
 
 func (d Decision) beginsTeardown() bool {

@@ -13,28 +13,38 @@ import (
 )
 
 // lags reports whether a graph is older than what another replica has stored: it lacks
-// a new member or its deletion, or still shows a member of a teardown that is over.
+// a new member or its deletion, or still shows a member that may be gone.
 func lags(graph *ownership.Graph, known, stored []planner.Record) bool {
-	members := func(records []planner.Record) map[types.UID]planner.Member {
-		all := map[types.UID]planner.Member{}
-		for i := range records {
-			maps.Copy(all, records[i].Pods)
-		}
-		return all
-	}
-	before, after := members(known), members(stored)
+	before, after := membersOf(known), membersOf(stored)
 	for uid, member := range after {
 		o := graph.Object(uid)
 		if _, seen := before[uid]; !seen && member.Phase != planner.Gone && member.Phase != planner.Stopping && (o == nil || (!member.Requested() && !ownership.Eligible(graph, o))) {
 			return true
 		}
 	}
-	for uid := range before {
-		if _, kept := after[uid]; !kept && graph.Object(uid) != nil {
-			return true
+	for i := range known {
+		was := &known[i]
+		// A member that has left such a record has been spared.
+		if slices.ContainsFunc(stored, func(r planner.Record) bool {
+			return r.Key == was.Key && r.Started.Equal(was.Started) && r.Tally == (planner.Tally{})
+		}) {
+			continue
+		}
+		for uid := range was.Pods {
+			if _, kept := after[uid]; !kept && graph.Object(uid) != nil {
+				return true
+			}
 		}
 	}
 	return false
+}
+
+func membersOf(records []planner.Record) map[types.UID]planner.Member {
+	all := map[types.UID]planner.Member{}
+	for i := range records {
+		maps.Copy(all, records[i].Pods)
+	}
+	return all
 }
 
 // workloadKinds lists the kinds of open teardowns' workloads, to see whether they are still there, or have been created again.

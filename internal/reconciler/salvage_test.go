@@ -29,7 +29,8 @@ func TestWhatAVoidPlanHasStoredStandsButForAYes(t *testing.T) {
 		Answers: map[planner.RequestID]planner.Verdict{{UID: "pod", By: planner.ByEviction}: {Action: planner.Accept}},
 		Events:  []planner.Event{{}, eventOf("stored"), eventOf("lost"), eventOf("promised"), eventOf("over")},
 	}
-	records, events := Salvage(before, plan, state.TakenError{Stored: []planner.TeardownKey{"stored", "promised", "over"}})
+	taken := state.TakenError{Stored: []planner.TeardownKey{"stored", "promised", "over"}}
+	records, events := Salvage(before, plan, taken), standingEvents(plan, taken)
 	rounds := map[planner.TeardownKey]int{}
 	for _, record := range records {
 		rounds[record.Key] = record.Round

@@ -25,10 +25,11 @@ func (l *Loader) readScalesAndBudgets(ctx context.Context, in *planner.Input) {
 	if in.Scales == nil {
 		in.Scales = map[types.UID]ownership.Scale{}
 	}
-	if in.ScalesLatelyRead = l.Clock.Since(l.scalesRead) < time.Second; !in.ScalesLatelyRead {
-		l.scalesRead = l.Clock.Now()
+	latelyRead := in.Now.Sub(l.scalesRead) < time.Second
+	if !latelyRead {
+		l.scalesRead = in.Now
 	}
-	owners := slices.DeleteFunc(planner.ScalesToRead(*in), func(owner ownership.Ref) bool {
+	owners := slices.DeleteFunc(planner.ScalesToRead(*in, latelyRead), func(owner ownership.Ref) bool {
 		_, read := in.Scales[owner.UID]
 		return read
 	})

@@ -16,8 +16,12 @@ import (
 	"teardown/test/apiserver"
 )
 
-func TestTheOwnerOfAPodThatAwaitsItsReplacementIsReadOnceASecond(t *testing.T) {
-	for reason, want := range map[config.Reason]int32{config.ReasonEviction: 2, config.ReasonScaleIn: 20} {
+func TestAMembersOwnerIsReadOnlyAsOftenAsItMatters(t *testing.T) {
+	for _, c := range []struct {
+		reason config.Reason
+		claim  string
+		want   int32
+	}{{config.ReasonEviction, "this", 2}, {config.ReasonScaleIn, "this", 20}, {config.ReasonScaleIn, "other", 10}} {
 		var reads atomic.Int32
 		api := apiserver.New(t, "")
 		api.Mux.HandleFunc("GET /apis/apps/v1/namespaces/shop/statefulsets/db", func(w http.ResponseWriter, r *http.Request) {
@@ -30,9 +34,10 @@ func TestTheOwnerOfAPodThatAwaitsItsReplacementIsReadOnceASecond(t *testing.T) {
 		}
 		namespace, clock := &ownership.Object{Ref: ownership.Ref{Name: "shop"}}, clocktesting.NewFakePassiveClock(time.Now())
 		l := newLoader(client, namespace)
-		l.Clock, l.stored.Teardowns = clock, []planner.Record{{
-			Rule: config.Rule{Stages: []config.Stage{{Batch: 1}}},
-			Pods: map[types.UID]planner.Member{"db-0": {Phase: planner.Gone, Reason: reason, Place: &planner.Place{
+		l.Clock, l.Replica, l.stored.Teardowns = clock, "this", []planner.Record{{
+			Claim: planner.Claim{Replica: c.claim, Until: clock.Now().Add(time.Second)},
+			Rule:  config.Rule{Stages: []config.Stage{{Batch: 1}}},
+			Pods: map[types.UID]planner.Member{"db-0": {Phase: planner.Gone, Reason: c.reason, Place: &planner.Place{
 				Owner: ownership.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "db"},
 			}}},
 		}}
@@ -42,8 +47,8 @@ func TestTheOwnerOfAPodThatAwaitsItsReplacementIsReadOnceASecond(t *testing.T) {
 			clock.SetTime(clock.Now().Add(100 * time.Millisecond))
 		}
 
-		if got := reads.Load(); got != want {
-			t.Errorf("after a %s, 20 reconciles in 2s read the owner %d times, want %d", reason, got, want)
+		if got := reads.Load(); got != c.want {
+			t.Errorf("%+v: 20 reconciles in 2s read the owner %d times", c, got)
 		}
 	}
 }

@@ -179,8 +179,11 @@ func (c configMaps) replace(name, version string, next *corev1.ConfigMap) error 
 	for _, other := range a.replicas {
 		if other.name != seen.Annotations[state.WriterAnnotation] {
 			a.After(a.UpTo(50*time.Millisecond), func() {
-				other.storage.current = false
-				other.enqueue()
+				if other.storage.current = false; other.claims || c.p.name == "" {
+					other.enqueue()
+				} else {
+					other.reconcileAt(a.Now.Add(standBy))
+				}
 			})
 		}
 	}

@@ -27,6 +27,8 @@ const (
 	namespace = "test"
 	// pollEvery is how soon the function reconciles again if it has work that no watch or timer would bring up.
 	pollEvery = 2 * time.Second
+	// standBy is how long a replica without a claim takes to read another's record.
+	standBy = 2 * time.Second
 )
 
 // installation is what outlasts a restart of the function.
@@ -150,6 +152,8 @@ type process struct {
 	// queued is when the next reconcile is due, or zero. failed is set if a call has failed since the last one began.
 	queued       time.Time
 	failed, dead bool
+	// claims is set if its last plan did.
+	claims bool
 	// pause, while it is set, suspends a reconcile until the caller has stopped waiting. resume finishes that.
 	pause, resume func()
 }
@@ -198,6 +202,7 @@ func (p *process) reconcile() {
 		return
 	}
 	round.End(&result.Plan)
+	p.claims = result.Claims()
 	if p.reconcileAt(result.Recheck); result.Again {
 		p.enqueue()
 	} else if result.Busy && (p.failed || p.blind) {

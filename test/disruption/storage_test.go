@@ -60,9 +60,9 @@ func (s *storage) Reload(ctx context.Context, in planner.Input) (planner.Input, 
 
 // complete reads the specs and budgets that the planner asks for.
 func (s *storage) complete(in planner.Input) planner.Input {
-	in.Records = s.records
+	in.Records, in.Now = s.records, s.Now
 	// In a fixed order, or a seed would not repeat.
-	for _, owner := range slices.SortedFunc(slices.Values(planner.ScalesToRead(in)), func(a, b ownership.Ref) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, owner := range slices.SortedFunc(slices.Values(planner.ScalesToRead(in, false)), func(a, b ownership.Ref) int { return cmp.Compare(a.Name, b.Name) }) {
 		set := s.Sets[slices.IndexFunc(s.Sets, func(set *disruption.Set) bool { return set.Name == owner.Name })]
 		switch _, read := in.Scales[owner.UID]; {
 		case read || set.Gone || s.blind || s.fails("read "+set.Name):
@@ -88,7 +88,7 @@ func (s *storage) Save(ctx context.Context, plan *planner.Plan) error {
 	if err == nil && s.Budget != nil && plan.Accepts() {
 		err = s.store.Confirm(ctx)
 	}
-	s.records, _ = reconciler.Salvage(s.records, plan, err)
+	s.records = reconciler.Salvage(s.records, plan, err)
 	for i := range s.records {
 		members := s.records[i].Pods
 		// One write may begin several pods, of which the judge is told by the strength of their reasons.

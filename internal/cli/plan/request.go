@@ -48,7 +48,7 @@ func (d Disruption) Plan(in planner.Input, targets []*ownership.Object, notes []
 		p.in.Requests, p.in.DryRunResults[pod.UID] = append(p.in.Requests, planner.Request{UID: pod.UID, By: by, At: p.in.Now}), planner.DryRunResult{}
 	}
 	// An evicted pod is taken not to be surplus or outdated as well.
-	for _, owner := range planner.ScalesToRead(p.in) {
+	for _, owner := range planner.ScalesToRead(p.in, false) {
 		if _, read := p.in.Scales[owner.UID]; !read {
 			p.in.Scales[owner.UID] = workload.Sets(p.in.Graph, owner, workload.Desired{}, false)[0].Scale
 		}

@@ -68,7 +68,7 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 			n.keys = append(n.keys, status.Key)
 		}
 		if len(heldPods(status)) > 0 {
-			n.cutShort[status.Key] = noun(&status)
+			n.cutShort[status.Key] = status.Noun()
 		}
 		if len(status.Remaining) == 0 || len(heldPods(status)) > 0 {
 			n.held = append(n.held, status)
@@ -77,7 +77,7 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 	// An Event is no proof that a pod is to go, so these are left to the function.
 	for _, status := range n.Hidden(in.Graph, &unreleased) {
 		if n.scope.Covers(&status) && len(heldPods(status)) > 0 {
-			n.cutShort[status.Key], n.hidden = noun(&status), append(n.hidden, status)
+			n.cutShort[status.Key], n.hidden = status.Noun(), append(n.hidden, status)
 		}
 	}
 	for _, spared := range unreleased.Spared {
@@ -102,7 +102,7 @@ func (n *releasing) plan(in planner.Input) planner.Plan {
 // describe says what the last plan would do.
 func (n *releasing) describe(next *planner.Plan) (lines []string) {
 	for _, status := range slices.Concat(n.held, n.hidden) {
-		lines = append(lines, fmt.Sprintf("  end the %s, which holds %s", noun(&status), term.Count(len(heldPods(status)), "pod")))
+		lines = append(lines, fmt.Sprintf("  end the %s, which holds %s", status.Noun(), term.Count(len(heldPods(status)), "pod")))
 	}
 	for _, change := range next.Finalizers {
 		lines = append(lines, fmt.Sprintf("  take the finalizer %s off %s", change.Finalizer, change.Object))
@@ -128,14 +128,6 @@ func heldPods(teardowns ...planner.Status) (held []*ownership.Object) {
 		}
 	}
 	return held
-}
-
-// noun names a teardown as it follows "the".
-func noun(status *planner.Status) string {
-	if status.Reason != config.ReasonDelete {
-		return status.Title
-	}
-	return "teardown of " + status.Title
 }
 
 // removals picks the finalizers to take off. For one owner they are its own, and

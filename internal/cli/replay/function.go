@@ -51,7 +51,7 @@ func (f function) Load(context.Context) (planner.Input, error) {
 	f.Reconciled, f.loaded = f.Reconciled+len(f.objects), f.changes
 	in := f.in
 	in.Scales = map[types.UID]ownership.Scale{}
-	for _, owner := range planner.ScalesToRead(in) {
+	for _, owner := range planner.ScalesToRead(in, false) {
 		if !f.isGone(owner.UID) {
 			in.Scales[owner.UID] = f.scale(owner)
 		}
