@@ -90,7 +90,7 @@ func (f *Function) Run(ctx context.Context) {
 	if f.options.Watch {
 		parts.Go(func() {
 			// The built-in source makes no event that NamespaceOf refuses.
-			eventing.Watch(ctx, f.client, f.settings.Kinds, func(e event.Event) { _ = f.accept(e) })
+			eventing.Watch(ctx, f.client, f.settings.Kinds, func(e event.Event) { _ = f.accept(e, f.dispatcher.Overhear) })
 		})
 	}
 	if f.settings.KeepAwakeURL != "" {

@@ -61,7 +61,7 @@ func (f *Function) receive(w http.ResponseWriter, r *http.Request) {
 	}
 	e, err := eventing.Decode(r)
 	if err == nil {
-		err = f.accept(e)
+		err = f.accept(e, f.dispatcher.Enqueue)
 	}
 	if err == nil {
 		w.WriteHeader(http.StatusAccepted)
@@ -76,7 +76,7 @@ func (f *Function) receive(w http.ResponseWriter, r *http.Request) {
 	http.Error(w, printable.Short(err.Error(), maxErrorBytes), status)
 }
 
-func (f *Function) accept(e event.Event) error {
+func (f *Function) accept(e event.Event, enqueue func(namespace string) bool) error {
 	namespace, err := eventing.NamespaceOf(e)
 	switch {
 	case err != nil:
@@ -84,7 +84,7 @@ func (f *Function) accept(e event.Event) error {
 	case eventing.IsPing(e):
 		f.dispatcher.Resync()
 		f.received.queued.Inc()
-	case f.dispatcher.Enqueue(namespace):
+	case enqueue(namespace):
 		f.received.queued.Inc()
 	default:
 		f.received.ignored.Inc()

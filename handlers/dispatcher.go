@@ -25,6 +25,7 @@ import (
 	"teardown/internal/gate"
 	"teardown/internal/hook"
 	"teardown/internal/kube"
+	"teardown/internal/lint"
 	"teardown/internal/ownership"
 	"teardown/internal/policy"
 	"teardown/internal/reconciler"
@@ -46,9 +47,12 @@ type Dispatcher struct {
 	namespaces    informer
 	policies      []informer
 	records       informer
-	finalized     kindWatches
-	queue         workqueue.TypedDelayingInterface[string]
-	backoff       workqueue.TypedRateLimiter[string]
+	// replicas has the function's pods, and pod names this one.
+	replicas  informer
+	pod       string
+	finalized kindWatches
+	queue     workqueue.TypedDelayingInterface[string]
+	backoff   workqueue.TypedRateLimiter[string]
 	// scans holds a token for each namespace that a resync has queued or is reading.
 	scans                  chan struct{}
 	pings, defaultsChanged chan struct{}
@@ -74,6 +78,7 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 	d := &Dispatcher{
 		shared:          shared,
 		clock:           clock,
+		pod:             os.Getenv("HOSTNAME"),
 		queue:           workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Clock: clock}),
 		backoff:         workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, lastBackoff),
 		finalized:       kindWatches{byKind: map[schema.GroupKind]*kindWatch{}},
@@ -91,6 +96,7 @@ func NewDispatcher(settings config.Settings, client *kube.Client, registry prome
 		d.policies = append(d.policies, newInformer(client, configMaps, metav1.NamespaceAll, selection, d.policyChanged))
 	}
 	d.records = newInformer(client, configMaps, settings.SystemNamespace, metav1.ListOptions{LabelSelector: state.Teardowns}, d.recordChanged)
+	d.replicas = newInformer(client, pods, settings.SystemNamespace, metav1.ListOptions{LabelSelector: lint.FunctionSelector}, func(change) {})
 	return d
 }
 

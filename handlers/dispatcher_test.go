@@ -319,3 +319,32 @@ func TestAnotherReplicasRecordIsReadAtOnceOnlyByTheOneThatRunsTheSteps(t *testin
 		})
 	}
 }
+
+func TestOfTwoReplicasThatHearOfADeletionOneWaits(t *testing.T) {
+	run(t, []string{"a"}, func(t *testing.T, c *cluster) {
+		const pod = "{apiVersion: v1, kind: Pod, spec: {}, metadata: {namespace: %s, name: %s, labels: {app.kubernetes.io/name: teardown}}}"
+		c.api.Apply(fmt.Sprintf(pod+"\n---\n"+pod, systemNamespace, "one", systemNamespace, "two"))
+		var reconciled time.Time
+		c.script("a", func(_ context.Context, _ reconciler.Trigger) (reconciler.Result, error) {
+			reconciled = time.Now()
+			return reconciler.Result{}, nil
+		})
+		delays := func(hear func(string) bool, pods ...string) (found []time.Duration) {
+			for _, name := range pods {
+				elapse(time.Second)
+				heard := time.Now()
+				c.pod = name
+				hear("a")
+				elapse(time.Second)
+				found = append(found, reconciled.Sub(heard))
+			}
+			return slices.Sorted(slices.Values(found))
+		}
+		if got := delays(c.Overhear, "one", "two", "no pod"); !slices.Equal(got, []time.Duration{0, 0, headStart}) {
+			t.Errorf("they reconciled after %v, want one of the pods after %v", got, headStart)
+		}
+		if got := delays(c.Enqueue, "one", "two"); !slices.Equal(got, []time.Duration{0, 0}) {
+			t.Errorf("after an event that only one gets, they reconciled after %v", got)
+		}
+	})
+}

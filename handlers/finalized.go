@@ -79,7 +79,7 @@ func (d *Dispatcher) kindChanged(kind schema.GroupKind, how watch.EventType, o m
 	settled := how == watch.Deleted || (o.GetDeletionTimestamp() == nil && slices.Contains(o.GetFinalizers(), config.ForegroundFinalizer))
 	// A reconcile in progress may be about to find that it needs the kind.
 	if s := d.state(o.GetNamespace()); s != nil && (!settled || kind == ownership.Service) && (s.finalizes(kind) || s.requests.Load() != nil) {
-		d.request(s, changed)
+		d.overhear(s, changed)
 	}
 }
 

@@ -26,8 +26,6 @@ const (
 	largeNamespace = 500
 	// pollEvery covers what an open teardown cannot watch, and events that were held back.
 	pollEvery = 2 * time.Second
-	// standBy leaves another replica's teardown to it for a while. Most are over by then, and the two would only get in each other's way.
-	standBy = 2 * time.Second
 
 	firstBackoff = 100 * time.Millisecond
 	lastBackoff  = 8 * time.Second
@@ -78,6 +76,8 @@ type namespaceState struct {
 	claims atomic.Bool
 	// read is when the last reconcile began, in Unix nanoseconds. Zero asks the next resync for one.
 	read atomic.Int64
+	// headStartEnds is when another replica's does, in Unix nanoseconds.
+	headStartEnds atomic.Int64
 	// requests are those of the reconcile in progress, or nil.
 	requests atomic.Pointer[kube.Queue]
 
@@ -99,8 +99,8 @@ func (d *Dispatcher) process(run context.Context, name string) {
 	if s == nil || run.Err() != nil {
 		return
 	}
-	if began.Before(s.notBefore) {
-		d.queue.AddAfter(name, s.notBefore.Sub(began))
+	if early := max(s.notBefore.Sub(began), time.Unix(0, s.headStartEnds.Load()).Sub(began)); early > 0 {
+		d.queue.AddAfter(name, early)
 		return
 	}
 	why := cause(s.pending.Swap(0))

@@ -22,6 +22,7 @@ import (
 var (
 	namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
 	configMaps = corev1.SchemeGroupVersion.WithResource("configmaps")
+	pods       = corev1.SchemeGroupVersion.WithResource("pods")
 )
 
 // change is one object before and after. Either may be nil.
@@ -46,7 +47,7 @@ func (d *Dispatcher) namespaceChanged(c change) {
 			d.request(s, reload)
 		}
 		if c.new != nil && c.new.DeletionTimestamp != nil {
-			d.request(s, deletion)
+			d.overhear(s, deletion)
 		}
 	})
 }
@@ -111,7 +112,7 @@ func (d *Dispatcher) policyVersions(namespace string) map[string]string {
 }
 
 func (d *Dispatcher) informers() []informer {
-	return append([]informer{d.namespaces, d.records}, d.policies...)
+	return append([]informer{d.namespaces, d.records, d.replicas}, d.policies...)
 }
 
 func (d *Dispatcher) synced() bool {

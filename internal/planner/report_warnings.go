@@ -21,7 +21,7 @@ func (w warnings) ofPods() {
 // ofRule names one pod for each part of the rule that has no effect.
 func (w warnings) ofRule(rule *config.Rule) {
 	unheld := func(o *ownership.Object) bool { return w.livePod(o) && whyUnheld(o, w.Kinds) != "" }
-	if o := w.firstPod(rule, !w.Webhook && w.policyHolds(), unheld); o != nil {
+	if o := w.firstPod(rule, !w.Webhook && w.Mode == config.Strict, unheld); o != nil {
 		w.emit(nil, NotHeld, o.Ref, fmt.Sprintf("Rule %s matches pod %s, which the gate does not hold: %s. It may be deleted before its turn.", rule.Name, o.Name, whyUnheld(o, w.Kinds)))
 	}
 	revision := func(o *ownership.Object) bool { return w.livePod(o) && ownership.InKnativeRevision(o) }
@@ -56,7 +56,7 @@ func (w warnings) firstPod(rule *config.Rule, worth bool, matches func(*ownershi
 // ofStrandedPods reports the held pods whose owner's kind has been uninstalled. The
 // collector may have seen the owner go, but we have no proof, so we delete none.
 func (w warnings) ofStrandedPods() {
-	if !w.policyHolds() {
+	if w.Mode != config.Strict {
 		return
 	}
 	unserved := func(ref ownership.Ref) bool {

@@ -3,7 +3,6 @@ package planner
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"teardown/internal/ownership"
 )
@@ -32,9 +31,9 @@ func (g *group) noteMissedPods() {
 func (pod *pod) noteTerminating(collected bool) {
 	g, o := pod.g, pod.object
 	shortfall := pod.shortfall()
-	// A pod with the very grace that we would give had it from us, before a restart.
+	// A pod with the very grace that we would give had it from us, before a restart. Without a record, any may be another replica's work.
 	seconds, set := pod.grace.Seconds()
-	foreign := g.was == nil && pod.fresh && o.MayRun && (!set || seconds != o.Grace) && g.p.wasHeld(o)
+	foreign := g.was == nil && g.Stored && pod.fresh && o.MayRun && (!set || seconds != o.Grace)
 	if (shortfall == "" && !foreign) || pod.Ending == EvictedEnding {
 		pod.stop(pod.Ending, g.p.Now)
 		return
@@ -48,13 +47,6 @@ func (pod *pod) noteTerminating(collected bool) {
 		g.Lost = true
 		g.fallShort(IncompleteOutcome)
 	}
-}
-
-// wasHeld reports whether the gate should have kept the collector from a pod that is now terminating.
-func (p *planning) wasHeld(pod *ownership.Object) bool {
-	running := *pod
-	running.Deletion = time.Time{}
-	return p.policyHolds() || Holds(&p.Policy, &running, p.Kinds)
 }
 
 // shortfall says, as a sentence to append, how a terminating pod departs from the policy.

@@ -108,9 +108,6 @@ func whyUnheld(o *ownership.Object, kinds config.Kinds) string {
 	return ""
 }
 
-// policyHolds reports whether an admission policy holds pods here, by their owners' kinds.
-func (p *planning) policyHolds() bool { return p.Mode == config.Strict }
-
 func (p *planning) answer(request Request, verdict Verdict) {
 	if verdict.Action != "" {
 		p.Answers[request.ID()] = verdict

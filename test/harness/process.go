@@ -173,7 +173,8 @@ func replaceStandIns(t T, deployment *appsv1.Deployment) {
 		}
 	}
 	var started []*Process
-	for range *deployment.Spec.Replicas {
+	for _, pod := range functionPods(t) {
+		options.Env["HOSTNAME"] = pod.Name
 		p := startProcess(t, options)
 		started = append(started, p)
 		p.WaitReady(t)
