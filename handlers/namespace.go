@@ -76,7 +76,7 @@ type namespaceState struct {
 	claims atomic.Bool
 	// read is when the last reconcile began, in Unix nanoseconds. Zero asks the next resync for one.
 	read atomic.Int64
-	// headStartEnds is when another replica's does, in Unix nanoseconds.
+	// headStartEnds is when another replica's does, in Unix nanoseconds, or zero.
 	headStartEnds atomic.Int64
 	// requests are those of the reconcile in progress, or nil.
 	requests atomic.Pointer[kube.Queue]
@@ -103,6 +103,7 @@ func (d *Dispatcher) process(run context.Context, name string) {
 		d.queue.AddAfter(name, early)
 		return
 	}
+	s.headStartEnds.Store(0)
 	why := cause(s.pending.Swap(0))
 	if why&scan != 0 {
 		defer func() { <-d.scans }()
@@ -215,7 +216,7 @@ func (d *Dispatcher) reconcile(ctx context.Context, s *namespaceState, why cause
 		if s.uid != "" && s.uid != namespace.UID {
 			s.policy.Forget() // A namesake inherits nothing.
 		}
-		s.controller, s.uid = d.newController(ctx, namespace, &s.policy, func() { d.queue.Add(s.name) }), namespace.UID
+		s.controller, s.uid = d.newController(ctx, namespace, &s.policy, func() { d.overhear(s, 0) }), namespace.UID
 		s.active.Store(true)
 		// Where finalizers are is in the stored state.
 		if kinds := s.finalizerKinds.Load(); kinds != nil && len(*kinds) > 0 {

@@ -28,8 +28,8 @@ func (d *Dispatcher) Overhear(namespace string) bool {
 
 // overhear asks for a reconcile, which in an idle namespace comes after the first replica's.
 func (d *Dispatcher) overhear(s *namespaceState, why cause) {
-	if s.idle.Load() && s.pending.Load() == 0 && !d.goesFirst(s.name) {
-		s.headStartEnds.Store(d.clock.Now().Add(headStart).UnixNano())
+	if s.idle.Load() && !d.goesFirst(s.name) {
+		s.headStartEnds.CompareAndSwap(0, d.clock.Now().Add(headStart).UnixNano())
 	}
 	d.request(s, why)
 }

@@ -338,3 +338,20 @@ func TestACorrectedOnceStepThatComesTooLateLeavesTheTeardownIncomplete(t *testin
 	s.remove("db-2")
 	s.over(planner.IncompleteOutcome, "web", "web-0")
 }
+
+func TestAFailedAttemptIsStoredWithTheNextClaim(t *testing.T) {
+	s := running(t, ownership.StatefulSet, everyReason)
+	s.Replica = "one"
+	s.ask(planner.ByEviction, "db-3")
+	s.reconcile("drain db-3")
+	stored, uid := s.Records[0], s.objects["db-3"].UID
+	s.Hooks[uid] = planner.HookResult{Step: s.last.Drains[0].Step, Failure: "status 500", FailingSince: s.Now}
+
+	if s.reconcile("drain db-3"); s.Records[0].AddsTo(&stored) {
+		t.Error("the failure alone costs a write")
+	}
+	s.wait(s.last.Recheck.Sub(s.Now))
+	if s.reconcile("drain db-3"); !s.Records[0].AddsTo(&stored) || s.Records[0].Pods[uid].Failure == "" {
+		t.Errorf("the failure is not stored by %v", s.Now)
+	}
+}

@@ -123,7 +123,8 @@ func (m Member) addsTo(stored Member) bool {
 	if m.Request == nil && stored.Request == nil && !m.begun() {
 		return m.Stage != stored.Stage || m.Batch != stored.Batch || m.Ending != stored.Ending || m.Reason != stored.Reason || m.StepsLeft != stored.StepsLeft
 	}
-	m.probed = stored.probed
+	// How the last attempt went is stored when the claim is renewed. Many failing steps would crowd out other writes.
+	m.probed, m.Failure, m.Unmet, m.UnmetSince = stored.probed, stored.Failure, stored.Unmet, stored.UnmetSince
 	if !m.Requested() && stored.Phase == Stopping {
 		m.Phase = Stopping
 	}
