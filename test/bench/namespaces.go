@@ -20,8 +20,9 @@ import (
 
 // namespacesAtOnce has one baseline for both kinds of owner, which the namespace controller does not tell apart.
 func namespacesAtOnce(t *trial) {
-	const count = 200
-	sample := func(name string, mode config.Mode, kind string) (prefix string, afterLastPod time.Duration) {
+	// ownOrder is how long a namespace's two pods take to stop, one after the other.
+	const count, ownOrder = 200, 2 * time.Second
+	sample := func(name string, mode config.Mode, kind string) (prefix string, took time.Duration) {
 		prefix = unique("preview")
 		names := numbered(prefix, 0, count)
 		t.createNamespaces(names, mode)
@@ -31,8 +32,8 @@ func namespacesAtOnce(t *trial) {
 		start := t.deleteNamespaces(names)
 		first, last := d.deletes(t)
 		t.awaitNamespacesGone()
-		t.recordTime(name, time.Since(start))
-		afterLastPod = time.Since(last)
+		took = time.Since(start)
+		t.recordTime(name, took)
 		var waits []float64
 		for _, at := range first {
 			waits = append(waits, at.Sub(start).Seconds())
@@ -44,12 +45,12 @@ func namespacesAtOnce(t *trial) {
 			return r.User == harness.NamespaceControllerUser && r.Resource == "secrets" && strings.HasPrefix(r.Namespace, prefix)
 		})
 		t.record(name+", the namespace controller's full rounds", plain, float64(len(rounds))/count)
-		return prefix, afterLastPod
+		return prefix, took
 	}
 	sample(stock, config.Off, "ReplicaSet")
 	sample(withFunction+", nothing held", config.Enforce, "ReplicaSet")
-	prefix, afterLastPod := sample(withFunction+", ordered", config.Enforce, "StatefulSet")
-	t.recordTime("ordered, from the last pod on", afterLastPod)
+	prefix, took := sample(withFunction+", ordered", config.Enforce, "StatefulSet")
+	t.recordTime("ordered, less the pods' own order", took-ownOrder)
 	t.awaitQuiet()
 	t.record("starts reported", plain, t.namespacesReported(prefix, "TeardownStarted"))
 	t.record("ends reported", plain, t.namespacesReported(prefix, "TeardownFinished"))

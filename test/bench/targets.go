@@ -24,7 +24,7 @@ var comparisons = []comparison{
 	{"rollout-30", withFunction, stock, 1.05},
 	{"namespaces-200", "teardown, nothing held", stock, 1.1},
 	{"namespaces-200", "teardown, ordered", stock, 0},
-	{"namespaces-200", "ordered, from the last pod on", stock, 1.1},
+	{"namespaces-200", "ordered, less the pods' own order", stock, 1.1},
 	{"namespaces-200", "teardown, ordered, a namespace's first pod", "stock, a namespace's first pod", 1},
 	{"owner-1000", withFunction, byCollector, 1. / 5},
 	{"owner-10000", withFunction, extrapolated, 1. / 10},

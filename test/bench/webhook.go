@@ -15,7 +15,8 @@ import (
 // recordWebhook times a controller's deletes of pods that no rule names, in these namespaces and in as many
 // unlabelled ones, by turns. They are dry runs, which go through all of admission and can be repeated.
 func (t *trial) recordWebhook(optedIn []string) {
-	const turns, answered = 5, `teardown_webhook_requests_total\{result="allowed",trusted="true"\}`
+	// The turns are short, so that a garbage collection in the API server falls on both kinds.
+	const turns, answered = 20, `teardown_webhook_requests_total\{result="allowed",trusted="true"\}`
 	unlabelled := numbered(unique("stock"), 0, len(optedIn))
 	t.createNamespaces(unlabelled, config.Off)
 	ours, theirs := t.startDatabases(optedIn, 1), t.startDatabases(unlabelled, 1)
@@ -46,11 +47,11 @@ func (t *trial) recordWebhook(optedIn []string) {
 	ours.mustAllBeThere(t)
 }
 
-// timeDryRuns sends 200 a second for two seconds, each on time whether or not the last is answered.
+// timeDryRuns sends 200 a second for half a second, each on time whether or not the last is answered.
 func (d *databases) timeDryRuns(t *trial, client kubernetes.Interface) []float64 {
 	const rate = 200
 	var group errgroup.Group
-	samples, start := make([]float64, 2*rate), time.Now()
+	samples, start := make([]float64, rate/2), time.Now()
 	for i := range samples {
 		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / rate)))
 		group.Go(func() error {
