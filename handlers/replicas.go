@@ -44,5 +44,5 @@ func (d *Dispatcher) goesFirst(namespace string) bool {
 	}
 	slices.Sort(pods)
 	i := slices.Index(pods, d.pod)
-	return i < 0 || uint32(i) == crc32.ChecksumIEEE([]byte(namespace))%uint32(len(pods))
+	return i < 0 || i == int(crc32.ChecksumIEEE([]byte(namespace)))%len(pods)
 }

@@ -80,11 +80,11 @@ func (g *group) spare(spared *pod, why string) {
 
 // claimRequests answers the workload controllers.
 func (c *claims) claimRequests() {
-	real := c.controllersRequests(false)
-	for _, request := range real {
+	meant := c.controllersRequests(false)
+	for _, request := range meant {
 		c.answer(request, c.admit(c.Graph.Object(request.UID), request))
 	}
-	for _, request := range real {
+	for _, request := range meant {
 		c.admitSurplus(c.Graph.Object(request.UID), request)
 	}
 	// The requests that only want an answer come last, so that they get that of the real one.
