@@ -72,10 +72,10 @@ type Object struct {
 	OwnsClaims bool
 	// LowestCost is set for a pod that has LowestDeletionCost.
 	LowestCost bool
-	// DeletionCost, Node and Created, in Unix seconds, are what a ReplicaSet ranks its Ready pods by.
-	DeletionCost int32
-	Node         string
-	Created      int64
+	// DeletionCost, Node, ReadySince and Created are what a ReplicaSet ranks its Ready pods by. The times are in Unix seconds.
+	DeletionCost        int32
+	Node                string
+	ReadySince, Created int64
 	// Released is set for a pod that `teardown release` has marked.
 	Released bool
 	// Selector is spec.selector. It is read only for owners that wait for descendants.

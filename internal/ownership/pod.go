@@ -59,9 +59,12 @@ func (o *Object) readStatus(status *corev1.PodStatus) {
 		o.Killed = o.Killed || (o.Terminating() && ended != nil && ended.ExitCode == exitBySIGKILL && !ended.FinishedAt.Time.Before(o.Deletion))
 	}
 	for _, condition := range status.Conditions {
-		if condition.Status == corev1.ConditionTrue {
-			o.Ready = o.Ready || condition.Type == corev1.PodReady
-			o.Evicted = o.Evicted || (condition.Type == corev1.DisruptionTarget && condition.Reason == "EvictionByEvictionAPI")
+		switch {
+		case condition.Status != corev1.ConditionTrue:
+		case condition.Type == corev1.PodReady:
+			o.Ready, o.ReadySince = true, max(condition.LastTransitionTime.Unix(), 0)
+		case condition.Type == corev1.DisruptionTarget:
+			o.Evicted = condition.Reason == "EvictionByEvictionAPI"
 		}
 	}
 }

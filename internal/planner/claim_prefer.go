@@ -127,7 +127,7 @@ func (c *claims) controllersChoice(place *pod) *ownership.Object {
 }
 
 // controllersOrder is that of the ReplicaSet controller among Ready pods: the lowest
-// deletion cost, then the node that has the most of those that stay, then the newest.
+// deletion cost, then the node that has the most of those that stay, then the last to be Ready, then the newest.
 func (c *claims) controllersOrder(set ownership.Ref) func(a, b *ownership.Object) int {
 	staying := map[string]int{}
 	for _, o := range c.Graph.Dependents(set.UID) {
@@ -136,7 +136,7 @@ func (c *claims) controllersOrder(set ownership.Ref) func(a, b *ownership.Object
 		}
 	}
 	return func(a, b *ownership.Object) int {
-		return cmp.Or(cmp.Compare(a.DeletionCost, b.DeletionCost), staying[b.Node]-staying[a.Node], cmp.Compare(b.Created, a.Created))
+		return cmp.Or(cmp.Compare(a.DeletionCost, b.DeletionCost), staying[b.Node]-staying[a.Node], cmp.Compare(b.ReadySince, a.ReadySince), cmp.Compare(b.Created, a.Created))
 	}
 }
 

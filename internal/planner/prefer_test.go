@@ -114,6 +114,18 @@ func TestOneRequestFillsAllThePlacesOfAScaleIn(t *testing.T) {
 	}
 }
 
+func TestWithNobodyIdleThePlacesAreFilledInTheControllersOrder(t *testing.T) {
+	s := running(t, ownership.ReplicaSet, "{name: all}")
+	s.setPolicy(keys{"rules": "- {name: db, selector: app=db, prefer: {port: 80, path: /idle}}"})
+	s.change("db-1", func(o *ownership.Object) { o.Created, o.ReadySince = 2, 3 })
+	s.change("db-2", func(o *ownership.Object) { o.Created, o.ReadySince = 1, 4 })
+	s.scale(ownership.Scale{Replicas: 2})
+	s.ask(planner.ByController, "db-3")
+	s.reconcile()
+	s.idle()
+	s.reconcile("db-3", "db-2")
+}
+
 func TestTheControllerWaitsForTheChoiceButNotForLong(t *testing.T) {
 	s := workers(t, "db-3")
 	provisional := func(want bool, deletes ...string) {
