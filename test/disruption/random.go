@@ -93,9 +93,9 @@ func (c *Cluster) act(all []workload) {
 		c.edit(w.set, func() { w.set.Start++ })
 	case n < 18:
 		c.drainNode()
-		if c.OneIn(2) {
-			// The budget may lose its room while the evicted pods drain.
-			c.After(c.UpTo(2*time.Second), c.breakPod)
+		// The budget may lose its room while the evicted pods drain.
+		for range c.IntN(4) {
+			c.After(c.UpTo(time.Second), c.breakPod)
 		}
 	case n < 21:
 		c.deschedule()
