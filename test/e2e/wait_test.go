@@ -32,9 +32,7 @@ func TestAScaleInWaitsForEveryPeerAndIsSparedMeanwhile(t *testing.T) {
 	const why = `of the peer db-1 has lag{role="replica"} at most 0 (it said "40")`
 	ns.Patch(owner, `{"spec":{"replicas":2}}`)
 	ns.WaitEvent("Held", "Pod/db-2", "told no since", why)
-	if status := runCLI(t, ns, "status"); !strings.Contains(status, why) {
-		t.Errorf("status does not name the question:\n%s", status)
-	}
+	harness.Eventually(t, "status to name the question", func() bool { return strings.Contains(runCLI(t, ns, "status"), why) })
 	ns.Patch(owner, `{"spec":{"replicas":3}}`)
 	ns.WaitEvent("PodSpared", "Pod/db-2")
 	tell(t, "metrics", `lag{role="replica"} 0`, pods[1])
