@@ -114,7 +114,7 @@ func (d *Dispatcher) Resync() { signal(d.pings) }
 func (d *Dispatcher) Enqueue(namespace string) bool {
 	s := d.state(namespace)
 	if s != nil {
-		d.request(s, deletion)
+		d.request(s, deletion|addressed)
 	}
 	return s != nil
 }

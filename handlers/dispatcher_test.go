@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -326,25 +327,29 @@ func TestOfTwoReplicasThatHearOfADeletionOneWaits(t *testing.T) {
 		c.api.Apply(fmt.Sprintf(pod+"\n---\n"+pod, systemNamespace, "one", systemNamespace, "two"))
 		var reconciled time.Time
 		c.script("a", func(_ context.Context, _ reconciler.Trigger) (reconciler.Result, error) {
-			reconciled = time.Now()
+			reconciled = cmp.Or(reconciled, time.Now())
 			return reconciler.Result{}, nil
 		})
-		delays := func(hear func(string) bool, pods ...string) (found []time.Duration) {
+		delays := func(then func(), pods ...string) (found []time.Duration) {
 			for _, name := range pods {
 				elapse(time.Second)
 				heard := time.Now()
-				c.pod = name
-				hear("a")
+				c.pod, reconciled = name, time.Time{}
+				c.Overhear("a")
+				synctest.Wait()
+				then()
 				elapse(time.Second)
 				found = append(found, reconciled.Sub(heard))
 			}
 			return slices.Sorted(slices.Values(found))
 		}
-		if got := delays(c.Overhear, "one", "two", "no pod"); !slices.Equal(got, []time.Duration{0, 0, headStart}) {
+		if got := delays(func() { gateHost{c.Dispatcher}.Wake("a", false) }, "one", "two", "no pod"); !slices.Equal(got, []time.Duration{0, 0, headStart}) {
 			t.Errorf("they reconciled after %v, want one of the pods after %v", got, headStart)
 		}
-		if got := delays(c.Enqueue, "one", "two"); !slices.Equal(got, []time.Duration{0, 0}) {
-			t.Errorf("after an event that only one gets, they reconciled after %v", got)
+		for name, then := range map[string]func(){"an event": func() { c.Enqueue("a") }, "a caller": func() { gateHost{c.Dispatcher}.Wake("a", true) }} {
+			if got := delays(then, "one", "two"); !slices.Equal(got, []time.Duration{0, 0}) {
+				t.Errorf("with %s that only one gets, they reconciled after %v", name, got)
+			}
 		}
 	})
 }

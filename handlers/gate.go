@@ -30,8 +30,12 @@ func (h gateHost) Policy(namespace string) (config.Mode, *config.Policy) {
 }
 
 // Wake interrupts no writes, as Enqueue would: refusals come all through a large teardown.
-func (h gateHost) Wake(namespace string) {
-	if s := h.state(namespace); s != nil {
+func (h gateHost) Wake(namespace string, awaited bool) {
+	switch s := h.state(namespace); {
+	case s == nil:
+	case awaited:
+		h.request(s, held|addressed)
+	default:
 		h.request(s, held)
 	}
 }

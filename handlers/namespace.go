@@ -43,6 +43,8 @@ const (
 	deletion cause = 1 << iota
 	// held: the gate has refused a request.
 	held
+	// addressed: an event or a caller that waits has come to this replica alone.
+	addressed
 	// changed: an object that needs a finalizer has changed.
 	changed
 	// reload: the policy, the stored state or the mode may have changed.
@@ -99,7 +101,7 @@ func (d *Dispatcher) process(run context.Context, name string) {
 	if s == nil || run.Err() != nil {
 		return
 	}
-	if early := max(s.notBefore.Sub(began), time.Unix(0, s.headStartEnds.Load()).Sub(began)); early > 0 {
+	if early := max(s.notBefore.Sub(began), s.headStartLeft(began)); early > 0 {
 		d.queue.AddAfter(name, early)
 		return
 	}

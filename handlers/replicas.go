@@ -34,6 +34,14 @@ func (d *Dispatcher) overhear(s *namespaceState, why cause) {
 	d.request(s, why)
 }
 
+// headStartLeft is zero if there is work that the first replica will not do.
+func (s *namespaceState) headStartLeft(now time.Time) time.Duration {
+	if cause(s.pending.Load())&(addressed|reload) != 0 {
+		return 0
+	}
+	return max(time.Unix(0, s.headStartEnds.Load()).Sub(now), 0)
+}
+
 // goesFirst shares the namespaces out among the function's pods. A process that is none of them waits for nobody.
 func (d *Dispatcher) goesFirst(namespace string) bool {
 	var pods []string

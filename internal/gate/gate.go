@@ -34,8 +34,8 @@ type Host interface {
 	Ready() error
 	// Policy answers from memory. The policy is nil while it is being read.
 	Policy(namespace string) (config.Mode, *config.Policy)
-	// Wake asks for a reconcile of the namespace.
-	Wake(namespace string)
+	// Wake asks for a reconcile of the namespace, and says whether a caller waits for it.
+	Wake(namespace string, awaited bool)
 	// Pod reads a pod, and returns nil if there is none of that name.
 	Pod(ctx context.Context, namespace, name string) (*ownership.Object, error)
 	Report(ctx context.Context, namespace string, event planner.Event)
@@ -83,7 +83,7 @@ func (g *Keeper) Decide(ctx context.Context, request webhook.Attempt) webhook.An
 func (g *Keeper) hold(ctx context.Context, a attempt) webhook.Answer {
 	step := g.admit(a)
 	if step.wake {
-		g.host.Wake(a.Namespace)
+		g.host.Wake(a.Namespace, step.await != nil)
 	}
 	if step.await != nil {
 		step = g.await(ctx, a, step.await)

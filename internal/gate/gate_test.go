@@ -68,7 +68,7 @@ func run(t *testing.T, test func(f *function)) {
 func (f *function) Ready() error                                { return f.notReady }
 func (f *function) Policy(string) (config.Mode, *config.Policy) { return f.mode, f.policy }
 
-func (f *function) Wake(namespace string) {
+func (f *function) Wake(namespace string, _ bool) {
 	if f.asleep {
 		return
 	}
@@ -119,7 +119,7 @@ func (f *function) answers(want int32, a webhook.Attempt) {
 // remembersNothing reconciles, and requires that it is given no request.
 func (f *function) remembersNothing() {
 	f.t.Helper()
-	if f.Wake("shop"); len(f.requests) > 0 {
+	if f.Wake("shop", false); len(f.requests) > 0 {
 		f.t.Fatalf("the reconcile is given %+v, want no request", f.requests)
 	}
 }
@@ -246,7 +246,7 @@ func TestAnOpenTeardownHoldsWhatThePolicyNoLongerNames(t *testing.T) {
 
 		f.replies("2", planner.Refuse)
 		f.plan.Verdicts = map[types.UID]planner.Verdict{"owner": {Action: planner.Hold}}
-		f.Wake("shop")
+		f.Wake("shop", false)
 		f.answers(held, deletion(controller, f.pod("sibling", "2", "web", "ReplicaSet")))
 	})
 }
@@ -275,7 +275,7 @@ func TestANamespaceWithoutReconcilesLetsGoOfItsOwnPodsOnly(t *testing.T) {
 				elsewhere.Namespace = "other"
 				f.answers(held, elsewhere)
 				fault(f, false)
-				f.Wake("shop")
+				f.Wake("shop", false)
 				f.answers(held, attempt)
 			})
 		})
@@ -294,8 +294,8 @@ func TestACallerThatHasBackedOffIsLetGoToo(t *testing.T) {
 				for range 2 {
 					f.answers(held, attempt)
 					time.Sleep(pause)
-					f.Wake("shop")
-					f.Wake("shop")
+					f.Wake("shop", false)
+					f.Wake("shop", false)
 				}
 				f.answers(allowed, attempt)
 				f.opened(1)
@@ -461,7 +461,7 @@ func TestALateYesDoesNotOutlastAReconcileThatCannotTell(t *testing.T) {
 		f.answers(held, attempt)
 		f.asleep = false
 		f.replies("1", planner.Allow)
-		f.Wake("shop")
+		f.Wake("shop", false)
 		f.plan = planner.Plan{}
 		f.answers(held, attempt)
 	})
@@ -536,7 +536,7 @@ func TestAProvisionalAnswerIsGivenOnlyIfNoBetterComes(t *testing.T) {
 			synctest.Wait()
 			if later != "" {
 				f.plan.Answers = map[planner.RequestID]planner.Verdict{id: {Action: later, Why: "final"}}
-				f.Wake("shop")
+				f.Wake("shop", false)
 			}
 			if got := <-answered; got.Code != held || got.Message != want {
 				f.t.Errorf("the answer is %+v, want the refusal %q", got, want)

@@ -251,7 +251,7 @@ func (host) Ready() error { return nil }
 func (h host) Policy(string) (config.Mode, *config.Policy) { return config.Enforce, &h.policy }
 
 // Wake reconciles while the caller waits. A slow reconcile begins too late for it, or ends too late.
-func (h host) Wake(string) {
+func (h host) Wake(string, bool) {
 	if !h.slow || !h.OneIn(3) {
 		h.reconcile()
 		return

@@ -33,7 +33,7 @@ type host struct {
 
 func (host) Ready() error                                  { return nil }
 func (h host) Policy(string) (config.Mode, *config.Policy) { return h.in.Mode, &h.in.Policy }
-func (h host) Wake(string)                                 { h.wake() }
+func (h host) Wake(string, bool)                           { h.wake() }
 
 func (h host) Pod(_ context.Context, _, name string) (*ownership.Object, error) {
 	return h.podNamed(name), nil
