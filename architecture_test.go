@@ -113,6 +113,15 @@ func TestOwnershipAndThePlannerArePure(t *testing.T) {
 	}
 }
 
+// A template can call any method by its name, so the linker would keep them all: 16 MB more, and 12 MiB in each replica.
+func TestNothingImportsTheStandardTemplates(t *testing.T) {
+	for dir, files := range source(t) {
+		if slices.Contains(imports(files), "text/template") || slices.Contains(imports(files), "html/template") {
+			t.Errorf("%s has to use the copy that calls no methods, as internal/cli/suggest does", dir)
+		}
+	}
+}
+
 func TestEveryPackageSaysItsJob(t *testing.T) {
 	for dir, files := range source(t) {
 		if !slices.ContainsFunc(files, func(file *ast.File) bool { return file.Doc != nil }) {

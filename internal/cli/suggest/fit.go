@@ -8,11 +8,12 @@ import (
 	"strconv"
 	"strings"
 
+	template "github.com/DataDog/datadog-agent/pkg/template/text"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
 
-// fit is a system's rule for one workload. Its exported methods are what a template can use.
+// fit is a system's rule for one workload.
 type fit struct {
 	*workload
 	system    *system
@@ -25,6 +26,16 @@ type fit struct {
 	body       string
 	notes      []string
 	secretKeys []string
+}
+
+// functions are what a template can use.
+func (f *fit) functions() template.FuncMap {
+	return template.FuncMap{
+		"decline": f.Decline, "say": f.Say, "secret": f.Secret, "fromPod": f.FromPod,
+		"container": f.Container, "port": f.Port, "portNumber": f.PortNumber, "sidecarPort": f.SidecarPort,
+		"restarts": f.Restarts, "rollsOut": f.RollsOut, "startsTogether": f.StartsTogether, "volume": f.Volume,
+		"variable": f.Variable, "password": f.Password, "has": f.Has, "preStop": f.PreStop, "hook": f.Hook,
+	}
 }
 
 // declinedError is a template's reason to write no rule.

@@ -98,7 +98,7 @@ func (s *suggester) fit(w *workload) (*fit, error) {
 		}
 		f := &fit{workload: w, system: system, container: container, port: port, namespace: cmp.Or(s.Namespace, s.Fallback), others: s.workloads}
 		var body strings.Builder
-		err := system.rule.Execute(&body, f)
+		err := system.rule.Funcs(f.functions()).Execute(&body, f)
 		f.body = strings.TrimSpace(body.String()) + "\n"
 		return f, err
 	}

@@ -7,15 +7,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/template"
 
+	template "github.com/DataDog/datadog-agent/pkg/template/text"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // Each file has the fields of a system, a line of three dashes, and a template of a rule's
-// timeout and stages. The template's data is a *fit.
+// timeout and stages. The template's data and functions are those of a fit.
 //
 //go:embed systems/*.yaml
 var systemFiles embed.FS
@@ -38,7 +38,7 @@ func loadSystems() (systems []*system) {
 	for _, file := range files {
 		text, _ := systemFiles.ReadFile(file) // it is in the program
 		fields, rule, _ := strings.Cut(string(text), "\n---\n")
-		s := &system{name: strings.TrimSuffix(path.Base(file), ".yaml"), rule: template.Must(template.New(file).Parse(rule))}
+		s := &system{name: strings.TrimSuffix(path.Base(file), ".yaml"), rule: template.Must(template.New(file).Funcs(new(fit).functions()).Parse(rule))}
 		runtime.Must(yaml.Unmarshal([]byte(fields), s))
 		systems = append(systems, s)
 	}

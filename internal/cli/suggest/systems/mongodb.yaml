@@ -1,16 +1,16 @@
 names: [mongodb, mongo, mongodb-community-server, percona-server-mongodb]
 ports: [mongodb, mongod, "27017"]
 ---
-{{- if or (not (.Has `--replSet|^MONGODB_REPLICA_SET_NAME=`)) (.Has `^MONGODB_REPLICA_SET_MODE=arbiter`)}}{{.Decline "its pods are not a replica set's data-bearing members."}}{{end}}
-{{- if .Has `--tls`}}{{.Decline "it uses TLS, which the template for MongoDB does not cover."}}{{end}}
+{{- if or (not (has `--replSet|^MONGODB_REPLICA_SET_NAME=`)) (has `^MONGODB_REPLICA_SET_MODE=arbiter`)}}{{decline "its pods are not a replica set's data-bearing members."}}{{end}}
+{{- if has `--tls`}}{{decline "it uses TLS, which the template for MongoDB does not cover."}}{{end}}
 {{- $login := "admin => admin"}}
-{{- $user := .Variable "MONGODB_ROOT_USER" "MONGO_INITDB_ROOT_USERNAME"}}
-{{- with .Variable "MONGODB_ROOT_PASSWORD" "MONGO_INITDB_ROOT_PASSWORD"}}
+{{- $user := variable "MONGODB_ROOT_USER" "MONGO_INITDB_ROOT_USERNAME"}}
+{{- with variable "MONGODB_ROOT_PASSWORD" "MONGO_INITDB_ROOT_PASSWORD"}}
 {{- $login = printf "admin => admin.auth(process.env.%s, process.env.%s) && admin" $user .}}
-{{- else with .Variable "MONGODB_ROOT_PASSWORD_FILE" "MONGO_INITDB_ROOT_PASSWORD_FILE"}}
+{{- else with variable "MONGODB_ROOT_PASSWORD_FILE" "MONGO_INITDB_ROOT_PASSWORD_FILE"}}
 {{- $login = printf "admin => admin.auth(process.env.%s, fs.readFileSync(process.env.%s, \"utf8\").trim()) && admin" $user .}}
 {{- end}}
-{{- $mongosh := printf "- mongosh\n          - --quiet\n          - 127.0.0.1:%s/admin\n          - --eval" .PortNumber}}
+{{- $mongosh := printf "- mongosh\n          - --quiet\n          - 127.0.0.1:%s/admin\n          - --eval" portNumber}}
 timeout: 10m
 stages:
   - name: members
@@ -18,8 +18,8 @@ stages:
     batch: 1
     drain:
       # While all the others are well, a primary steps down. The step ends once another member leads.
-      - when: scale-in, {{.Restarts}}
-        container: {{.Container}}
+      - when: scale-in, {{restarts}}
+        container: {{container}}
         exec:
           {{$mongosh}}
           - |
@@ -36,7 +36,7 @@ stages:
 
       # The primary removes the member. It answers once a majority has the new configuration.
       - when: scale-in
-        container: {{.Container}}
+        container: {{container}}
         exec:
           {{$mongosh}}
           - |

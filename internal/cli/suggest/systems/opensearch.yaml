@@ -2,21 +2,21 @@ names: [opensearch]
 ports: [http, rest-api, "9200"]
 spansReleases: true
 ---
-{{- $plain := .Has `^DISABLE_SECURITY_PLUGIN=true`}}
-{{- if .Variable "OPENSEARCH_CLUSTER_MASTER_HOSTS"}}
-{{- if .Has `^OPENSEARCH_ENABLE_SECURITY=true`}}{{.Decline "the template for OpenSearch does not cover this image's security settings."}}{{end}}
+{{- $plain := has `^DISABLE_SECURITY_PLUGIN=true`}}
+{{- if variable "OPENSEARCH_CLUSTER_MASTER_HOSTS"}}
+{{- if has `^OPENSEARCH_ENABLE_SECURITY=true`}}{{decline "the template for OpenSearch does not cover this image's security settings."}}{{end}}
 {{- $plain = true}}
 {{- end}}
-{{- $connection := printf "port: %s" .Port}}
+{{- $connection := printf "port: %s" port}}
 {{- if not $plain}}
 {{- $connection = printf "%s\n        scheme: https\n        serverName: localhost\n        credentials: %s" $connection .Name}}
-{{- .Say "The rule expects the image's demo certificate, which is for localhost. With your own, change serverName and the Secret's CA."}}
-{{- .Secret "username" "admin"}}
-{{- if .Variable "OPENSEARCH_INITIAL_ADMIN_PASSWORD"}}{{.Secret "password" (.FromPod "printenv OPENSEARCH_INITIAL_ADMIN_PASSWORD")}}
-{{- else}}{{.Secret "password" "${OPENSEARCH_PASSWORD:?set it to the password of admin}"}}{{end}}
-{{- .Secret "ca.crt" (.FromPod "cat config/root-ca.pem")}}
-{{- .Secret "ports" .PortNumber}}
-{{- .Secret "paths" "/, /_cat/allocation/_local, /_cluster/health, /_cluster/settings, /_cluster/voting_config_exclusions"}}
+{{- say "The rule expects the image's demo certificate, which is for localhost. With your own, change serverName and the Secret's CA."}}
+{{- secret "username" "admin"}}
+{{- if variable "OPENSEARCH_INITIAL_ADMIN_PASSWORD"}}{{secret "password" (fromPod "printenv OPENSEARCH_INITIAL_ADMIN_PASSWORD")}}
+{{- else}}{{secret "password" "${OPENSEARCH_PASSWORD:?set it to the password of admin}"}}{{end}}
+{{- secret "ca.crt" (fromPod "cat config/root-ca.pem")}}
+{{- secret "ports" portNumber}}
+{{- secret "paths" "/, /_cat/allocation/_local, /_cluster/health, /_cluster/settings, /_cluster/voting_config_exclusions"}}
 {{- end}}
 timeout: 6h
 stages:
@@ -25,7 +25,7 @@ stages:
     batch: 1 # each setting below names one node
     drain:
       # Ready says only that a node listens. Wait until the last one's shards have recovered.
-{{- if .RollsOut}}
+{{- if rollsOut}}
       - when: rollout
         {{$connection}}
         until: {path: /_cluster/health, jsonPath: .status, equals: green}

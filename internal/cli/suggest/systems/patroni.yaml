@@ -1,14 +1,14 @@
 names: [patroni, spilo, spilo-15, spilo-16, spilo-17, spilo-18]
 ports: [patroni, "8008"]
 ---
-{{- if .Variable "PATRONI_RESTAPI_CERTFILE" "SSL_RESTAPI_CERTIFICATE_FILE"}}{{.Decline "its API uses TLS, which the template for Patroni does not cover."}}{{end}}
-{{- $connection := printf "port: %s" .Port}}
-{{- if .Variable "PATRONI_RESTAPI_PASSWORD"}}
+{{- if variable "PATRONI_RESTAPI_CERTFILE" "SSL_RESTAPI_CERTIFICATE_FILE"}}{{decline "its API uses TLS, which the template for Patroni does not cover."}}{{end}}
+{{- $connection := printf "port: %s" port}}
+{{- if variable "PATRONI_RESTAPI_PASSWORD"}}
 {{- $connection = printf "%s\n        credentials: %s" $connection .Name}}
-{{- .Secret "username" (.FromPod "printenv PATRONI_RESTAPI_USERNAME")}}
-{{- .Secret "password" (.FromPod "printenv PATRONI_RESTAPI_PASSWORD")}}
-{{- .Secret "ports" .PortNumber}}
-{{- .Secret "paths" "/leader, /patroni, /switchover"}}
+{{- secret "username" (fromPod "printenv PATRONI_RESTAPI_USERNAME")}}
+{{- secret "password" (fromPod "printenv PATRONI_RESTAPI_PASSWORD")}}
+{{- secret "ports" portNumber}}
+{{- secret "paths" "/leader, /patroni, /switchover"}}
 {{- end}}
 timeout: 10m
 stages:
@@ -17,11 +17,11 @@ stages:
     batch: 1
     drain:
       # A leader switches over. Patroni would take a replica that is Ready and does not stream yet, and lose writes.
-      - when: scale-in, {{.Restarts}}
-        port: {{.Port}}
+      - when: scale-in, {{restarts}}
+        port: {{port}}
         until: {path: /patroni, matches: '"role": "replica"|"state": "streaming"'}
         deadline: 1m
-      - when: scale-in, {{.Restarts}}
+      - when: scale-in, {{restarts}}
         {{$connection}}
         unless: {path: /leader, not: true}
         path: /switchover
@@ -33,14 +33,14 @@ stages:
 
       # The member that starts first will lead, so the first pod takes over, stops last, and has every write.
       - when: delete, scale-to-zero
-        port: {{.Port}}
+        port: {{port}}
         unless: {path: /cluster, jsonPath: '.members[0].role', equals: leader}
         method: GET
         path: /patroni
         until: {path: /patroni, matches: '"role": "replica"|-0", [^}]*"state": "streaming"'}
         deadline: 1m
       - when: delete, scale-to-zero
-        port: {{.Port}}
+        port: {{port}}
         method: GET
         path: /cluster
         capture: {FIRST: '.members[0].name'}
@@ -54,11 +54,11 @@ stages:
         timeout: 1m
         deadline: 90s
         showOutput: true
-{{- if .StartsTogether}}
+{{- if startsTogether}}
 
       # Here any member may start first. Patroni promotes none that is over 1 MiB behind.
       - when: delete, scale-to-zero
-        container: {{.Container}}
+        container: {{container}}
         exec: [psql, --username=postgres, --command, "select pg_logical_emit_message(true, 'teardown', repeat('.', 2000000)) where not pg_is_in_recovery()"]
         deadline: 30s
         showOutput: true

@@ -1,13 +1,13 @@
 names: [redis, redis-ha, valkey]
 ports: [redis, valkey, "6379"]
 ---
-{{- $sentinel := .SidecarPort "sentinel" "redis-sentinel" "valkey-sentinel" "26379"}}
-{{- if not $sentinel}}{{.Decline "its pods have no Sentinel, so nothing can take over from a master."}}{{end}}
-{{- if .Has `^(REDIS|VALKEY)_TLS_ENABLED=(yes|true)|--tls-port`}}{{.Decline "it uses TLS, which the template for Redis does not cover."}}{{end}}
-{{- $cli := "redis-cli"}}{{if .Has `\A\S*valkey`}}{{$cli = "valkey-cli"}}{{end}}
-{{- $server := printf "%s -e -p %s" $cli .PortNumber}}
+{{- $sentinel := sidecarPort "sentinel" "redis-sentinel" "valkey-sentinel" "26379"}}
+{{- if not $sentinel}}{{decline "its pods have no Sentinel, so nothing can take over from a master."}}{{end}}
+{{- if has `^(REDIS|VALKEY)_TLS_ENABLED=(yes|true)|--tls-port`}}{{decline "it uses TLS, which the template for Redis does not cover."}}{{end}}
+{{- $cli := "redis-cli"}}{{if has `\A\S*valkey`}}{{$cli = "valkey-cli"}}{{end}}
+{{- $server := printf "%s -e -p %s" $cli portNumber}}
 {{- $login := "# The container's environment has no password."}}
-{{- with .Password "REDIS_PASSWORD" "VALKEY_PASSWORD" "AUTH" "REDISCLI_AUTH"}}{{$login = printf "export REDISCLI_AUTH=\"%s\"" .}}{{end}}
+{{- with password "REDIS_PASSWORD" "VALKEY_PASSWORD" "AUTH" "REDISCLI_AUTH"}}{{$login = printf "export REDISCLI_AUTH=\"%s\"" .}}{{end}}
 timeout: 5m
 stages:
   # The first pod, which starts as the master, stops last and so has every write.
@@ -16,8 +16,8 @@ stages:
     batch: 1
     drain:
       # A master waits until a peer's Sentinel has met the others, and knows a replica that can take over.
-      - when: scale-in, {{.Restarts}}
-        container: {{.Container}}
+      - when: scale-in, {{restarts}}
+        container: {{container}}
         until:
           exec:
             - sh
@@ -34,13 +34,13 @@ stages:
                 awk 'key == "flags" {up = $0 == "slave"} key == "master-link-status" && up && $0 == "ok" {print "ready"} {key = $0}'
           matches: ^ready$
         deadline: 1m
-{{- if .PreStop `(?i)failover|prestop`}}
-{{- .Say "Its preStop script is taken to fail over, so the rule does not."}}
+{{- if preStop `(?i)failover|prestop`}}
+{{- say "Its preStop script is taken to fail over, so the rule does not."}}
 {{- else}}
 
       # It stops acknowledging writes, and lets every replica catch up.
-      - when: scale-in, {{.Restarts}}
-        container: {{.Container}}
+      - when: scale-in, {{restarts}}
+        container: {{container}}
         unless: &demoted
           exec:
             - sh
@@ -67,8 +67,8 @@ stages:
         deadline: 20s
 
       # A peer's Sentinel fails over.
-      - when: scale-in, {{.Restarts}}
-        container: {{.Container}}
+      - when: scale-in, {{restarts}}
+        container: {{container}}
         unless: *demoted
         exec:
           - sh
