@@ -25,7 +25,7 @@ func TestATenantSeesWhatWasDeletedAndReleasesIt(t *testing.T) {
 	ns.Delete(owner)
 
 	ns.WaitEvent("TeardownStarted", "Deployment/web ")
-	ns.WaitEvent("Held", pods[0].Name, "It now waits for its drain hook.")
+	ns.WaitEvent("Held", pods[0].Name, "It now waits for its drain hook, which last failed", "404")
 	release := exec.CommandContext(t.Context(), harness.CLI(t), "release", "deployment/web", "--yes", "--kubeconfig", harness.KubeconfigFor(t, ns.Name, "tenant"))
 	if output, err := release.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
