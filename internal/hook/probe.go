@@ -2,6 +2,7 @@ package hook
 
 import (
 	"context"
+	"time"
 
 	"teardown/internal/planner"
 )
@@ -37,7 +38,9 @@ func (r *Runner) probe(ctx context.Context, target target, step planner.Drain, j
 		a := attempt{hook: step.Hook}
 		if a.pod, err = r.locate(ctx, target, a.hook, r.pool.cluster.AnyPod, podID{}); err == nil {
 			a.pod.largeReplies = r.probeShare.largeReplies
+			asked := time.Now()
 			answer.Passed, err = a.ask(ctx, *a.hook.Until)
+			answer.TimedOut = err != nil && time.Since(asked) >= min(a.hook.Timeout.Duration, connectTimeout)
 		}
 		return err
 	})

@@ -40,11 +40,12 @@ func TestProbeAnswers(t *testing.T) {
 		handler       http.HandlerFunc
 		run           func(context.Context, []string, io.Writer) error
 		passed, fails bool
+		timesOut      bool
 	}{
 		{fields: get, handler: reply(200, ""), passed: true},
 		{fields: get, handler: reply(503, "")},
 		{fields: get, handler: reply(500, private), fails: true},
-		{fields: get + ", timeout: 1s", handler: hang, fails: true},
+		{fields: get + ", timeout: 1s", handler: hang, fails: true, timesOut: true},
 		{fields: get + ", credentials: absent", handler: reply(200, ""), fails: true},
 		{fields: metric, handler: reply(200, "# is_leader\nis_leader 1\nup 1\n"), passed: true},
 		{fields: metric, handler: reply(200, "# is_leader 1\nis_leader 0\n")},
@@ -61,8 +62,8 @@ func TestProbeAnswers(t *testing.T) {
 		probed := f.probe(tt.fields)
 		runner.SyncProbes(probed)
 		got := answer(t, runner, probed)
-		if got.Passed != tt.passed || (got.Failure != "") != tt.fails || strings.Contains(got.Failure, private) {
-			t.Errorf("%s: result = %+v; want passed = %t, a failure = %t", tt.fields, got, tt.passed, tt.fails)
+		if got.Passed != tt.passed || (got.Failure != "") != tt.fails || got.TimedOut != tt.timesOut || strings.Contains(got.Failure, private) {
+			t.Errorf("%s: result = %+v; want passed = %t, a failure = %t, a timeout = %t", tt.fields, got, tt.passed, tt.fails, tt.timesOut)
 		}
 	}
 }

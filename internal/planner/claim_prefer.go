@@ -14,7 +14,7 @@ import (
 const (
 	// PreferStage stands in ProbeID.Stage for a rule's prefer, which belongs to no stage.
 	PreferStage = -1
-	// maxChoices bounds how often a pod is chosen and then found busy, before the controller's own choice goes.
+	// maxChoices bounds the pods that one place passes over, before the controller's own choice goes.
 	maxChoices = 3
 	// choiceWithin is how long a choice is expected to take at most.
 	choiceWithin = 2 * time.Second
@@ -29,8 +29,12 @@ type Choice struct {
 	// Idle is set if the member said yes, and Final if the controller's choice goes whatever it says.
 	Idle  bool `json:"idle,omitempty"`
 	Final bool `json:"final,omitempty"`
-	// Tries counts the pods that said yes, and then no.
-	Tries int `json:"tries,omitempty"`
+	// PassedOver are the pods that said yes, and then took work or could not be deleted.
+	PassedOver []types.UID `json:"passedOver,omitempty"`
+}
+
+func (c Choice) allows(o *ownership.Object) bool {
+	return len(c.PassedOver) < maxChoices && !slices.Contains(c.PassedOver, o.UID)
 }
 
 // Prefers reports whether the policy may stop another pod in this one's place. An unready
@@ -70,14 +74,19 @@ func (c *claims) preferIdlePods() {
 			continue
 		}
 		places := slices.DeleteFunc(slices.Clone(g.pods), func(pod *pod) bool { return !pod.choosable() || pod.Choice.Idle })
-		var others, asked []*ownership.Object
+		var sets []ownership.Ref
 		for _, pod := range places {
-			if !slices.ContainsFunc(asked, func(o *ownership.Object) bool { return slices.Contains(o.Owners, pod.Place.Owner) }) {
-				others = append(others, c.candidatesOf(g, pod.Place.Owner)...)
-			}
-			asked = append(asked, pod.object)
+			sets = union(sets, pod.Place.Owner)
 		}
-		if len(places) == 0 || (len(others) > 0 && !g.askPrefer(g.Round, slices.Concat(asked, others)...)) {
+		var others []*ownership.Object
+		heard := len(places) > 0
+		for _, set := range sets {
+			own, candidates := objectsOf(places, func(pod *pod) bool { return pod.Place.Owner == set }), c.candidatesOf(g, set)
+			if others = append(others, candidates...); len(candidates) > 0 && !g.askPrefer(g.Round, len(own), slices.Concat(own, candidates)...) {
+				heard = false
+			}
+		}
+		if !heard {
 			continue
 		}
 		others = slices.DeleteFunc(others, func(o *ownership.Object) bool { return !g.saidYes(g.Round, o) })
@@ -91,18 +100,20 @@ func (c *claims) preferIdlePods() {
 func (c *claims) candidatesOf(g *group, set ownership.Ref) []*ownership.Object {
 	return slices.DeleteFunc(slices.Clone(c.Graph.Dependents(set.UID)), func(o *ownership.Object) bool {
 		owner, _ := ownership.ScaledOwner(o)
-		return owner != set || !Holdable(o) || !o.Ready || c.members[o.UID] != nil || !g.takes(o)
+		return owner != set || !Holdable(o) || !o.Ready || c.members[o.UID] != nil || c.Refused[o.UID] || !g.takes(o)
 	})
 }
 
 // choose fills one place, and returns the idle pods that are left.
 func (c *claims) choose(place *pod, idle []*ownership.Object) []*ownership.Object {
 	place.Choice.Asked = cmp.Or(place.Choice.Asked, place.object.Ref)
-	siblings := slices.DeleteFunc(slices.Clone(idle), func(o *ownership.Object) bool { return !slices.Contains(o.Owners, place.Place.Owner) })
+	siblings := slices.DeleteFunc(slices.Clone(idle), func(o *ownership.Object) bool {
+		return !slices.Contains(o.Owners, place.Place.Owner) || !place.Choice.allows(o)
+	})
 	switch {
-	case place.g.saidYes(place.g.Round, place.object):
+	case place.g.saidYes(place.g.Round, place.object) && place.Choice.allows(place.object):
 		place.Choice.Idle = true
-	case len(siblings) > 0 && place.Choice.Tries < maxChoices:
+	case len(siblings) > 0:
 		chosen := slices.MinFunc(siblings, c.controllersOrder(place.Place.Owner))
 		c.reseat(place, chosen)
 		place.Choice.Idle = true
@@ -156,17 +167,23 @@ func (pod *pod) chosen() bool {
 	if !pod.choosable() {
 		return true
 	}
-	g, round := pod.g, -1-pod.Choice.Tries
-	if pod.waitsFor = awaitsAnswers; !pod.Choice.Idle || !g.askPrefer(round, pod.object) {
+	g, round := pod.g, -1-len(pod.Choice.PassedOver)
+	if pod.waitsFor = awaitsAnswers; !pod.Choice.Idle || !g.askPrefer(round, 1, pod.object) {
 		return false
 	}
 	if g.saidYes(round, pod.object) {
 		pod.waitsFor = ""
 		return true
 	}
-	pod.Choice.Idle, pod.Choice.Tries = false, pod.Choice.Tries+1
-	g.p.recheckAt(g.p.Now.Add(time.Millisecond))
+	pod.passOver()
 	return false
+}
+
+// passOver has the next reconcile give the member's place to another pod. Were it spared
+// instead, the controller's next request would have it chosen again, and so on for ever.
+func (pod *pod) passOver() {
+	pod.Choice.Idle, pod.Choice.PassedOver, pod.waitsFor = false, append(slices.Clip(pod.Choice.PassedOver), pod.uid()), awaitsAnswers
+	pod.g.p.recheckAt(pod.g.p.Now.Add(time.Millisecond))
 }
 
 // deferAnswers keeps the controller waiting while the first pods of its scale-in are chosen. Refused, it would ask again at once.
@@ -187,16 +204,21 @@ func (c *claims) deferAnswers() {
 	}
 }
 
-// askPrefer reports whether all the pods have answered, or failed to.
-func (g *group) askPrefer(round int, pods ...*ownership.Object) (answered bool) {
-	answered = true
+// askPrefer reports whether the pods have said enough to fill so many places. Only a few are asked at a time, and
+// waiting out each silent one could take minutes. So after one has timed out, the rest are heard only if that may help.
+func (g *group) askPrefer(round, places int, pods ...*ownership.Object) (heard bool) {
+	var awaited, timedOut, answered bool
 	for _, o := range pods {
 		id := preferID(o.UID, round)
-		_, known := g.p.ProbeResults[id]
-		answered, g.p.Probes = answered && known, append(g.p.Probes, ProbeCall{ID: id, Pod: o, Probe: *g.Rule.Prefer, Teardown: g.Key})
+		g.p.Probes = append(g.p.Probes, ProbeCall{ID: id, Pod: o, Probe: *g.Rule.Prefer, Teardown: g.Key})
+		result, known := g.p.ProbeResults[id]
+		awaited, timedOut, answered = awaited || !known, timedOut || result.TimedOut, answered || (known && result.Failure == "")
+		if result.Passed {
+			places--
+		}
 	}
 	g.claim()
-	return answered
+	return !awaited || (timedOut && (!answered || places <= 0))
 }
 
 func (g *group) saidYes(round int, o *ownership.Object) bool {

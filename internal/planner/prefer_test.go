@@ -147,3 +147,83 @@ func TestTheControllerWaitsForTheChoiceButNotForLong(t *testing.T) {
 	s.wait(2 * time.Second)
 	provisional(false)
 }
+
+// answerRound plays one round of questions, and the second question to the pods that are chosen.
+func (s *scene) answerRound(idle, stillIdle []string, want ...string) {
+	s.t.Helper()
+	s.idle(idle...)
+	s.reconcile()
+	s.idle(stillIdle...)
+	s.reconcile(want...)
+}
+
+func TestAnIdlePodThatCannotBeDeletedIsPassedOver(t *testing.T) {
+	protected := func() *scene {
+		s := workers(t, "db-3")
+		s.DryRunResults[s.objects["db-0"].UID] = planner.DryRunResult{Refusal: "protected"}
+		s.answerRound([]string{"db-0"}, []string{"db-0"})
+		s.reconcile()
+		return s
+	}
+	s := protected()
+	s.answerRound([]string{"db-0", "db-1"}, []string{"db-1"}, "db-1")
+	s.survive("db", "db-0", "db-2", "db-3")
+
+	s = protected()
+	s.idle("db-0")
+	s.reconcile("db-3")
+	s.survive("db", "db-0", "db-1", "db-2")
+}
+
+func TestAPodWhoseDeleteWasRefusedIsNotPreferredAgain(t *testing.T) {
+	s := workers(t, "db-3")
+	s.Refused[s.objects["db-0"].UID] = true
+	s.idle("db-0")
+	s.reconcile("db-3")
+}
+
+func TestAPodThatKeepsChangingItsAnswerIsChosenOnce(t *testing.T) {
+	s := workers(t, "db-3")
+	s.answerRound([]string{"db-0"}, nil)
+	s.reconcile()
+	s.idle("db-0")
+	s.reconcile("db-3")
+	s.survive("db", "db-0", "db-1", "db-2")
+}
+
+func TestSilentPodsAreNotWaitedForOneAfterAnother(t *testing.T) {
+	timedOut, refused := planner.ProbeResult{Failure: "no reply", TimedOut: true}, planner.ProbeResult{Failure: "connection refused"}
+	yes, no := planner.ProbeResult{Passed: true}, planner.ProbeResult{}
+	for name, c := range map[string]struct {
+		results map[string]planner.ProbeResult
+		goes    string
+	}{
+		"nobody answers":           {map[string]planner.ProbeResult{"db-3": timedOut}, "db-3"},
+		"enough say yes":           {map[string]planner.ProbeResult{"db-3": timedOut, "db-0": yes}, "db-0"},
+		"the others may be idle":   {map[string]planner.ProbeResult{"db-3": timedOut, "db-0": no}, ""},
+		"one fails at once":        {map[string]planner.ProbeResult{"db-3": refused}, ""},
+		"a better one may say yes": {map[string]planner.ProbeResult{"db-0": yes}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := workers(t, "db-3")
+			s.ProbeResults = map[planner.ProbeID]planner.ProbeResult{}
+			for _, call := range s.last.Probes {
+				if result, known := c.results[call.Pod.Name]; known {
+					s.ProbeResults[call.ID] = result
+				}
+			}
+			switch c.goes {
+			case "db-3":
+				s.reconcile("db-3")
+			case "":
+				if s.reconcile(); len(s.last.Probes) != 4 {
+					t.Errorf("%d pods are asked, want all four still", len(s.last.Probes))
+				}
+			default:
+				s.reconcile()
+				s.idle(c.goes)
+				s.reconcile(c.goes)
+			}
+		})
+	}
+}

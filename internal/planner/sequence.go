@@ -157,7 +157,11 @@ func (pod *pod) proved() bool {
 		return true
 	}
 	result, known := p.dryRun(pod.object, *pod.Request)
-	if result.Refusal != "" && pod.Requested() {
+	switch {
+	case result.Refusal == "":
+	case pod.choosable():
+		pod.passOver()
+	case pod.Requested():
 		pod.g.spare(pod, result.Refusal)
 	}
 	return known && result.Refusal == ""

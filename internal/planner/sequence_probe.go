@@ -28,8 +28,9 @@ type ProbeCall struct {
 // ProbeResult is a probe's answer.
 type ProbeResult struct {
 	Passed bool
-	// Failure says why there was no answer.
-	Failure string
+	// Failure says why there was no answer, and TimedOut that the pod was given all its time.
+	Failure  string
+	TimedOut bool
 }
 
 // ownRound is that of a requested pod, which is asked once and by itself, and peersRound that of its peers.

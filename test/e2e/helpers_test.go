@@ -40,6 +40,12 @@ func provokeReconcile(ns *harness.Namespace) {
 // deleting objects like this one in the namespace until lift is called.
 func refuseDeletes(t *testing.T, ns *harness.Namespace, resource, example string, users ...string) (lift func()) {
 	t.Helper()
+	return refuseDeletesIf(t, ns, resource, example, users[0], "request.userInfo.username in ['"+strings.Join(users, "', '")+"']")
+}
+
+// refuseDeletesIf takes a condition in CEL, which has to hold for this user's delete of the example.
+func refuseDeletesIf(t *testing.T, ns *harness.Namespace, resource, example, user, condition string) (lift func()) {
+	t.Helper()
 	ns.Apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -49,20 +55,20 @@ spec:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
     resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [DELETE], resources: [%[2]s]}]
   validations:
-    - expression: "!(request.userInfo.username in ['%[3]s'])"
+    - expression: "!(%[3]s)"
       message: protected by the test
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}
-`, ns.Name, resource, strings.Join(users, "', '")))
+`, ns.Name, resource, condition))
 	lift = sync.OnceFunc(func() {
 		ns.Kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", ns.Name)
 	})
 	t.Cleanup(lift)
 	harness.Eventually(t, "the test's policy to take effect", func() bool {
-		_, err := ns.TryKubectl("delete", resource, example, "--dry-run=server", "--as", users[0])
+		_, err := ns.TryKubectl("delete", resource, example, "--dry-run=server", "--as", user)
 		return err != nil && strings.Contains(err.Error(), "protected by the test")
 	})
 	return lift

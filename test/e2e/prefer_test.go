@@ -114,6 +114,20 @@ func TestPreferFillsUpWithTheControllersFirstChoice(t *testing.T) {
 	mustScaleIn(t, ns, pods, pods[0], pods[3])
 }
 
+func TestPreferPassesOverAnIdlePodThatAPolicyProtects(t *testing.T) {
+	t.Parallel()
+	ns, pods := startBusyWorkers(t, config.Enforce, preferAlone, 4)
+	protected := pods[2]
+	tell(t, "idle", "yes", pods[2:]...)
+	refuseDeletesIf(t, ns, "pods", protected.Name, harness.FunctionUser, "request.name == '"+protected.Name+"'")
+
+	scaleWorkers(ns, 3)
+	mustScaleIn(t, ns, pods, pods[3])
+
+	scaleWorkers(ns, 2)
+	mustScaleIn(t, ns, pods, pods[3], pods[0])
+}
+
 func TestPreferLetsAnUnreadyPodGoFirst(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, harness.Kubelet)

@@ -22,24 +22,30 @@ type Steps struct {
 	calls map[string]int
 }
 
-// AnswerSteps lets the function call pods on their host's network, and answers each call after a while.
+// AnswerSteps answers each call after a while.
 func (f *Function) AnswerSteps(after time.Duration) *Steps {
+	f.t.Helper()
+	s := &Steps{calls: map[string]int{}}
+	s.port = f.AnswerForPods(func(_ http.ResponseWriter, r *http.Request) {
+		time.Sleep(after)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.calls[r.URL.Path]++
+	})
+	return s
+}
+
+// AnswerForPods lets the function call simulated pods on their host's network, where the handler stands in for them all.
+func (f *Function) AnswerForPods(handler http.HandlerFunc) (port int) {
 	f.t.Helper()
 	if Has(f.t, Containers) {
 		f.t.Fatalf("this needs several simulated nodes: use NODES=kwok")
 	}
 	f.SetEnv(map[string]string{"ALLOW_HOST_NETWORK_HOOKS": "true"})
-	s := &Steps{calls: map[string]int{}}
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		time.Sleep(after)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.calls[r.URL.Path]++
-	}))
+	server := httptest.NewServer(handler)
 	f.t.Cleanup(server.Close)
 	address, _ := server.Listener.Addr().(*net.TCPAddr)
-	s.port = address.Port
-	return s
+	return address.Port
 }
 
 // Policy drains so many pods of each workload at a time.
