@@ -34,7 +34,7 @@ var rows = []row{
 	{name: "knative-1", nodes: "kubelet", measure: knativeInFlight(1), repeats: 3},
 	{name: "knative-8", nodes: "kubelet", measure: knativeInFlight(8), repeats: 5},
 	{name: "ordered-10", nodes: "kubelet", measure: orderedDrain, repeats: 3},
-	{name: "prefer-20", nodes: "kubelet", measure: idleWorkers, repeats: 3},
+	{name: "prefer-20", nodes: "kubelet", measure: idleWorkers, repeats: 15},
 	{name: "reaper", nodes: "kubelet", measure: reaper, repeats: 1},
 	{name: "events", nodes: "kwok", measure: irrelevantEvents, repeats: 1},
 	{name: "slow-connections", nodes: "kwok", measure: slowConnections, repeats: 1},
