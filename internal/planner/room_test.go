@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 )
@@ -161,4 +163,45 @@ func TestASurplusPodThatFailsWhileItWaitsIsSpared(t *testing.T) {
 	s.reconcile("db-3")
 	s.remove("db-3")
 	s.reconcile()
+}
+
+func TestABrokenReplacementDoesNotWaitForItself(t *testing.T) {
+	for _, kind := range []schema.GroupKind{ownership.StatefulSet, ownership.ReplicaSet} {
+		for _, by := range []planner.Caller{planner.ByEviction, planner.ByController} {
+			s := running(t, kind, oneAtATime)
+			s.ask(planner.ByEviction, "db-3")
+			s.reconcile("drain db-3")
+			s.finishStep("db-3", nil)
+			s.reconcile("db-3")
+			s.replace("db-3", false)
+			s.ask(planner.ByEviction, "db-2")
+			s.reconcile()
+			s.verdict("db-2", planner.Refuse)
+
+			if by == planner.ByController {
+				s.scale(map[schema.GroupKind]ownership.Scale{
+					ownership.StatefulSet: {Replicas: 4, UpdateRevision: "old"},
+					ownership.ReplicaSet:  {Replicas: 3, Superseded: true, Deployment: &ownership.DeploymentScale{Replicas: 4, MaxUnavailable: 1}},
+				}[kind])
+				s.change("db-3", func(o *ownership.Object) { o.Labels = keys{"app": "db"} })
+			}
+			s.ask(by, "db-3")
+			s.reconcile("drain db-3")
+			s.survive("db", "db-0", "db-1", "db-2", "db-3")
+		}
+	}
+}
+
+// It may be unready only because the other is missing, and still hold a vote.
+func TestAnUnreadyMemberWaitsForTheReplacementOfAnother(t *testing.T) {
+	s := running(t, ownership.StatefulSet, oneAtATime)
+	s.ask(planner.ByEviction, "db-3")
+	s.reconcile("drain db-3")
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
+	s.replace("db-3", false)
+	s.change("db-2", func(o *ownership.Object) { o.Ready = false })
+	s.ask(planner.ByEviction, "db-2")
+	s.reconcile()
+	s.verdict("db-2", planner.Refuse)
 }

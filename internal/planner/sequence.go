@@ -124,7 +124,7 @@ func (pod *pod) mayBegin() (waitsFor string) {
 	}
 	// A requested pod without steps is a member only to be counted.
 	delayed := pod.deleted() || ruleDrains(&g.Rule, pod.object, pod.Reason) || ruleDrains(&g.Rule, pod.object, pod.Request.Reason)
-	if batch, taken := pod.batch(), g.outOfService[room{pod.labelStage(), pod.deleted()}]; delayed && batch > 0 && len(taken) >= batch {
+	if batch, taken := pod.batch(), g.outOfService[room{pod.labelStage(), pod.deleted()}]; delayed && batch > 0 && len(taken)-pod.replaces() >= batch {
 		return fmt.Sprintf("room in its batch of %d, which counts pod %s until it is gone and any replacement is Ready", batch, taken[0])
 	}
 	switch {

@@ -168,6 +168,18 @@ func (g *group) unreplaced() (members []Member) {
 	return members
 }
 
+// replaces counts the members of its batch that are waiting for this very pod to be Ready. A broken replacement
+// must not wait for itself, or nothing could roll it back or evict it. A ReplicaSet's pods are all alike.
+func (pod *pod) replaces() int {
+	if pod.object.Ready || pod.deleted() {
+		return 0
+	}
+	return len(slices.DeleteFunc(pod.g.unreplaced(), func(m Member) bool {
+		return m.Place.Stage != pod.labelStage() || m.Place.Workload != pod.Place.Workload ||
+			(m.Place.Owner.GroupKind() != ownership.ReplicaSet && m.Place.Pod != pod.object.Name)
+	}))
+}
+
 // awaitedReplacement keeps a record open for as long as a batch counts one of its pods.
 func (g *group) awaitedReplacement() (waitsFor string) {
 	for _, member := range g.unreplaced() {

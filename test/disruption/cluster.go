@@ -224,7 +224,13 @@ func (c *Cluster) create(set *Set, ordinal, template int) {
 	c.Tell("%s is created from template %d %s", p, template, p.Health)
 	c.changed(p)
 	c.After(c.UpTo(time.Second, time.Second, 10*time.Second), func() {
-		if p.active() && !broken(template) {
+		switch {
+		case !p.active() || template == missingImage:
+		case template == neverReady:
+			c.Tell("%s runs, and is not Ready", p)
+			p.Phase, p.Scheduled = Running, true
+			c.changed(p)
+		default:
 			c.Tell("%s is Ready", p)
 			p.Phase, p.Scheduled, p.Ready = Running, true, true
 			p.idle, p.workChanged = c.OneIn(2), c.Now
@@ -234,8 +240,8 @@ func (c *Cluster) create(set *Set, ordinal, template int) {
 	})
 }
 
-// broken reports whether a template names an image that cannot be pulled.
-func broken(template int) bool { return template < 0 }
+// The broken templates are the negative ones.
+const missingImage, neverReady = -1, -2
 
 // terminate is a delete that the API server has accepted.
 func (c *Cluster) terminate(p *Pod) {

@@ -14,7 +14,7 @@ func TestEveryScenarioComesToRestWithoutTheFunction(t *testing.T) {
 		}
 		for _, set := range c.Sets {
 			sets, replicas := set.workload()
-			stuck := slices.ContainsFunc(c.Pods, func(p *Pod) bool { return slices.Contains(sets, p.Set) && broken(p.Template) })
+			stuck := slices.ContainsFunc(c.Pods, func(p *Pod) bool { return slices.Contains(sets, p.Set) && p.Template < 0 })
 			if available := c.availableIn(sets...); !set.Gone && !stuck && available != replicas {
 				t.Fatalf("seed %d: %s has %d pods available, want %d", seed, set.Name, available, replicas)
 			}

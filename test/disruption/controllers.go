@@ -37,8 +37,9 @@ type Set struct {
 	deleted  time.Time
 	queued   bool
 	failures int
-	// refusedSince is when its controller was first refused since one of its pods last went.
+	// refusedSince is when its controller was first refused since one of its pods last went, and refusedPod what it last asked for.
 	refusedSince time.Time
+	refusedPod   *Pod
 }
 
 // SetStatus lags behind its Set.

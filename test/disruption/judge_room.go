@@ -17,8 +17,19 @@ func (c *Cluster) startsAfresh(p, other *Pod) bool {
 	})
 }
 
+// fillsGapOf reports whether an unready pod is in the place of one that has gone. The two are one pod out of service.
+func (p *Pod) fillsGapOf(old *Pod) bool {
+	if p.Ready || !old.gone || p.Set == nil {
+		return false
+	}
+	sets, _ := p.Set.workload()
+	return slices.Contains(sets, old.Set) && (p.Set.Kind == ReplicaSet || p.Name == old.Name)
+}
+
 func (c *Cluster) checkBatch(p *Pod) {
-	out := slices.DeleteFunc(slices.Clone(c.created), func(other *Pod) bool { return !c.out(other) || !other.sameStage(p) || c.startsAfresh(p, other) })
+	out := slices.DeleteFunc(slices.Clone(c.created), func(other *Pod) bool {
+		return !c.out(other) || !other.sameStage(p) || c.startsAfresh(p, other) || p.fillsGapOf(other)
+	})
 	if p.rule.Batch > 0 && len(out) >= p.rule.Batch {
 		c.fault(Batch, "%s is begun besides %v", p, out)
 	}

@@ -39,18 +39,20 @@ func (c *Cluster) checkClocks() {
 		if !c.mayBegin(p) {
 			p.roomSince = time.Time{}
 		} else if p.roomSince = cmp.Or(p.roomSince, c.Now); c.Now.Sub(p.roomSince) > promptly {
-			c.fault(Needless, "%s is surplus, and waits though its batch has room", p)
+			c.fault(Needless, "%s has to go, and waits though its batch has room", p)
 		}
 	}
 }
 
-// mayBegin reports whether nothing could keep a StatefulSet's condemned pod waiting.
+// mayBegin reports whether nothing could keep a StatefulSet's condemned pod waiting, or a broken one that is rolled back.
 func (c *Cluster) mayBegin(p *Pod) bool {
 	set := p.Set
-	if !p.begun.IsZero() || p.Phase != Running || set == nil || set.Kind != StatefulSet || set.Gone || !set.Parallel || !set.condemns(p) {
+	if !p.begun.IsZero() || p.Phase != Running || set == nil || set.Kind != StatefulSet || set.Gone || !set.Parallel || (!set.condemns(p) && (p.Ready || set.refusedPod != p)) {
 		return false
 	}
-	busy := count(c.created, func(other *Pod) bool { return other.sameStage(p) && !other.begun.IsZero() && c.recent(other) })
+	busy := count(c.created, func(other *Pod) bool {
+		return other.sameStage(p) && !other.begun.IsZero() && c.recent(other) && !p.fillsGapOf(other)
+	})
 	// A replica that was killed keeps its claim for a while.
 	return !set.refusedSince.IsZero() && !c.blind && c.Now.Sub(c.down) > slack && len(p.stepsFor(c.wants(p, anyPod))) > 0 && (p.rule.Batch == 0 || busy < p.rule.Batch)
 }
@@ -72,7 +74,7 @@ func (c *Cluster) checkRefusal(r Request) {
 			c.fault(Needless, "the eviction of %s is refused, and no pod is out of service", p)
 		}
 	default:
-		p.Set.refusedSince = cmp.Or(p.Set.refusedSince, c.Now)
+		p.Set.refusedSince, p.Set.refusedPod = cmp.Or(p.Set.refusedSince, c.Now), p
 		if refused := c.Now.Sub(p.Set.refusedSince); refused > p.rule.Timeout+slack && refused > c.limit(p)+slack {
 			c.fault(HoldsEnd, "the controller of %s has been refused for %v", p, refused)
 		}

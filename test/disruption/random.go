@@ -87,7 +87,7 @@ func (c *Cluster) act(all []workload) {
 		by := pick(c.dice, 1, 1, 2, 3, 5)
 		c.change(w, func(replicas, _ *int) { *replicas = max(*replicas-by, 0) })
 	case n < 11:
-		next := pick(c.dice, 1, 1, 2, 3, -1)
+		next := pick(c.dice, 1, 1, 2, 3, missingImage, neverReady)
 		c.change(w, func(_, template *int) { *template = next })
 	case n < 12 && w.set != nil && w.set.Kind == StatefulSet && !w.set.Gone:
 		c.edit(w.set, func() { w.set.Start++ })
