@@ -141,6 +141,32 @@ func TestRollingBackHoldsNoPodThatNeverStarted(t *testing.T) {
 	})
 }
 
+// The batch waits for the replacement to be Ready, which only its rollback can bring about.
+func TestRollingBackStopsAReplacementThatIsNeverReady(t *testing.T) {
+	t.Parallel()
+	besideStock(t, func(t *testing.T, mode config.Mode) {
+		harness.Need(t, harness.Kubelet)
+		ns := harness.NewNamespace(t, mode, harness.Policy{
+			config.KeyRules: "[{name: db, selector: app=db, timeout: 30m, stages: [{name: all, batch: 1, drain: {when: rollout, port: http, path: /note/rollout}}]}]",
+		})
+		set := memberWorkload(2).StatefulSet()
+		// Under OrderedReady, Kubernetes itself would wait for the broken pod.
+		set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
+		owner := ns.Create(set)
+		pods := ns.WaitPods("app=db", 2)
+		ns.Patch(owner, `{"spec": {"template": {"spec": {"readinessGates": [{"conditionType": "example.com/never"}]}}}}`)
+		harness.Eventually(t, "the broken replacement to run", func() bool {
+			state, _ := ns.TryKubectl("get", "pod", "db-1", "--output=jsonpath={.status.phase} {.spec.readinessGates[0].conditionType}")
+			return state == "Running example.com/never"
+		})
+
+		ns.Kubectl("rollout", "undo", "statefulset/db")
+
+		ns.MustSurvive(ns.WaitPods("app=db", 2)...)
+		mustBeSpared(t, ns, pods[0])
+	})
+}
+
 // missingImage is a list of containers that keeps a pod Pending on its node.
 const missingImage = `[{"name": "missing", "image": "dev.local/missing", "imagePullPolicy": "Never"}]`
 
