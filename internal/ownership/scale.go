@@ -44,7 +44,11 @@ type Scale struct {
 }
 
 // DeploymentScale is what a Deployment wants of all its ReplicaSets together.
-type DeploymentScale struct{ Replicas, MaxUnavailable int }
+type DeploymentScale struct {
+	Replicas, MaxUnavailable int
+	// Recreate is set if that is its strategy.
+	Recreate bool
+}
 
 // Desired is how many pods the whole workload wants.
 func (s Scale) Desired() int {
@@ -53,6 +57,9 @@ func (s Scale) Desired() int {
 	}
 	return s.Replicas
 }
+
+// Recreating reports whether a ReplicaSet's Deployment starts no pod until all of this one's are gone.
+func (s Scale) Recreating() bool { return s.Superseded && s.Deployment != nil && s.Deployment.Recreate }
 
 // MinAvailable is how many pods the workload's rollout leaves in service.
 func (s Scale) MinAvailable() int {
@@ -114,7 +121,7 @@ func ReplicaSetScale(set *appsv1.ReplicaSet, deployment *appsv1.Deployment) Scal
 func deploymentScale(spec *appsv1.DeploymentSpec) *DeploymentScale {
 	replicas := int(ptr.Deref(spec.Replicas, 1))
 	if spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
-		return &DeploymentScale{Replicas: replicas, MaxUnavailable: replicas}
+		return &DeploymentScale{Replicas: replicas, MaxUnavailable: replicas, Recreate: true}
 	}
 	rolling, quarter := ptr.Deref(spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}), intstr.FromString("25%")
 	unavailable := scaled(rolling.MaxUnavailable, quarter, replicas, false)

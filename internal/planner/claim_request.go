@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"teardown/config"
 	"teardown/internal/ownership"
@@ -28,6 +29,10 @@ func (c *claims) resumeRequests(pods []*pod) {
 				c.makeDeleted(pod)
 			}
 		case o.Terminating():
+			if !pod.Stopped.IsZero() {
+				// Its delete may have failed for a while, which must not use up its replacement's time.
+				pod.Stopped = later(pod.Stopped, o.Deletion.Add(-time.Duration(o.Grace)*time.Second).Truncate(time.Second))
+			}
 		case pod.begun():
 			changesSteps := func(r config.Reason) bool {
 				return pod.Phase == Draining && r.StrongerThan(pod.Reason) && ruleDrains(&g.Rule, o, r)

@@ -59,7 +59,7 @@ func TestABatchCountsAPodUntilItsReplacementIsReady(t *testing.T) {
 	for _, kind := range []string{"StatefulSet", "ReplicaSet"} {
 		for name, frees := range map[string]func(*scene){
 			"Ready":   func(s *scene) { s.change("db-1", func(o *ownership.Object) { o.Ready = true }) },
-			"timeout": func(s *scene) { s.wait(10 * time.Minute) },
+			"timeout": func(s *scene) { s.wait(10*time.Minute + time.Second) },
 		} {
 			t.Run(kind+" "+name, func(t *testing.T) {
 				s := running(t, workloadKind(kind), oneAtATime)

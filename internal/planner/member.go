@@ -55,7 +55,7 @@ type Member struct {
 	Ending Ending        `json:"ending,omitempty"`
 	// Joined is when its timeout began, if that is not when the teardown did.
 	Joined time.Time `json:"joined,omitzero"`
-	// Began is when it began to drain, and Stopped when it had nothing left to wait for.
+	// Began is when it began to drain, and Stopped when it had nothing left to wait for, or its delete went through if that was later.
 	Began   time.Time `json:"began,omitzero"`
 	Stopped time.Time `json:"stopped,omitzero"`
 

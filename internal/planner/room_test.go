@@ -205,3 +205,55 @@ func TestAnUnreadyMemberWaitsForTheReplacementOfAnother(t *testing.T) {
 	s.reconcile()
 	s.verdict("db-2", planner.Refuse)
 }
+
+func TestABatchWaitsOnlyForAReplacementThatCanCome(t *testing.T) {
+	rolling := &ownership.DeploymentScale{Replicas: 4, MaxUnavailable: 4}
+	recreating := &ownership.DeploymentScale{Replicas: 4, MaxUnavailable: 4, Recreate: true}
+	for name, c := range map[string]struct {
+		scale    ownership.Scale
+		starting bool
+		next     []string
+	}{
+		"a rolling update":           {scale: ownership.Scale{Superseded: true, Deployment: rolling}},
+		"Recreate":                   {scale: ownership.Scale{Superseded: true, Deployment: recreating}, next: []string{"drain db-2"}},
+		"another owner starts a pod": {scale: ownership.Scale{ForeignOwner: true}, starting: true},
+		"another owner starts none":  {scale: ownership.Scale{ForeignOwner: true}, next: []string{"drain db-2"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := running(t, ownership.ReplicaSet, oneAtATime)
+			s.scale(c.scale)
+			s.ask(planner.ByController, "db-3", "db-2")
+			s.reconcile("drain db-3")
+			s.finishStep("db-3", nil)
+			s.reconcile("db-3")
+			if c.starting {
+				s.add(ownership.Pod, "new", keys{"app": "db"}, s.objects["db"])
+			}
+			s.remove("db-3")
+			s.reconcile(c.next...)
+		})
+	}
+}
+
+func TestAReplacementGetsItsWholeTimeoutAfterALateDelete(t *testing.T) {
+	s := running(t, ownership.StatefulSet, oneAtATime)
+	pod := s.objects["db-3"]
+	s.ask(planner.ByEviction, "db-3")
+	s.reconcile("drain db-3")
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
+	// That eviction has failed, and so have all for nine minutes.
+	s.objects["db-3"] = pod
+	s.wait(9 * time.Minute)
+	s.reconcile("db-3")
+	s.reconcile()
+	s.replace("db-3", false)
+
+	s.wait(10 * time.Minute)
+	s.ask(planner.ByEviction, "db-2")
+	s.reconcile()
+	s.verdict("db-2", planner.Refuse)
+	s.wait(time.Second)
+	s.ask(planner.ByEviction, "db-2")
+	s.reconcile("drain db-2")
+}

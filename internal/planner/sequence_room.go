@@ -3,6 +3,7 @@ package planner
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,6 +34,10 @@ func (c *capacity) empty() bool { return len(c.taken) == 0 }
 
 func (c *capacity) serves(o *ownership.Object) bool {
 	return o.Ready && !o.Terminating() && c.taken[o.UID] == nil
+}
+
+func (c *capacity) starting(o *ownership.Object) bool {
+	return !o.Ready && !o.Finished && !o.Terminating() && c.taken[o.UID] == nil
 }
 
 func (c *capacity) podsOf(workload ownership.Ref) []*ownership.Object {
@@ -103,13 +108,16 @@ func (c *capacity) awaitsReplacement(g *group, m Member) bool {
 	place := m.Place
 	workload := c.p.Graph.Object(place.Workload.UID)
 	gone := workload == nil && (place.Workload.GroupKind() == ownership.Pod || slices.Contains(c.p.Kinds, place.Workload.GroupKind()))
-	if gone || c.p.Graph.NamespaceTerminating() || c.p.cascade.LetsGo(place.Workload) || c.replaced(m) || c.p.reached(m.Stopped.Add(g.Rule.Timeout.Duration)) {
+	// The API rounds a deletionTimestamp down to the second.
+	until := m.Stopped.Add(g.Rule.Timeout.Duration + time.Second)
+	if gone || c.p.Graph.NamespaceTerminating() || c.p.cascade.LetsGo(place.Workload) || c.replaced(m) || c.p.reached(until) {
 		return false
 	}
 	c.replacing[place.Workload.UID] = true
 	return true
 }
 
+// replaced is also true of a pod for which no replacement is going to come before the next one goes.
 func (c *capacity) replaced(m Member) bool {
 	place := m.Place
 	scale, read := c.p.Scales[place.Owner.UID]
@@ -119,7 +127,10 @@ func (c *capacity) replaced(m Member) bool {
 			return true
 		}
 		return slices.ContainsFunc(c.podsOf(place.Workload), func(o *ownership.Object) bool { return o.Name == place.Pod && c.serves(o) })
-	case m.Reason == config.ReasonScaleIn:
+	case m.Reason == config.ReasonScaleIn || scale.Recreating():
+		return true
+	case scale.ForeignOwner && m.Reason == config.ReasonRollout && !slices.ContainsFunc(c.podsOf(place.Workload), c.starting):
+		// Its owner may have started the new pods first, or want fewer.
 		return true
 	case read && !scale.ForeignOwner:
 		return c.serving(place.Workload) >= min(place.Serving, scale.Desired())

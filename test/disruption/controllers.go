@@ -48,7 +48,7 @@ type SetStatus struct{ Generation, Template, CurrentTemplate int }
 // edit changes a set's spec.
 func (c *Cluster) edit(set *Set, change func()) {
 	change()
-	set.Generation++
+	set.Generation, c.stillSince = set.Generation+1, time.Time{}
 	c.Tell("%s has %d replicas from %d, template %d", set.Name, set.Replicas, set.Start, set.Template)
 	c.enqueue(set)
 	c.enqueueBudget()
@@ -96,6 +96,7 @@ func (c *Cluster) sync(set *Set) bool {
 		defer c.After(c.UpTo(20*time.Millisecond), func() {
 			if status.Generation >= set.Status.Generation {
 				set.Status = status
+				c.enqueue(set) // Its own write is a change like any other.
 				c.Changed()
 			}
 		})

@@ -46,6 +46,8 @@ type judge struct {
 	blind    bool
 	// down is when the function was last seen down, troubled when a fault was last injected, and opened when that last opened the gate.
 	down, troubled, opened time.Time
+	// stillSince is since when every pod has been in service, with nothing under way and no workload edited.
+	stillSince time.Time
 }
 
 // history is what has happened to a pod.

@@ -93,6 +93,8 @@ func (c *Cluster) noteReplacements() {
 			p.unreplaced = false // or it would take the replacement of a later pod
 		case set == nil || set.Gone || slices.ContainsFunc(p.reasons, func(r Reason) bool { return r.strength() > Rollout.strength() }):
 			p.unreplaced = false
+		case set.Deployment != nil && set.Deployment.Recreate && set.Template != set.Deployment.Template:
+			p.unreplaced = false // none comes while an old pod is left
 		case set.Kind == StatefulSet:
 			p.unreplaced = !set.condemns(p)
 		case p.Terminating():

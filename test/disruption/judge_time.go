@@ -24,6 +24,7 @@ func (c *Cluster) checkClocks() {
 	if c.Gate == nil && !c.down.IsZero() {
 		c.Outage()
 	}
+	c.checkStandstill()
 	for _, p := range c.Pods {
 		if p.Terminating() || p.since.IsZero() {
 			continue
@@ -42,6 +43,28 @@ func (c *Cluster) checkClocks() {
 			c.fault(Needless, "%s has to go, and waits though its batch has room", p)
 		}
 	}
+}
+
+// checkStandstill finds the waits that only a timeout could end, since every pod is in service and nothing is under way.
+func (c *Cluster) checkStandstill() {
+	busy := func(p *Pod) bool {
+		return !p.available() || !notBegun(p) || p.had(func(call *Call) bool { return call.running })
+	}
+	if c.blind || c.troubled.Equal(c.Now) || !c.Namespace.Deleted.IsZero() || slices.ContainsFunc(c.Pods, busy) {
+		c.stillSince = time.Time{}
+		return
+	}
+	c.stillSince = cmp.Or(c.stillSince, c.Now)
+	for _, p := range c.Pods {
+		if c.wants(p, anyPod) != "" && c.stoodStillSince(cmp.Or(p.Set.deleted, p.Set.refusedSince)) {
+			c.fault(Needless, "%s has to go, and waits though no pod is out of service or on its way", p)
+		}
+	}
+}
+
+// stoodStillSince reports whether both the standstill and a wait have lasted too long.
+func (c *Cluster) stoodStillSince(since time.Time) bool {
+	return !since.IsZero() && !c.stillSince.IsZero() && min(c.Now.Sub(since), c.Now.Sub(c.stillSince)) > slack
 }
 
 // mayBegin reports whether nothing could keep a StatefulSet's condemned pod waiting, or a broken one that is rolled back.
@@ -70,7 +93,7 @@ func (c *Cluster) checkRefusal(r Request) {
 		c.fault(Needless, "%s is held, and has never started", p)
 	case r.By == Evictor:
 		c.Seen["evictors that were told no"]++
-		if c.BudgetAllows(p) && !slices.ContainsFunc(c.created, c.recent) && (!c.guards(p) || !c.Budget.queued) {
+		if c.BudgetAllows(p) && (!slices.ContainsFunc(c.created, c.recent) || c.stoodStillSince(c.stillSince)) && (!c.guards(p) || !c.Budget.queued) {
 			c.fault(Needless, "the eviction of %s is refused, and no pod is out of service", p)
 		}
 	default:

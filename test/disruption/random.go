@@ -173,7 +173,7 @@ func (c *Cluster) deleteWorkload(w workload, orphan bool) {
 			p.Set = nil
 			c.changed(p)
 		}
-		set.Gone, set.deleted = true, c.Now
+		set.Gone, set.deleted, c.stillSince = true, c.Now, time.Time{}
 		c.enqueue(set)
 		c.enqueueBudget()
 		c.Changed()

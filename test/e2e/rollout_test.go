@@ -124,6 +124,27 @@ func TestAReplicaSetOfAnotherKindOfOwnerRunsNoScaleInStep(t *testing.T) {
 	mustBeSpared(t, ns, staying...)
 }
 
+// It starts no replacement until the last old pod is gone, so a batch cannot wait for one.
+func TestADeploymentThatRecreatesIsDrainedABatchAtATime(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithBatch(t, config.Enforce, 1, config.ReasonRollout)
+	startBystander(t, ns)
+	deployment := memberWorkload(2).Deployment()
+	deployment.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	ns.Create(deployment)
+	old := ns.WaitPods("app=db", 2)
+
+	ns.Kubectl("rollout", "restart", "deployment/db")
+	first, second := awaitDraining(t, config.ReasonRollout, 1, old)
+	mustBeSpared(t, ns, second...)
+	tell(t, "drained", "yes", old...)
+
+	ns.WaitDead(old...)
+	ns.MustGoInOrder(first, second)
+	mustDrainOnlyFor(t, config.ReasonRollout, old...)
+	mustBeSpared(t, ns, ns.WaitPods("app=db", 2)...)
+}
+
 func TestRollingBackHoldsNoPodThatNeverStarted(t *testing.T) {
 	t.Parallel()
 	besideStock(t, func(t *testing.T, mode config.Mode) {
