@@ -60,8 +60,8 @@ func (a attempt) named(kinds config.Kinds) bool {
 	case a.by == planner.ByCollector:
 		return planner.Holds(a.policy, a.Object, kinds)
 	case a.Eviction:
-		// Its budget may span a pod that another replica has just begun.
-		return slices.ContainsFunc(a.policy.Rules, drainsLivePods)
+		// Another replica may have just begun a pod of its budget, or the deletion in which it waits.
+		return slices.ContainsFunc(a.policy.Rules, drainsLivePods) || planner.Drains(a.policy, a.Object, config.ReasonDelete)
 	default:
 		return planner.HoldsOnScale(a.policy, a.Object) || planner.Drains(a.policy, a.Object, config.ReasonEviction)
 	}

@@ -34,13 +34,15 @@ func (g *Keeper) evict(ctx context.Context, a attempt) webhook.Answer {
 }
 
 func (g *Keeper) mayHoldEviction(a attempt) bool {
-	if a.policy == nil || slices.ContainsFunc(a.policy.Rules, drainsLivePods) {
+	if a.policy == nil || slices.ContainsFunc(a.policy.Rules, hasSteps) {
 		return true
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.namespaces[a.Namespace].holdsAny()
 }
+
+func hasSteps(rule config.Rule) bool { return slices.ContainsFunc(config.Reasons(), rule.DrainsFor) }
 
 func drainsLivePods(rule config.Rule) bool {
 	return slices.ContainsFunc(config.Reasons(), func(reason config.Reason) bool { return reason != config.ReasonDelete && rule.DrainsFor(reason) })

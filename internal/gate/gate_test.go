@@ -434,6 +434,19 @@ func TestAnEvictionCostsNoReadWhereNoneIsHeld(t *testing.T) {
 	})
 }
 
+func TestAReplicaThatHasNotSeenADeletionLetsNoEvictionSkipItsSteps(t *testing.T) {
+	run(t, func(f *function) {
+		f.policy.Rules[0].Stages[0].Steps[0].When = nil
+		f.pod("p", "1", "db", "StatefulSet")
+		f.replies("1", planner.Refuse)
+		f.answers(held, eviction("p"))
+
+		f.pod("stepless", "2", "etl", "StatefulSet")
+		f.asleep = true
+		f.answers(allowed, eviction("stepless"))
+	})
+}
+
 func TestAnEvictionThatTheAPIServerWillRefuseStartsNothing(t *testing.T) {
 	run(t, func(f *function) {
 		f.pod("p", "1", "db", "StatefulSet")
