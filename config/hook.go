@@ -88,6 +88,9 @@ func (h Hook) UsesHTTP() bool {
 	return slices.ContainsFunc(h.Actions(), func(action Until) bool { return action.Path != "" })
 }
 
+// UsesSecret reports whether the step takes credentials or a CA from HookSecret.
+func (h Hook) UsesSecret() bool { return h.Credentials != "" || h.Scheme == HTTPS }
+
 // NeedsPeer reports whether the step calls a peer or names one.
 func (h Hook) NeedsPeer() bool { return h.Peer || h.Uses(PeerName, PeerIP) }
 

@@ -87,9 +87,14 @@ func (r Rule) DrainsFor(reason Reason) bool {
 }
 
 // UsesExec reports whether any step or question of the rule runs a command.
-func (r Rule) UsesExec() bool {
-	return r.Prefer != nil && r.Prefer.Hook().UsesExec() || slices.ContainsFunc(r.Stages, func(s Stage) bool {
-		return s.Probe != nil && s.Probe.Hook().UsesExec() || slices.ContainsFunc(s.Steps, Hook.UsesExec)
+func (r Rule) UsesExec() bool { return r.anyHook(Hook.UsesExec) }
+
+// UsesSecret reports whether any step or question of the rule needs HookSecret.
+func (r Rule) UsesSecret() bool { return r.anyHook(Hook.UsesSecret) }
+
+func (r Rule) anyHook(is func(Hook) bool) bool {
+	return r.Prefer != nil && is(r.Prefer.Hook()) || slices.ContainsFunc(r.Stages, func(s Stage) bool {
+		return s.Probe != nil && is(s.Probe.Hook()) || slices.ContainsFunc(s.Steps, is)
 	})
 }
 

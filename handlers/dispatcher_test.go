@@ -14,6 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"teardown/config"
 	"teardown/internal/planner"
 	"teardown/internal/reconciler"
 	"teardown/internal/state"
@@ -285,11 +286,15 @@ func numbered(stem string, count int) (names []string) {
 	return names
 }
 
+var withCredentials = config.Policy{Rules: []config.Rule{{Stages: []config.Stage{{Probe: &config.Probe{Credentials: "db"}}}}}}
+
 func TestAnotherReplicasRecordIsReadAtOnceOnlyByTheOneThatRunsTheSteps(t *testing.T) {
 	for name, tt := range map[string]struct {
 		writer, claim string
+		policy        config.Policy
 		want          time.Duration
 	}{
+		"with credentials":  {writer: "other", claim: "other", policy: withCredentials},
 		"standing by":       {writer: "other", claim: "other", want: standBy},
 		"running the steps": {writer: "other", claim: "this"},
 		"a command's":       {claim: "other"},
@@ -301,6 +306,7 @@ func TestAnotherReplicasRecordIsReadAtOnceOnlyByTheOneThatRunsTheSteps(t *testin
 					if trigger.Recorded {
 						read = time.Now()
 					}
+					result.Input.Policy = tt.policy
 					result.Input.Replica, result.Records = "this", []planner.Record{{Claim: planner.Claim{Replica: tt.claim}}}
 					return result, nil
 				})
@@ -325,10 +331,13 @@ func TestOfTwoReplicasThatHearOfADeletionOneWaits(t *testing.T) {
 	run(t, []string{"a"}, func(t *testing.T, c *cluster) {
 		const pod = "{apiVersion: v1, kind: Pod, spec: {}, metadata: {namespace: %s, name: %s, labels: {app.kubernetes.io/name: teardown}}}"
 		c.api.Apply(fmt.Sprintf(pod+"\n---\n"+pod, systemNamespace, "one", systemNamespace, "two"))
-		var reconciled time.Time
+		var (
+			reconciled time.Time
+			result     reconciler.Result
+		)
 		c.script("a", func(_ context.Context, _ reconciler.Trigger) (reconciler.Result, error) {
 			reconciled = cmp.Or(reconciled, time.Now())
-			return reconciler.Result{}, nil
+			return result, nil
 		})
 		delays := func(then func(), pods ...string) (found []time.Duration) {
 			for _, name := range pods {
@@ -350,6 +359,11 @@ func TestOfTwoReplicasThatHearOfADeletionOneWaits(t *testing.T) {
 			if got := delays(then, "one", "two"); !slices.Equal(got, []time.Duration{0, 0}) {
 				t.Errorf("with %s that only one gets, they reconciled after %v", name, got)
 			}
+		}
+		result.Input.Policy = withCredentials
+		c.Enqueue("a")
+		if got := delays(func() {}, "one", "two"); !slices.Equal(got, []time.Duration{0, 0}) {
+			t.Errorf("with a Secret to read before it is deleted, they reconciled after %v", got)
 		}
 	})
 }

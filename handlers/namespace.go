@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -76,6 +77,8 @@ type namespaceState struct {
 	idle, active atomic.Bool
 	// claims is set while this replica runs the steps of a group.
 	claims atomic.Bool
+	// usesSecret is set while a rule needs the hooks' Secret.
+	usesSecret atomic.Bool
 	// read is when the last reconcile began, in Unix nanoseconds. Zero asks the next resync for one.
 	read atomic.Int64
 	// headStartEnds is when another replica's does, in Unix nanoseconds, or zero.
@@ -147,6 +150,7 @@ func (d *Dispatcher) process(run context.Context, name string) {
 	}
 	d.backoff.Forget(name)
 	s.claims.Store(result.Claims())
+	s.usesSecret.Store(slices.ContainsFunc(result.Input.Policy.Rules, config.Rule.UsesSecret))
 	busy := result.Busy || result.Again
 	if !optedIn && !busy {
 		s.closeController()

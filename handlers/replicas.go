@@ -10,6 +10,7 @@ import (
 
 // Two replicas that work on one teardown make each request twice, and void each other's plans.
 // So one waits a little. Nothing but speed rests on that: the other may be slow, or dead.
+// Neither waits where a rule needs the hooks' Secret, of which each must get a copy before an uninstall deletes it.
 const (
 	// headStart is for news that every replica hears. Most teardowns have made their deletes by then.
 	headStart = 500 * time.Millisecond
@@ -28,7 +29,7 @@ func (d *Dispatcher) Overhear(namespace string) bool {
 
 // overhear asks for a reconcile, which in an idle namespace comes after the first replica's.
 func (d *Dispatcher) overhear(s *namespaceState, why cause) {
-	if s.idle.Load() && !d.goesFirst(s.name) {
+	if s.idle.Load() && !s.usesSecret.Load() && !d.goesFirst(s.name) {
 		s.headStartEnds.CompareAndSwap(0, d.clock.Now().Add(headStart).UnixNano())
 	}
 	d.request(s, why)

@@ -80,7 +80,7 @@ func (d *Dispatcher) recordChanged(c change) {
 	d.track(record.Labels[state.NamespaceLabel], func(s *namespaceState) {
 		s.pending.Or(uint32(recorded))
 		// A reconcile in progress may be about to claim a group.
-		if c.initial || writer == "" || s.requests.Load() != nil || s.claims.Load() {
+		if c.initial || writer == "" || s.requests.Load() != nil || s.claims.Load() || s.usesSecret.Load() {
 			d.queue.Add(s.name)
 		} else {
 			d.queue.AddAfter(s.name, standBy)

@@ -43,7 +43,7 @@ func drainOf(step config.Hook) planner.Drain {
 // open returns the records of teardowns that have hooks.
 func open(keys ...planner.TeardownKey) (records []planner.Record) {
 	for _, key := range keys {
-		records = append(records, planner.Record{Key: key, Rule: config.Rule{Stages: []config.Stage{{Steps: []config.Hook{{}}}}}})
+		records = append(records, planner.Record{Key: key, Rule: config.Rule{Stages: []config.Stage{{Steps: []config.Hook{{Credentials: "db"}}}}}})
 	}
 	return records
 }

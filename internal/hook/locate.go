@@ -26,7 +26,7 @@ func (r *Runner) locate(ctx context.Context, target target, hook config.Hook, re
 		pod, peer *corev1.Pod
 		err       error
 	)
-	if needsSecret(hook) {
+	if hook.UsesSecret() {
 		secret, err = r.keyring.get(ctx, target.teardown)
 	}
 	if err == nil && hook.NeedsPeer() && !hook.Peer {

@@ -3,9 +3,7 @@ package hook
 import (
 	"context"
 	"errors"
-	"maps"
 	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -102,20 +100,22 @@ func (p *Pool) For(ctx context.Context, namespace string, changed func()) *Runne
 	}
 }
 
-// Prepare takes the open teardowns. It reads the Secret for the new ones that have steps or probes,
+// Prepare takes the open teardowns. It reads the Secret for the new ones that need it,
 // whose hooks may start after it has been deleted, and drops the copies of those that are over.
 // A failed read shows in the result of each hook that needs the Secret.
 func (r *Runner) Prepare(ctx context.Context, records ...planner.Record) {
 	open := map[planner.TeardownKey]teardown{}
+	var keyed []teardown
 	for i := range records {
-		if record := &records[i]; record.HasHooks() {
-			open[record.Key] = teardown{record.Key, record.Started.UnixNano()}
+		record := &records[i]
+		if open[record.Key] = (teardown{record.Key, record.Started.UnixNano()}); record.Rule.UsesSecret() {
+			keyed = append(keyed, open[record.Key])
 		}
 	}
 	r.mu.Lock()
 	r.open = open
 	r.mu.Unlock()
-	if begun := r.keyring.keep(slices.Collect(maps.Values(open))); len(begun) > 0 {
+	if begun := r.keyring.keep(keyed); len(begun) > 0 {
 		_, _ = r.keyring.get(ctx, begun[0]) // one read serves them all
 	}
 }

@@ -33,8 +33,6 @@ const (
 // Secret is the data of config.HookSecret. It is nil when there is no such Secret.
 type Secret map[string][]byte
 
-func needsSecret(hook config.Hook) bool { return hook.Credentials != "" || hook.Scheme == config.HTTPS }
-
 // credentials are the keys of a Secret that start with one name.
 type credentials struct {
 	secret Secret

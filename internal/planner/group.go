@@ -38,8 +38,9 @@ type group struct {
 	expectsMore bool
 	// turn is where its deletion stands.
 	turn turn
-	// outOfService names the members that take up room in a batch.
+	// outOfService names the members that take up room in a batch, and gaps are those of them that await a replacement.
 	outOfService map[room][]string
+	gaps         []Member
 	steps        map[stepsKey][]step
 	peers        []*ownership.Object
 }

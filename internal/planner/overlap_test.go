@@ -285,6 +285,31 @@ func TestAStepRunsInOneReplicaUntilItsClaimRunsOut(t *testing.T) {
 	s.reconcile()
 }
 
+// The Secret may be gone by the time that the other replica hears of the teardown.
+func TestStepsThatNeedTheSecretStayWithTheReplicaThatBeganTheTeardown(t *testing.T) {
+	for name, last := range map[string]string{
+		"credentials": "drain: {port: 80, path: /drain, credentials: db}",
+		"a CA":        "drain: {port: 80, path: /drain, scheme: https}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := deletedUnderRule(t, "{name: first, selector: tier=front}, {name: last, order: reverse-ordinal, "+last+"}")
+			s.change("db-0", func(o *ownership.Object) { o.Labels = keys{"app": "db", "tier": "front"} })
+			s.Replica = "first"
+			s.reconcile("db-0")
+			for range 5 {
+				s.wait(s.last.Recheck.Sub(s.Now))
+				s.reconcile()
+			}
+			s.remove("db-0")
+			s.Replica = "second"
+			s.reconcile()
+			s.Replica = "first"
+			s.reconcile("drain db-2")
+			s.survive("db-1", "db-2", "web", "web-0")
+		})
+	}
+}
+
 func TestTheDefaultOrderGivesWayToPodsThatNeedTheirPeers(t *testing.T) {
 	deleted := func(policy keys, change func(*ownership.Object)) *scene {
 		s := newScene(t, policy)

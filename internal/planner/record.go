@@ -149,11 +149,6 @@ func (r *Record) Deadline() time.Time {
 	return later(cmp.Or(r.LastJoined, r.Started).Add(r.Rule.Timeout.Duration), r.Extended)
 }
 
-// HasHooks reports whether any stage drains or probes its pods.
-func (r *Record) HasHooks() bool {
-	return slices.ContainsFunc(config.Reasons(), r.Rule.DrainsFor) || r.Rule.HasProbes() || r.Rule.Prefer != nil
-}
-
 // Title names the teardown in a sentence.
 func (r *Record) Title() string { return r.titleFor(r.Reason, r.Subject) }
 

@@ -195,14 +195,17 @@ func (g *group) act() {
 	if !g.p.Mode.Acts() || g.claimedByOther() {
 		return
 	}
-	behind := g.queue()
+	behind, usesSecret := g.queue(), g.Rule.UsesSecret()
 	for _, pod := range g.pods {
 		if pod.object.Terminating() {
 			pod.shortenGrace()
 			continue
 		}
-		if pod.Phase == Draining {
+		// A replica that comes to the teardown later may find the Secret deleted.
+		if pod.Phase == Draining || (pod.Phase == Waiting && usesSecret) {
 			g.claim()
+		}
+		if pod.Phase == Draining {
 			pod.drain(behind)
 			pod.lowerCost()
 		}

@@ -147,7 +147,8 @@ func (g *group) countOutOfService() {
 			g.p.capacity.take(pod.object)
 		}
 	}
-	for _, member := range g.unreplaced() {
+	g.gaps = g.unreplaced()
+	for _, member := range g.gaps {
 		g.takeRoom(member.Place.Stage, member.Place.Pod, member.Joined.Before(g.Started))
 	}
 }
@@ -185,7 +186,7 @@ func (pod *pod) replaces() int {
 	if pod.object.Ready || pod.deleted() {
 		return 0
 	}
-	return len(slices.DeleteFunc(pod.g.unreplaced(), func(m Member) bool {
+	return len(slices.DeleteFunc(slices.Clone(pod.g.gaps), func(m Member) bool {
 		return m.Place.Stage != pod.labelStage() || m.Place.Workload != pod.Place.Workload ||
 			(m.Place.Owner.GroupKind() != ownership.ReplicaSet && m.Place.Pod != pod.object.Name)
 	}))

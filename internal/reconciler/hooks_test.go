@@ -27,7 +27,7 @@ func TestEachTeardownOfAKeyReadsTheSecretForItself(t *testing.T) {
 	reads := &secretReads{}
 	r := &drainer{Runner: hook.NewPool(reads, config.DefaultSettings()).For(t.Context(), "shop", func() {})}
 	t.Cleanup(r.Close)
-	record := planner.Record{Key: "rule/db", Rule: config.Rule{Stages: []config.Stage{{Steps: []config.Hook{{}}}}}}
+	record := planner.Record{Key: "rule/db", Rule: config.Rule{Stages: []config.Stage{{Steps: []config.Hook{{Credentials: "db"}}}}}}
 	for _, step := range []struct{ started, wantReads int }{{1, 1}, {1, 1}, {2, 2}} {
 		record.Started = time.Unix(int64(step.started), 0)
 		r.Sync(t.Context(), &planner.Plan{Records: []planner.Record{record}})
