@@ -235,6 +235,21 @@ func TestABatchWaitsOnlyForAReplacementThatCanCome(t *testing.T) {
 	}
 }
 
+func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
+	for kind, next := range map[schema.GroupKind][]string{ownership.Job: {"drain db-2"}, {Group: "apps", Kind: "DaemonSet"}: nil} {
+		s := running(t, kind, oneAtATime)
+		s.Scales = nil
+		s.ask(planner.ByEviction, "db-3")
+		s.reconcile("drain db-3")
+		s.finishStep("db-3", nil)
+		s.reconcile("db-3")
+		s.remove("db-3")
+		s.ask(planner.ByEviction, "db-2")
+		s.reconcile(next...)
+		s.survive("db", "db-0", "db-1", "db-2")
+	}
+}
+
 func TestAReplacementGetsItsWholeTimeoutAfterALateDelete(t *testing.T) {
 	s := running(t, ownership.StatefulSet, oneAtATime)
 	pod := s.objects["db-3"]

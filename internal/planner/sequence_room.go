@@ -129,6 +129,9 @@ func (c *capacity) replaced(m Member) bool {
 		return slices.ContainsFunc(c.podsOf(place.Workload), func(o *ownership.Object) bool { return o.Name == place.Pod && c.serves(o) })
 	case m.Reason == config.ReasonScaleIn || scale.Recreating():
 		return true
+	case place.Workload.GroupKind() == ownership.Job:
+		// It may fail or complete instead, and its other pods end when their work does.
+		return true
 	case scale.ForeignOwner && m.Reason == config.ReasonRollout && !slices.ContainsFunc(c.podsOf(place.Workload), c.starting):
 		// Its owner may have started the new pods first, or want fewer.
 		return true

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -45,9 +44,7 @@ func testOtherEligiblePods(t *testing.T, mode config.Mode) {
 	t.Helper()
 	ns := harness.NewNamespace(t, mode, harness.Policy{config.KeyStatefulSetGrace: "5s", config.KeyServiceGrace: "5s"})
 	web := harness.Workload{Name: "web", Replicas: 2, Grace: 45, Linger: harness.Forever}
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "batch"}}
-	job.Spec.Template = harness.Workload{Name: "batch", Grace: 35, Linger: harness.Forever}.Template()
-	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	job := harness.Workload{Name: "batch", Grace: 35, Linger: harness.Forever}.Job()
 	owners := []*harness.Object{ns.Create(web.Deployment()), ns.Create(job)}
 	startBystander(t, ns)
 	webPods, jobPods := ns.WaitPods("app=web", 2), ns.WaitPods("app=batch", 1)

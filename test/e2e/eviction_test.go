@@ -105,6 +105,27 @@ func TestARefusedEvictionIsForgotten(t *testing.T) {
 	mustBeSpared(t, ns, pods[1])
 }
 
+// The eviction fails its Job, so no replacement comes.
+func TestTheNextEvictionDoesNotWaitForAJobThatHasFailed(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithBatch(t, config.Enforce, 1, config.ReasonEviction)
+	for _, name := range []string{"first", "second", "third"} {
+		job := memberWorkload(1).Job()
+		job.Name = name
+		ns.Create(job)
+	}
+	pods := ns.WaitPods("app=db", 3)
+
+	mustAcceptEviction(t, ns, pods[0])
+	mustRefuseEviction(t, ns, pods[1])
+	finish(t, ns, config.Enforce, pods[0])
+
+	harness.Eventually(t, "the next eviction to be accepted", func() bool { return evictOnce(t, ns, pods[1].Name, metav1.DeleteOptions{}) == nil })
+	finish(t, ns, config.Enforce, pods[1])
+	mustDrainOnlyFor(t, config.ReasonEviction, pods[:2]...)
+	mustBeSpared(t, ns, pods[2])
+}
+
 func TestTwoEvictionsShareTheRoomOfABudget(t *testing.T) {
 	t.Parallel()
 	besideStock(t, func(t *testing.T, mode config.Mode) {

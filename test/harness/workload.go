@@ -7,6 +7,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -96,6 +97,13 @@ func (w Workload) ReplicaSet() *appsv1.ReplicaSet {
 	return &appsv1.ReplicaSet{ObjectMeta: w.meta(), Spec: appsv1.ReplicaSetSpec{
 		Replicas: w.replicas(), Selector: w.labelSelector(), Template: w.Template(),
 	}}
+}
+
+// Job is the workload as a Job, which fails with its first pod.
+func (w Workload) Job() *batchv1.Job {
+	template := w.Template()
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	return &batchv1.Job{ObjectMeta: w.meta(), Spec: batchv1.JobSpec{Parallelism: w.replicas(), BackoffLimit: new(int32(0)), Template: template}}
 }
 
 // KnativeService is cluster-local, and keeps Replicas pods unless Annotations set

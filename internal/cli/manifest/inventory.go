@@ -53,7 +53,7 @@ func (s *Snapshot) hooks() map[types.UID]bool {
 	var roots []types.UID
 	for uid, source := range s.sources {
 		notes, kind := source.GetAnnotations(), source.GroupVersionKind().GroupKind()
-		if (kind == job || kind == ownership.Pod) && (notes[helmHook] != "" || notes[argoHook] != "") {
+		if (kind == ownership.Job || kind == ownership.Pod) && (notes[helmHook] != "" || notes[argoHook] != "") {
 			roots = append(roots, uid)
 		}
 	}

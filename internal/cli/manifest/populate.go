@@ -36,9 +36,8 @@ var (
 	configMap             = schema.GroupKind{Kind: "ConfigMap"}
 	replicationController = schema.GroupKind{Kind: "ReplicationController"}
 	daemonSet             = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
-	job                   = schema.GroupKind{Group: "batch", Kind: "Job"}
 	cronJob               = schema.GroupKind{Group: "batch", Kind: "CronJob"}
-	workloads             = []schema.GroupKind{ownership.StatefulSet, ownership.Deployment, ownership.ReplicaSet, daemonSet, job, cronJob, replicationController, ownership.KnativeService}
+	workloads             = []schema.GroupKind{ownership.StatefulSet, ownership.Deployment, ownership.ReplicaSet, daemonSet, ownership.Job, cronJob, replicationController, ownership.KnativeService}
 )
 
 func madeUpUID(ref ownership.Ref) types.UID {
@@ -186,10 +185,10 @@ func (p *population) expand(o *ownership.Object, source Manifest) error {
 			return nil
 		}
 		owner = p.add(o, "apps/v1", ownership.ReplicaSet.Kind, o.Name, template.Labels)
-	case job:
+	case ownership.Job:
 		labels[batchv1.JobNameLabel], labels["job-name"] = o.Name, o.Name
 	case cronJob:
-		owner = p.add(o, "batch/v1", job.Kind, o.Name, template.Labels)
+		owner = p.add(o, "batch/v1", ownership.Job.Kind, o.Name, template.Labels)
 	case ownership.KnativeService:
 		owner = p.addKnativeTree(o)
 		labels, template.Spec.Containers = maps.Clone(owner.Labels), knativeContainers(template.Spec.Containers)

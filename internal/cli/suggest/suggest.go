@@ -85,7 +85,7 @@ func For(in Resources) (Suggestion, error) {
 
 // fit returns nil for a workload that a recipe covers, or that needs no rule.
 func (s *suggester) fit(w *workload) (*fit, error) {
-	if covered, err := s.addRecipe(w); covered || err != nil || w.is(job) {
+	if covered, err := s.addRecipe(w); covered || err != nil || w.is(ownership.Job) {
 		return nil, err
 	}
 	for _, system := range s.systems {

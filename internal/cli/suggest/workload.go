@@ -15,11 +15,9 @@ import (
 	"teardown/internal/ownership"
 )
 
-var job = schema.GroupKind{Group: "batch", Kind: "Job"}
-
 // Kinds are the kinds that For reads.
 var Kinds = []schema.GroupKind{
-	ownership.StatefulSet, {Group: appsv1.GroupName, Kind: "Deployment"}, {Group: appsv1.GroupName, Kind: "DaemonSet"}, job, ownership.Service,
+	ownership.StatefulSet, ownership.Deployment, {Group: appsv1.GroupName, Kind: "DaemonSet"}, ownership.Job, ownership.Service,
 }
 
 // Reads reports whether an object is of one of the Kinds.
