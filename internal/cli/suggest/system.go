@@ -29,6 +29,7 @@ type system struct {
 	SpansReleases bool `yaml:"spansReleases"`
 
 	name string
+	// rule is of a fork of text/template that calls no methods. The original keeps the linker from dropping any, which costs the function memory.
 	rule *template.Template
 }
 
