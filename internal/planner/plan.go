@@ -211,6 +211,7 @@ func Next(in Input) Plan {
 		}
 		warnings{p}.ofPods()
 	}
+	warnings{p}.ofAbandonedPods()
 	newFinalizers(p, groups).plan()
 	p.answerCollector()
 	return p.Plan

@@ -79,6 +79,20 @@ func (w warnings) ofStrandedPods() {
 	}
 }
 
+// ofAbandonedPods names the pods that had begun when their namespace took away our right to stop them.
+// An evictor that was told yes does not ask again.
+func (w warnings) ofAbandonedPods() {
+	for i := 0; i < len(w.Input.Records) && !w.Mode.Acts(); i++ {
+		record := &w.Input.Records[i]
+		for uid, member := range record.Pods {
+			if o := w.Graph.Object(uid); record.Stored && member.Requested() && member.begun() && o != nil && !o.Terminating() {
+				w.emit(nil, LeftBehind, o.Ref, fmt.Sprintf(
+					"Pod %s had begun to drain when the label %s changed, and teardown may no longer stop it. If it is still there, delete it.", o.Name, config.ModeLabel))
+			}
+		}
+	}
+}
+
 // ofSkippedSteps says why a workload that shrinks does not run its steps for a scale-in. They often cannot be undone.
 func (w warnings) ofSkippedSteps(o *ownership.Object, reason config.Reason) {
 	if !Drains(&w.Policy, o, config.ReasonScaleIn) {

@@ -260,6 +260,23 @@ func TestADeletionTakesOverThePodsThatAScaleInHasNotBegun(t *testing.T) {
 	s.runs("db-2", "/delete")
 }
 
+func TestOptingOutNamesThePodsThatWillNowNotBeStopped(t *testing.T) {
+	for _, mode := range []config.Mode{config.Observe, config.Off} {
+		s := running(t, ownership.StatefulSet, oneAtATime)
+		s.scale(ownership.Scale{Replicas: 3})
+		s.ask(planner.ByEviction, "db-1")
+		s.reconcile("drain db-1")
+		s.ask(planner.ByController, "db-3")
+		s.reconcile("drain db-1")
+
+		s.Mode, s.Requests = mode, nil
+		s.reconcile()
+		s.reconcile()
+		s.mentions(s.told(planner.LeftBehind, "db-1"), "delete it")
+		s.survive("db", "db-0", "db-1", "db-2", "db-3")
+	}
+}
+
 func TestObserveSaysWhatItWouldDrain(t *testing.T) {
 	s := running(t, ownership.StatefulSet, everyReason)
 	s.Mode = config.Observe

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"knative.dev/pkg/logging"
 
+	"teardown/config"
 	"teardown/internal/kube"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
@@ -120,8 +121,8 @@ func (w *eventWriter) close() {
 }
 
 func (w *eventWriter) deliver(ctx context.Context, e pendingEvent) {
-	// Nothing can be created in a terminating namespace.
-	elsewhere := e.namespace.Terminating()
+	// Nothing can be created in a terminating namespace, and we may create nothing in one that has opted out.
+	elsewhere := e.namespace.Terminating() || config.ModeOf(e.namespace.Labels) == config.Off
 	var repeated bool
 	transient := func(err error) bool { return ctx.Err() == nil && !kube.IsRefusal(err) }
 	err := retry.OnError(eventRetries, transient, func() (err error) {

@@ -10,18 +10,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/printable"
 	"teardown/test/apiserver"
 )
 
+var optedIn = map[string]string{config.ModeLabel: string(config.Enforce)}
+
 func TestEventsBecomeEventsMetricsAndResultsOnce(t *testing.T) {
 	cluster, registry := apiserver.New(t, "").Core(), prometheus.NewRegistry()
 	var results []planner.Outcome
 	r := New(cluster, "system", registry, func(result Milestone) { results = append(results, result.Outcome) })
-	shop := &ownership.Object{Ref: ownership.Ref{Name: "shop"}}
-	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now()}
+	shop := &ownership.Object{Ref: ownership.Ref{Name: "shop"}, Labels: optedIn}
+	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now(), Labels: optedIn}
 	open := planner.Summary{Key: "owner/1", Started: time.Now().Add(-time.Hour)}
 	over := open
 	over.Outcome = planner.TimedOutOutcome
@@ -76,7 +79,7 @@ func TestReplicasTellOfOneTeardownOnce(t *testing.T) {
 			registry := prometheus.NewRegistry()
 			r := New(cluster, "system", registry, func(result Milestone) { runs[result.RunID()] = true })
 			run := &planner.Summary{Key: key, Started: started, Outcome: planner.CompletedOutcome}
-			r.Report(t.Context(), &ownership.Object{Ref: ownership.Ref{Name: "shop"}}, []planner.Event{
+			r.Report(t.Context(), &ownership.Object{Ref: ownership.Ref{Name: "shop"}, Labels: optedIn}, []planner.Event{
 				{Reason: planner.TeardownStarted, Teardown: run, Message: started.String()}, {Reason: planner.TeardownFinished, Teardown: run, Message: started.String()},
 			})
 			r.Close()
@@ -114,7 +117,7 @@ func TestAnyTextFitsAnEvent(t *testing.T) {
 func TestAHeldPodHasOneEventWhichNamesItsTerminatingNamespace(t *testing.T) {
 	cluster := apiserver.New(t, "").Core()
 	r := New(cluster, "system", prometheus.NewRegistry(), func(Milestone) {})
-	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now()}
+	dying := &ownership.Object{Ref: ownership.Ref{Name: "dying"}, Deletion: time.Now(), Labels: optedIn}
 	for _, message := range []string{"It waits for db-1.", `It waits for its "hook".`} {
 		r.Report(t.Context(), dying, []planner.Event{{Reason: planner.Held, Object: ownership.Ref{Kind: "Pod", Name: "db-0"}, Message: message}})
 	}

@@ -126,6 +126,20 @@ func TestTheNextEvictionDoesNotWaitForAJobThatHasFailed(t *testing.T) {
 	mustBeSpared(t, ns, pods[2])
 }
 
+func TestOptingOutInMidDrainNamesThePodThatStays(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithSteps(t, config.Enforce, config.ReasonEviction)
+	_, pods := startMembers(t, ns, 2)
+	mustAcceptEviction(t, ns, pods[0])
+	awaitNote(t, "eviction", pods[0])
+
+	ns.SetMode(config.Off)
+
+	ns.WaitEvent("LeftBehind", "db-0", "delete it")
+	waitNoRecord(t, ns)
+	ns.MustSurvive(pods...)
+}
+
 func TestTwoEvictionsShareTheRoomOfABudget(t *testing.T) {
 	t.Parallel()
 	besideStock(t, func(t *testing.T, mode config.Mode) {
