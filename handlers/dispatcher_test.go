@@ -63,6 +63,40 @@ func TestAResyncComesByItselfAndAFloodOfPingsBringsFew(t *testing.T) {
 	})
 }
 
+func TestAResyncReadsAgainOnlyWhatHasBeenAtWorkSinceTheLast(t *testing.T) {
+	run(t, []string{"a"}, func(t *testing.T, c *cluster) {
+		var reloads atomic.Int32
+		c.script("a", func(_ context.Context, trigger reconciler.Trigger) (reconciler.Result, error) {
+			if trigger.Reload {
+				reloads.Add(1)
+			}
+			return reconciler.Result{Busy: true}, nil
+		})
+		c.Enqueue("a")
+		for resync, want := range []int32{0, 1, 2} {
+			if elapse(resyncEvery); reloads.Load() != want {
+				t.Errorf("%d reloads after resync %d, want %d", reloads.Load(), resync+1, want)
+			}
+		}
+	})
+}
+
+func TestANewDefaultReachesANamespaceThatHasJustBegunWork(t *testing.T) {
+	run(t, []string{"a"}, func(t *testing.T, c *cluster) {
+		var reloaded atomic.Bool
+		c.script("a", func(_ context.Context, trigger reconciler.Trigger) (reconciler.Result, error) {
+			reloaded.CompareAndSwap(false, trigger.Reload)
+			return reconciler.Result{Busy: true}, nil
+		})
+		c.Enqueue("a")
+		elapse(time.Second)
+		c.rescan(func(*namespaceState) bool { return true })
+		if elapse(minResyncGap); !reloaded.Load() {
+			t.Error("it goes on with the old policy")
+		}
+	})
+}
+
 func TestTheResultSaysWhenToReconcileAgain(t *testing.T) {
 	for name, tt := range map[string]struct {
 		again         bool

@@ -147,6 +147,21 @@ func TestARestartReadsOnlyThePoliciesThatHaveChanged(t *testing.T) {
 	}
 }
 
+func TestAnotherWritersRecordCostsNoReadOfThePolicy(t *testing.T) {
+	t.Parallel()
+	p := start(t, apiserver.New(t, tenants))
+	s := p.state("shop")
+	eventually(t, "the namespace to be idle", func() bool { return s.pending.Load() == 0 && s.requests.Load() == nil })
+	read, reads := s.read.Load(), p.count("/shop/configmaps")
+
+	p.request(s, recorded)
+
+	eventually(t, "another reconcile", func() bool { return s.read.Load() != read && s.requests.Load() == nil })
+	if more := p.count("/shop/configmaps") - reads; more > 0 {
+		t.Errorf("the policy was read with %d requests", more)
+	}
+}
+
 func TestAnIdleNamespaceGetsItsFinalizersWithoutWatchesOfItsOwn(t *testing.T) {
 	t.Parallel()
 	api := apiserver.New(t, tenants+`---

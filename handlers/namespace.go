@@ -75,6 +75,8 @@ type namespaceState struct {
 	pending        atomic.Uint32
 	// idle is set while no teardown is open, and active while there is a controller.
 	idle, active atomic.Bool
+	// resynced is set once a resync has found it active.
+	resynced atomic.Bool
 	// claims is set while this replica runs the steps of a group.
 	claims atomic.Bool
 	// usesSecret is set while a rule needs the hooks' Secret.
@@ -248,5 +250,6 @@ func (s *namespaceState) closeController() {
 		s.controller.Close()
 		s.controller = nil
 		s.active.Store(false)
+		s.resynced.Store(false)
 	}
 }

@@ -99,8 +99,11 @@ func (d *Dispatcher) due() []*namespaceState {
 		}
 		switch {
 		case s.active.Load():
-			// Its watches show its objects, but not its stored state or a kind that is newly served.
-			d.request(s, reload)
+			// Its watches show its objects, but not all its stored state or a kind that is newly served. One that
+			// has just begun can do without: in a burst of deletions those reads would take seconds from the deletes.
+			if s.resynced.Swap(true) || cause(s.pending.Load())&reload != 0 {
+				d.request(s, reload)
+			}
 		case isStrict && len(strict) < strictPerResync:
 			strict = append(strict, s)
 		case !current || cause(s.pending.Load())&reload != 0 || (isStrict && c.read == 0):
@@ -141,6 +144,7 @@ func (d *Dispatcher) rescan(matches func(*namespaceState) bool) {
 	for _, s := range d.allStates() {
 		if matches(s) {
 			s.read.Store(0)
+			s.resynced.Store(true)
 		}
 	}
 	d.Resync()

@@ -58,12 +58,12 @@ type Loader struct {
 	// Warnings are about the policy as it was last read. The caller may take them.
 	Warnings []planner.Event
 
-	// current is set once the policy is known, and recordsStale while the stored state may have changed.
-	current, recordsStale bool
-	policyUnsaved         bool
-	stored                state.State
-	policy                config.Policy
-	foreground            []schema.GroupKind
+	// current is set once the policy is known. It or the stored state is stale while it may have changed.
+	current, policyStale, recordsStale bool
+	policyUnsaved                      bool
+	stored                             state.State
+	policy                             config.Policy
+	foreground                         []schema.GroupKind
 	// matched are the records that the cache is known to be no older than, or nil before it has read anything.
 	matched *[]planner.Record
 	// budgeted is set if the last input had a disruption budget.
@@ -96,7 +96,7 @@ func (e Environment) Forget(ctx context.Context, namespace string) error {
 }
 
 // Invalidate makes the next Load read the policy and the stored state again.
-func (l *Loader) Invalidate() { l.current, l.recordsStale = false, true }
+func (l *Loader) Invalidate() { l.policyStale = true }
 
 // InvalidateRecords makes the next Load read the stored state again.
 func (l *Loader) InvalidateRecords() { l.recordsStale = true }
@@ -153,12 +153,15 @@ func (l *Loader) kindsToRead() []schema.GroupKind {
 func (l *Loader) refresh(ctx context.Context) error {
 	notBefore := l.Clock.Now().Add(-defaultsMaxAge)
 	own, remembered := l.Memo.Get()
-	switch {
-	case l.Store.Behind() || (!l.current && (!remembered || l.recordsStale)):
+	if l.Store.Behind() || l.policyStale || (!l.current && !remembered) {
 		return l.readPolicyAndState(ctx, notBefore)
-	case l.recordsStale:
-		return l.readState(ctx)
-	case l.current:
+	}
+	if l.recordsStale {
+		if err := l.readState(ctx); err != nil {
+			return err
+		}
+	}
+	if l.current {
 		return nil
 	}
 	defaults, err := l.Defaults.Load(ctx, notBefore)
@@ -213,7 +216,7 @@ func (l *Loader) adopt(defaults, own policy.InForce) error {
 	if err != nil {
 		return err
 	}
-	l.policy, l.foreground, l.current = resolved, foreground, true
+	l.policy, l.foreground, l.current, l.policyStale = resolved, foreground, true, false
 	if l.Warnings = slices.Concat(unknown, own.Refusals); l.ReadOnly {
 		l.Warnings = slices.Concat(defaults.Refusals, own.Refusals, unknown)
 	}
