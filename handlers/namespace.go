@@ -75,7 +75,7 @@ type namespaceState struct {
 	pending        atomic.Uint32
 	// idle is set while no teardown is open, and active while there is a controller.
 	idle, active atomic.Bool
-	// resynced is set once a resync has found it active.
+	// resynced is set once a resync has found it active, or a rescan wants it read. The next resync then reloads it.
 	resynced atomic.Bool
 	// claims is set while this replica runs the steps of a group.
 	claims atomic.Bool

@@ -40,7 +40,7 @@ func drainOf(step config.Hook) planner.Drain {
 	return planner.Drain{Pod: target, Teardown: "db", Hook: step}
 }
 
-// open returns the records of teardowns that have hooks.
+// open returns the records of teardowns that need the Secret.
 func open(keys ...planner.TeardownKey) (records []planner.Record) {
 	for _, key := range keys {
 		records = append(records, planner.Record{Key: key, Rule: config.Rule{Stages: []config.Stage{{Steps: []config.Hook{{Credentials: "db"}}}}}})

@@ -108,7 +108,8 @@ func (r *Runner) Prepare(ctx context.Context, records ...planner.Record) {
 	var keyed []teardown
 	for i := range records {
 		record := &records[i]
-		if open[record.Key] = (teardown{record.Key, record.Started.UnixNano()}); record.Rule.UsesSecret() {
+		open[record.Key] = teardown{record.Key, record.Started.UnixNano()}
+		if record.Rule.UsesSecret() {
 			keyed = append(keyed, open[record.Key])
 		}
 	}

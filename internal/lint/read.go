@@ -50,7 +50,7 @@ func (s *Survey) Read(ctx context.Context, namespace string, policy config.Polic
 	}
 	slices.SortFunc(s.in.Items, func(a, b Item) int { return ownership.ByName(a.Object, b.Object) })
 	steps := s.stepsInUse()
-	if slices.ContainsFunc(steps, func(step config.Hook) bool { return step.Credentials != "" || step.Scheme == config.HTTPS }) {
+	if slices.ContainsFunc(steps, config.Hook.UsesSecret) {
 		errs = append(errs, s.tolerate("the Secret "+config.HookSecret, s.readSecret(ctx)))
 	}
 	if slices.ContainsFunc(steps, config.Hook.UsesHTTP) {

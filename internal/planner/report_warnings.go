@@ -82,7 +82,10 @@ func (w warnings) ofStrandedPods() {
 // ofAbandonedPods names the pods that had begun when their namespace took away our right to stop them.
 // An evictor that was told yes does not ask again.
 func (w warnings) ofAbandonedPods() {
-	for i := 0; i < len(w.Input.Records) && !w.Mode.Acts(); i++ {
+	if w.Mode.Acts() {
+		return
+	}
+	for i := range w.Input.Records {
 		record := &w.Input.Records[i]
 		for uid, member := range record.Pods {
 			if o := w.Graph.Object(uid); record.Stored && member.Requested() && member.begun() && o != nil && !o.Terminating() {

@@ -117,7 +117,7 @@ func (t *Tester) tryInPod(ctx context.Context, step config.Hook, pod, peer *core
 	switch {
 	case step.NeedsPeer() && peer == nil:
 		return []Observation{findf(doctor.Unknown, "it needs a peer, and there is none")}
-	case t.SecretHidden && (step.Credentials != "" || step.Scheme == config.HTTPS):
+	case t.SecretHidden && step.UsesSecret():
 		return []Observation{findf(doctor.Unknown, "you may not read the Secret %s", config.HookSecret)}
 	}
 	tried, err := t.Hooks.Trial(step, pod, peer, t.Secret, t.Network.Dial)
