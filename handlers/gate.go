@@ -50,6 +50,10 @@ func (h gateHost) Pod(ctx context.Context, namespace, name string) (o *ownership
 	return o, nil
 }
 
+func (h gateHost) OwnersLetGo(ctx context.Context, namespace string, pod *ownership.Object) bool {
+	return h.shared.Client.OwnersLetGo(ctx, namespace, pod)
+}
+
 func (h gateHost) Report(ctx context.Context, name string, event planner.Event) {
 	if namespace := h.cached(name); namespace != nil {
 		// The Event outlasts the request that caused it.

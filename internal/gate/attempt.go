@@ -34,6 +34,8 @@ type attempt struct {
 	by     planner.Caller
 	mode   config.Mode
 	policy *config.Policy
+	// inDeletion is set for the eviction of a pod that the collector is kept from, or is about to be.
+	inDeletion bool
 }
 
 // real is false for an attempt that proves nothing, and so must start nothing.
@@ -61,7 +63,7 @@ func (a attempt) named(kinds config.Kinds) bool {
 		return planner.Holds(a.policy, a.Object, kinds)
 	case a.Eviction:
 		// Another replica may have just begun a pod of its budget, or the deletion in which it waits.
-		return slices.ContainsFunc(a.policy.Rules, drainsLivePods) || planner.Drains(a.policy, a.Object, config.ReasonDelete)
+		return a.inDeletion || slices.ContainsFunc(a.policy.Rules, drainsLivePods) || planner.Drains(a.policy, a.Object, config.ReasonDelete)
 	default:
 		return planner.HoldsOnScale(a.policy, a.Object) || planner.Drains(a.policy, a.Object, config.ReasonEviction)
 	}

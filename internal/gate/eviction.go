@@ -9,13 +9,14 @@ import (
 
 	"teardown/config"
 	"teardown/internal/ownership"
+	"teardown/internal/planner"
 	"teardown/internal/webhook"
 )
 
-// evict reads the pod, which an eviction only names, unless no eviction is held here anyway.
+// evict reads the pod, which an eviction only names.
 // A dry run goes through: that is also what a yes would make of it.
 func (g *Keeper) evict(ctx context.Context, a attempt) webhook.Answer {
-	if !a.real() || a.Released || !g.mayHoldEviction(a) {
+	if !a.real() || a.Released {
 		return webhook.Answer{}
 	}
 	reading, cancel := context.WithTimeout(ctx, verdictWithin)
@@ -27,19 +28,13 @@ func (g *Keeper) evict(ctx context.Context, a attempt) webhook.Answer {
 		return g.take(ctx, a, g.unread(a))
 	case pod == nil || !a.preconditionsHold(pod):
 		return webhook.Answer{} // the API server refuses it
-	default:
-		a.Object = pod
-		return g.hold(ctx, a)
 	}
-}
-
-func (g *Keeper) mayHoldEviction(a attempt) bool {
-	if a.policy == nil || slices.ContainsFunc(a.policy.Rules, hasSteps) {
-		return true
+	a.Object = pod
+	if a.mode.Acts() && !a.named(g.kinds) && planner.Holds(a.policy, pod, g.kinds) {
+		// A budget refuses a pod whose owner is gone, and this replica may not have heard of the deletion.
+		a.inDeletion = g.host.OwnersLetGo(reading, a.Namespace, pod)
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.namespaces[a.Namespace].holdsAny()
+	return g.hold(ctx, a)
 }
 
 func hasSteps(rule config.Rule) bool { return slices.ContainsFunc(config.Reasons(), rule.DrainsFor) }
@@ -48,12 +43,14 @@ func drainsLivePods(rule config.Rule) bool {
 	return slices.ContainsFunc(config.Reasons(), func(reason config.Reason) bool { return reason != config.ReasonDelete && rule.DrainsFor(reason) })
 }
 
+// unread lets the eviction through, unless some pod here may have to wait.
 func (g *Keeper) unread(a attempt) step {
-	if !a.mode.Acts() {
-		return step{}
-	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	mayWait := a.policy == nil || slices.ContainsFunc(a.policy.Rules, hasSteps) || g.namespaces[a.Namespace].holdsAny()
+	if !a.mode.Acts() || !mayWait {
+		return step{}
+	}
 	a.Object = &ownership.Object{Ref: ownership.Ref{APIVersion: "v1", Kind: ownership.Pod.Kind, Name: a.Name}}
 	return g.namespace(a.Namespace).undecided(a, g.clock.Now())
 }

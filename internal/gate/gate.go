@@ -29,7 +29,7 @@ const (
 	OpenAfter = 30 * time.Second
 )
 
-// Host is what the gate needs of the rest of the process. Only Pod may block.
+// Host is what the gate needs of the rest of the process. Only Pod and OwnersLetGo may block.
 type Host interface {
 	Ready() error
 	// Policy answers from memory. The policy is nil while it is being read.
@@ -38,6 +38,8 @@ type Host interface {
 	Wake(namespace string, awaited bool)
 	// Pod reads a pod, and returns nil if there is none of that name.
 	Pod(ctx context.Context, namespace, name string) (*ownership.Object, error)
+	// OwnersLetGo reads the pod's owners, and reports whether they make it eligible for deletion.
+	OwnersLetGo(ctx context.Context, namespace string, pod *ownership.Object) bool
 	Report(ctx context.Context, namespace string, event planner.Event)
 }
 

@@ -42,6 +42,8 @@ type function struct {
 	pods     map[string]*ownership.Object
 	readErr  error
 	reads    int
+	// ownersGone is what a read of any pod's owners finds.
+	ownersGone bool
 
 	plan planner.Plan
 	// failing makes reconciles fail, and asleep keeps them from beginning.
@@ -86,6 +88,8 @@ func (f *function) Pod(_ context.Context, _, name string) (*ownership.Object, er
 	f.reads++
 	return f.pods[name], f.readErr
 }
+
+func (f *function) OwnersLetGo(context.Context, string, *ownership.Object) bool { return f.ownersGone }
 
 func (f *function) Report(_ context.Context, _ string, event planner.Event) {
 	f.events = append(f.events, event)
@@ -424,12 +428,27 @@ func TestWaitWhenDownGetsAnAnswerOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestAnEvictionCostsNoReadWhereNoneIsHeld(t *testing.T) {
+func TestWithoutStepsNoOutageRefusesTheEvictionOfALivePod(t *testing.T) {
 	run(t, func(f *function) {
 		f.pod("p", "1", "db", "StatefulSet")
-		f.policy = &config.Policy{}
-		if f.answers(allowed, eviction("p")); f.reads > 0 {
-			t.Errorf("%d reads", f.reads)
+		f.policy, f.asleep = &config.Policy{}, true
+		f.answers(allowed, eviction("p"))
+		f.readErr = errors.New("unavailable")
+		f.answers(allowed, eviction("p"))
+	})
+}
+
+func TestAnEvictionTellsAReplicaOfADeletionThatItHasNotSeen(t *testing.T) {
+	run(t, func(f *function) {
+		f.policy, f.ownersGone = &config.Policy{}, true
+		f.pod("plain", "1", "web", "ReplicaSet")
+		if f.answers(allowed, eviction("plain")); len(f.requests) > 0 {
+			t.Errorf("the reconcile was given %+v, for a pod that nothing holds", f.requests)
+		}
+		f.pod("ordered", "2", "db", "StatefulSet")
+		f.replies("2", planner.Allow)
+		if f.answers(allowed, eviction("ordered")); len(f.requests) != 1 {
+			t.Errorf("the reconcile was given %+v, want the eviction", f.requests)
 		}
 	})
 }

@@ -34,6 +34,11 @@ func (c *Client) liveReader(ctx context.Context, namespace string, graph *owners
 	}
 }
 
+// OwnersLetGo is ownership.OwnersLetGo on uncached reads. An owner that cannot be read has not.
+func (c *Client) OwnersLetGo(ctx context.Context, namespace string, o *ownership.Object) bool {
+	return ownership.OwnersLetGo(c.liveReader(ctx, namespace, nil), o)
+}
+
 func (r *liveReader) NamespaceTerminating() bool {
 	return (r.graph == nil || r.graph.NamespaceTerminating()) && r.terminating()
 }

@@ -19,8 +19,11 @@ type Facts interface {
 // Eligible is the garbage collector's own test, as it would turn out without us: the
 // namespace is terminating, or the object has owners and each direct one has let go.
 func Eligible(facts Facts, o *Object) bool {
-	return allOwners(facts, o, hasLetGo) || facts.NamespaceTerminating()
+	return OwnersLetGo(facts, o) || facts.NamespaceTerminating()
 }
+
+// OwnersLetGo is Eligible in a namespace that is not terminating.
+func OwnersLetGo(facts Facts, o *Object) bool { return allOwners(facts, o, hasLetGo) }
 
 // Collectable reports whether the collector itself tries to delete the object. To the
 // collector, an owner that waits on our finalizer is alive.

@@ -277,6 +277,10 @@ func (h host) Pod(_ context.Context, _, name string) (*ownership.Object, error) 
 	return h.api.object(h.Cluster.Pod(name)), nil
 }
 
+func (h host) OwnersLetGo(_ context.Context, _ string, pod *ownership.Object) bool {
+	return !h.fails("read an owner") && ownership.OwnersLetGo(h.api.graph(), pod)
+}
+
 func (h host) Report(ctx context.Context, _ string, event planner.Event) {
 	h.GateOpens()
 	narrator(h).Report(ctx, nil, []planner.Event{event})

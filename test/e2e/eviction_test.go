@@ -261,6 +261,23 @@ func TestABudgetDoesNotRefuseAPodWhoseOwnerIsGone(t *testing.T) {
 	})
 }
 
+// No event comes, and the admission policy keeps the collector from the webhook, so the eviction is the first that a replica hears.
+func TestABudgetDoesNotRefuseAPodOfAnUnannouncedDeletion(t *testing.T) {
+	harness.Disrupt(t).LoseEvents()
+	harness.Need(t, harness.Kubelet)
+	ns := harness.NewNamespace(t, config.Strict, nil)
+	startBystander(t, ns)
+	db := createPausedDatabase(t, ns, 3)
+	createBudget(t, ns, "quorum")
+	ns.Delete(db.owner)
+	awaitOwnerless(t, ns, "quorum")
+
+	mustAcceptEviction(t, ns, db.pods[2])
+	awaitNote(t, "sigterm", db.pods[2])
+	ns.MustSurvive(db.pods[1])
+	db.end(db.pods[2], db.pods[0], db.pods[1])
+}
+
 func TestAnEvictionWaitsItsTurnInADeletionThatHasSteps(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Enforce, config.ReasonDelete)

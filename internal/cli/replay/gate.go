@@ -39,6 +39,10 @@ func (h host) Pod(_ context.Context, _, name string) (*ownership.Object, error) 
 	return h.podNamed(name), nil
 }
 
+func (h host) OwnersLetGo(_ context.Context, _ string, pod *ownership.Object) bool {
+	return ownership.OwnersLetGo(h.graph(), pod)
+}
+
 func (h host) Report(ctx context.Context, _ string, event planner.Event) {
 	function{cluster: h.cluster}.Report(ctx, h.namespace, []planner.Event{event})
 }
