@@ -86,10 +86,8 @@ func TestResultsAndMetrics(t *testing.T) {
 			t.Errorf("%s (-want +got):\n%s", subject, diff)
 		}
 	}
-	metrics := function.Metrics()
+	// An end is counted once its Event is written, which may be after its result has come.
 	for _, series := range []string{`teardown_teardowns_total{outcome="completed"}`, `teardown_teardowns_total{outcome="timed_out"}`, "teardown_duration_seconds_count"} {
-		if !regexp.MustCompile(regexp.QuoteMeta(series) + ` [1-9]`).MatchString(metrics) {
-			t.Errorf("%s has not counted:\n%s", series, metrics)
-		}
+		harness.Eventually(t, series+" to count", func() bool { return harness.Sum(t, function.Metrics(), regexp.QuoteMeta(series)) > 0 })
 	}
 }
