@@ -103,6 +103,9 @@ type Place struct {
 	Stage int `json:"stage,omitempty"`
 	// Serving is how many pods of the workload were in service when it began, itself included.
 	Serving int `json:"serving,omitempty"`
+	// Standing also counts those that were down and are too old to be replacements: created by OldUntil, in Unix seconds.
+	Standing int   `json:"standing,omitempty"`
+	OldUntil int64 `json:"oldUntil,omitempty"`
 }
 
 // Requested reports whether a controller or an evictor has asked for the pod.

@@ -250,6 +250,33 @@ func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
 	}
 }
 
+func TestAPodThatIsDownForAnotherCauseDoesNotKeepTheBatch(t *testing.T) {
+	// By a clock that is an hour behind ours, the replacement seems old too.
+	for _, skew := range []time.Duration{0, -time.Hour} {
+		s := running(t, ownership.ReplicaSet, oneAtATime)
+		created := func(o *ownership.Object) { o.Created = s.Now.Add(skew).Unix() }
+		for _, name := range []string{"db-0", "db-1", "db-2", "db-3"} {
+			s.change(name, created)
+		}
+		s.wait(time.Minute)
+		s.ask(planner.ByEviction, "db-3")
+		s.reconcile("drain db-3")
+		s.change("db-0", func(o *ownership.Object) { o.Ready = false })
+		s.finishStep("db-3", nil)
+		s.reconcile("db-3")
+		s.replace("db-3", false)
+		s.change("db-3", created)
+
+		s.ask(planner.ByEviction, "db-2")
+		s.reconcile()
+		s.verdict("db-2", planner.Refuse)
+		s.change("db-3", func(o *ownership.Object) { o.Ready = true })
+		s.ask(planner.ByEviction, "db-2")
+		s.reconcile("drain db-2")
+		s.survive("db", "db-0", "db-1", "db-2", "db-3")
+	}
+}
+
 func TestAReplacementGetsItsWholeTimeoutAfterALateDelete(t *testing.T) {
 	s := running(t, ownership.StatefulSet, oneAtATime)
 	pod := s.objects["db-3"]

@@ -185,7 +185,8 @@ func (pod *pod) leaveService() {
 	capacity.take(pod.object)
 	if pod.Place != nil {
 		place := *pod.Place
-		place.Serving = capacity.serving(place.Workload) + 1
+		place.OldUntil = capacity.oldUntil(place.Workload)
+		place.Serving, place.Standing = capacity.serving(place.Workload)+1, capacity.standing(&place)+1
 		pod.Place = &place
 	}
 }

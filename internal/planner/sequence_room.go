@@ -62,6 +62,24 @@ func (c *capacity) serving(workload ownership.Ref) (n int) {
 	return n
 }
 
+// standing is serving with the old pods that are down for other causes, so that it does not fall when one of them fails.
+func (c *capacity) standing(place *Place) (n int) {
+	for _, o := range c.podsOf(place.Workload) {
+		if c.serves(o) || (c.starting(o) && o.Created <= place.OldUntil) {
+			n++
+		}
+	}
+	return n
+}
+
+// oldUntil is a second that is over, so that any replacement is newer. The newest pod bounds it, should our clock be fast.
+func (c *capacity) oldUntil(workload ownership.Ref) (newest int64) {
+	for _, o := range c.podsOf(workload) {
+		newest = max(newest, o.Created)
+	}
+	return min(newest, c.p.Now.Unix()-1)
+}
+
 func (c *capacity) budgetsOf(o *ownership.Object) []ownership.Budget {
 	return slices.DeleteFunc(slices.Clone(c.p.Budgets), func(b ownership.Budget) bool { return !b.Selector.Matches(labels.Set(o.Labels)) })
 }
@@ -134,6 +152,8 @@ func (c *capacity) replaced(m Member) bool {
 		return true
 	case scale.ForeignOwner && m.Reason == config.ReasonRollout && !slices.ContainsFunc(c.podsOf(place.Workload), c.starting):
 		// Its owner may have started the new pods first, or want fewer.
+		return true
+	case place.OldUntil > 0 && c.standing(place) >= place.Standing:
 		return true
 	case read && !scale.ForeignOwner:
 		return c.serving(place.Workload) >= min(place.Serving, scale.Desired())

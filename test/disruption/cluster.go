@@ -42,7 +42,7 @@ type Pod struct {
 	Ordinal, Template int
 	Phase             Phase
 	Scheduled, Ready  bool
-	Deleted           time.Time
+	Created, Deleted  time.Time
 	Health            Health
 	// Leader is its answer to a probe.
 	Leader bool
@@ -215,7 +215,7 @@ func count(pods []*Pod, is func(*Pod) bool) (n int) {
 func (c *Cluster) create(set *Set, ordinal, template int) {
 	p := &Pod{
 		UID: fmt.Sprint(len(c.created)), Name: fmt.Sprint(set.Name, "-", ordinal), Set: set, Labels: set.Labels,
-		Ordinal: ordinal, Template: template, Phase: Pending, Scheduled: !c.OneIn(4), Leader: c.OneIn(3), rule: c.Policy.ruleOf(set.Labels),
+		Created: c.Now, Ordinal: ordinal, Template: template, Phase: Pending, Scheduled: !c.OneIn(4), Leader: c.OneIn(3), rule: c.Policy.ruleOf(set.Labels),
 	}
 	if c.OneIn(10) {
 		p.Health = pick(c.dice, Failing, Failing, Endless)

@@ -14,7 +14,9 @@ func TestEveryScenarioComesToRestWithoutTheFunction(t *testing.T) {
 		}
 		for _, set := range c.Sets {
 			sets, replicas := set.workload()
-			stuck := slices.ContainsFunc(c.Pods, func(p *Pod) bool { return slices.Contains(sets, p.Set) && p.Template < 0 })
+			stuck := slices.ContainsFunc(c.Pods, func(p *Pod) bool {
+				return slices.Contains(sets, p.Set) && (p.Template < 0 || (p.Phase == Running && !p.Ready))
+			})
 			if available := c.availableIn(sets...); !set.Gone && !stuck && available != replicas {
 				t.Fatalf("seed %d: %s has %d pods available, want %d", seed, set.Name, available, replicas)
 			}

@@ -35,6 +35,7 @@ func (p *Pod) Object() *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Name: p.Name, UID: types.UID(p.UID), ResourceVersion: fmt.Sprint(p.Version), Labels: maps.Clone(p.Labels)},
 		Status:     corev1.PodStatus{Phase: corev1.PodPhase(p.Phase)},
 	}
+	pod.CreationTimestamp = metav1.NewTime(p.Created)
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = revision(p.Template)
 	if p.Set != nil {
 		pod.OwnerReferences = ownedBy(string(p.Set.Kind), p.Set.Name)

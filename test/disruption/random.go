@@ -148,12 +148,12 @@ func (c *Cluster) forge() {
 	}
 }
 
-// breakPod ends a pod's process for good.
+// breakPod ends a pod's process, or only its readiness, for good.
 func (c *Cluster) breakPod() {
 	if len(c.Pods) > 0 {
 		p := pick(c.dice, c.Pods...)
-		p.Phase, p.Ready = Failed, false
-		c.Tell("%s fails", p)
+		p.Phase, p.Ready = pick(c.dice, Failed, p.Phase), false
+		c.Tell("%s fails, and is %s", p, p.Phase)
 		c.changed(p)
 	}
 }

@@ -126,6 +126,32 @@ func TestTheNextEvictionDoesNotWaitForAJobThatHasFailed(t *testing.T) {
 	mustBeSpared(t, ns, pods[2])
 }
 
+func TestTheNextEvictionDoesNotWaitForASiblingThatHasFailed(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithBatch(t, config.Enforce, 1, config.ReasonEviction)
+	deployment := memberWorkload(3).Deployment()
+	deployment.Spec.Template.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: servingCondition}}
+	ns.Create(deployment)
+	for _, name := range awaitNewPods(t, ns, 3) {
+		setReady(t, ns, name, corev1.ConditionTrue)
+	}
+	pods := ns.WaitPods("app=db", 3)
+	// Only a pod that is older by a whole second is known to be no replacement.
+	time.Sleep(time.Second)
+
+	mustAcceptEviction(t, ns, pods[0])
+	setReady(t, ns, pods[2].Name, corev1.ConditionFalse)
+	finish(t, ns, config.Enforce, pods[0])
+	replacement := awaitNewPods(t, ns, 1, pods...)[0]
+	mustRefuseEviction(t, ns, pods[1])
+	setReady(t, ns, replacement, corev1.ConditionTrue)
+
+	harness.Eventually(t, "the next eviction to be accepted", func() bool { return evictOnce(t, ns, pods[1].Name, metav1.DeleteOptions{}) == nil })
+	finish(t, ns, config.Enforce, pods[1])
+	mustDrainOnlyFor(t, config.ReasonEviction, pods[:2]...)
+	mustBeSpared(t, ns, pods[2])
+}
+
 func TestOptingOutInMidDrainNamesThePodThatStays(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithSteps(t, config.Enforce, config.ReasonEviction)

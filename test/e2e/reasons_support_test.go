@@ -102,6 +102,17 @@ func startGated(t *testing.T, ns *harness.Namespace, set *appsv1.StatefulSet) []
 	return ns.WaitPods("app="+set.Name, int(*set.Spec.Replicas))
 }
 
+// awaitNewPods returns the names of the pods "app=db", Ready or not, once there are so many besides the known ones.
+func awaitNewPods(t *testing.T, ns *harness.Namespace, count int, known ...*harness.Pod) (names []string) {
+	t.Helper()
+	harness.Eventually(t, fmt.Sprint(count, " new pods"), func() bool {
+		all := strings.Fields(ns.Kubectl("get", "pods", "--selector=app=db", "--output=jsonpath={.items[*].metadata.name}"))
+		names = slices.DeleteFunc(all, func(name string) bool { return slices.Contains(harness.Names(known), name) })
+		return len(names) == count
+	})
+	return names
+}
+
 // setReady waits for a pod of that name that is not terminating, and then until its condition Ready has changed.
 func setReady(t *testing.T, ns *harness.Namespace, name string, status corev1.ConditionStatus) {
 	t.Helper()
