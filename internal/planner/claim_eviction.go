@@ -110,10 +110,11 @@ func (pod *pod) evict(request Request) Verdict {
 		return Verdict{Action: Refuse, Why: pod.verdict().Why}
 	case pod.Phase == Waiting && pod.waitsFor != "" && ownership.Eligible(g.p.Graph, pod.object):
 		// We delete it ourselves: a budget that counts by the pod's owner refuses every eviction once that is gone.
-		// That is tried only now, since the evictor is told no if it fails.
+		// That is tried only while the evictor waits, since it is told no if no try succeeds.
 		pod.Ending, g.joined = EvictedEnding, true
 		g.p.delete(g.Key, pod.object, pod.grace)
 		g.disorder(evictedOutOfTurn(pod.object))
+		return Verdict{Action: Allow, Provisional: true}
 	}
 	return Verdict{Action: Allow}
 }

@@ -154,6 +154,27 @@ func TestAnEvictionWaitsItsTurnInADeletionOnlyIfItsPodHasSteps(t *testing.T) {
 	}
 }
 
+func TestAnEvictorWaitsUntilOurDeleteOfItsPodHasGoneThrough(t *testing.T) {
+	s := running(t, ownership.StatefulSet, `{name: all, order: reverse-ordinal}`)
+	s.remove("db")
+	s.deleteByHand("db-3")
+	pod := s.objects["db-0"]
+	evict := func(provisional bool, deletes ...string) {
+		t.Helper()
+		s.ask(planner.ByEviction, "db-0")
+		s.reconcile(deletes...)
+		if got := s.last.Answers[planner.RequestID{UID: pod.UID, By: planner.ByEviction}]; got != (planner.Verdict{Action: planner.Allow, Provisional: provisional}) {
+			t.Fatalf("the answer is %+v, want to allow it, provisionally: %t", got, provisional)
+		}
+	}
+	evict(true, "db-0")
+	// The pod had changed, so that delete has failed.
+	s.objects["db-0"] = pod
+	evict(true, "db-0")
+	evict(false)
+	s.survive("db-1", "db-2")
+}
+
 func TestADeletedPodThatMayBeTheLeaderIsNotEvictedBeforeItsStep(t *testing.T) {
 	s := deletedUnderRule(t, `{name: followers}, {name: leader, probe: {port: 80, path: /leader}, drain: {port: 80, path: /switchover}}`)
 	s.ask(planner.ByEviction, "db-1")

@@ -39,12 +39,18 @@ func (c *cluster) round(ctx context.Context) (changed bool) {
 // function is the model as the reconciler sees it: its clock, source, writer, drainer and observer.
 type function struct {
 	*cluster
-	// RealClock gives the gate the timer for a verdict, which is always there first.
 	clock.RealClock
 }
 
 func (f function) Now() time.Time                  { return f.in.Now }
 func (f function) Since(t time.Time) time.Duration { return f.in.Now.Sub(t) }
+
+// After is over at once. The model's time stands still while the gate waits, so no better verdict can come.
+func (function) After(time.Duration) <-chan time.Time {
+	over := make(chan time.Time)
+	close(over)
+	return over
+}
 
 func (f function) Load(context.Context) (planner.Input, error) {
 	f.graph()
