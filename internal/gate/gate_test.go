@@ -557,7 +557,8 @@ func TestAnEvictorIsNotLetGoWhileItsQueueMoves(t *testing.T) {
 }
 
 func TestAProvisionalAnswerIsGivenOnlyIfNoBetterComes(t *testing.T) {
-	for later, want := range map[planner.VerdictKind]string{planner.Hold: "final", "": "for now"} {
+	const failure planner.VerdictKind = "a reconcile that fails"
+	for later, want := range map[planner.VerdictKind]string{planner.Hold: "final", "": "for now", failure: "for now"} {
 		run(t, func(f *function) {
 			id := planner.RequestID{UID: "1", By: planner.ByController}
 			f.plan.Answers = map[planner.RequestID]planner.Verdict{id: {Action: planner.Refuse, Why: "for now", Provisional: true}}
@@ -566,7 +567,7 @@ func TestAProvisionalAnswerIsGivenOnlyIfNoBetterComes(t *testing.T) {
 				answered <- f.gate.Decide(f.t.Context(), deletion(controller, f.pod("p", "1", "db", "ReplicaSet")))
 			}()
 			synctest.Wait()
-			if later != "" {
+			if f.failing = later == failure; later != "" {
 				f.plan.Answers = map[planner.RequestID]planner.Verdict{id: {Action: later, Why: "final"}}
 				f.Wake("shop", false)
 			}

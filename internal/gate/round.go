@@ -148,7 +148,7 @@ func (r *Round) Fail() {
 		if c.promised {
 			c.answer(notStored)
 		}
-		c.answer(planner.Verdict{})
+		c.answer(c.verdict) // a provisional one, or none
 		n.forgetAllowed(c.subject)
 	}
 }
