@@ -135,6 +135,9 @@ func TestVolumeClaimsFareAsWithoutTheFunction(t *testing.T) {
 			retained := createWithClaim(t, ns, "retained", appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 			deleted := createWithClaim(t, ns, "deleted", appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
 			pods := ns.WaitPods("app", 2)
+			harness.Eventually(t, "the controller to make itself the claim's owner", func() bool {
+				return ns.Kubectl("get", "persistentvolumeclaim", "data-deleted-0", "--output=jsonpath={.metadata.ownerReferences}") != ""
+			})
 
 			ns.Delete(retained)
 			ns.Delete(deleted)
