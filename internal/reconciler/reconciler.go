@@ -123,8 +123,8 @@ func (r *Reconciler) Reconcile(ctx context.Context) (Result, error) {
 	}
 	// A policy that is about to be pinned may have been written a moment before the delete.
 	// A pod that seems to have been missed, or a request that seems new, may be another replica's work.
-	// So may a drain that stands in the way of a request that seems free to go.
-	if d.beginsTeardown() || d.missesPod() || d.letsThrough() || len(d.DryRuns) > 0 {
+	// So may a drain that stands in the way of a request that seems free to go, and a finalizer that seems unwanted.
+	if d.beginsTeardown() || d.missesPod() || d.letsThrough() || d.removesFinalizer() || len(d.DryRuns) > 0 {
 		if d, err = r.replan(ctx, d, true); err != nil {
 			return Result{}, err
 		}
@@ -242,6 +242,10 @@ func (d Decision) beginsTeardown() bool {
 
 func (d Decision) letsThrough() bool {
 	return slices.ContainsFunc(d.Input.Requests, func(r planner.Request) bool { return d.Answers[r.ID()].Action == planner.Allow })
+}
+
+func (d Decision) removesFinalizer() bool {
+	return slices.ContainsFunc(d.Finalizers, func(change planner.FinalizerChange) bool { return !change.Add })
 }
 
 func (d Decision) missesPod() bool {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"teardown/config"
 	"teardown/internal/ownership"
 	"teardown/internal/planner"
 	"teardown/internal/state"
@@ -41,6 +42,7 @@ func (s *scripted) Save(context.Context, *planner.Plan) error {
 }
 
 func (*scripted) Report(context.Context, *ownership.Object, []planner.Event) {}
+func (*scripted) Finalized(context.Context, planner.FinalizerChange, error)  {}
 
 func (s *scripted) reconcile(t *testing.T, plan planner.Plan) Result {
 	t.Helper()
@@ -106,5 +108,16 @@ func TestEvictorsThatStopWaitingCostTheOthersNoRead(t *testing.T) {
 	result, err := r.Reconcile(t.Context())
 	if err != nil || len(result.Input.Requests) != 1 || s.reloads != 0 || s.saves != 1 {
 		t.Errorf("%d reloads and %d saves ended in %v, with %d requests; want one save, for the one that still waits", s.reloads, s.saves, err, len(result.Input.Requests))
+	}
+}
+
+// The other replica may have put it on, by a policy that this one has yet to hear of.
+func TestAFinalizerIsTakenOffOnlyOnAFreshPolicy(t *testing.T) {
+	for add, want := range map[bool]int{false: 1, true: 0} {
+		s := &scripted{}
+		change := planner.FinalizerChange{Object: &ownership.Object{}, Finalizer: config.ForegroundFinalizer, Add: add}
+		if s.reconcile(t, planner.Plan{Finalizers: []planner.FinalizerChange{change}}); s.reloads != want {
+			t.Errorf("adding %t: %d reloads, want %d", add, s.reloads, want)
+		}
 	}
 }
