@@ -98,6 +98,9 @@ func (a attempt) request(now time.Time) planner.Request {
 	if seconds := a.Options.GracePeriodSeconds; seconds != nil {
 		r.Grace = config.GraceOf(time.Duration(min(*seconds, maxGraceSeconds)) * time.Second)
 	}
+	if a.real() && a.by != planner.ByCollector {
+		r.ResourceVersion = a.Object.ResourceVersion
+	}
 	if a.User == collector && !a.Eviction {
 		r.Owners = a.Object.Owners
 	}

@@ -466,6 +466,24 @@ func TestAReplicaThatHasNotSeenADeletionLetsNoEvictionSkipItsSteps(t *testing.T)
 	})
 }
 
+func TestARequestSaysWhichVersionOfItsPodItIsAbout(t *testing.T) {
+	run(t, func(f *function) {
+		pod := f.pod("p", "1", "db", "StatefulSet")
+		pod.ResourceVersion = "7"
+		forged := deletion(controller, pod)
+		forged.Trusted = false
+		f.replies("1", planner.Refuse)
+		for _, c := range []struct {
+			attempt webhook.Attempt
+			want    string
+		}{{deletion(controller, pod), "7"}, {eviction("p"), "7"}, {forged, ""}} {
+			if f.answers(held, c.attempt); len(f.requests) != 1 || f.requests[0].ResourceVersion != c.want {
+				t.Errorf("the reconcile was given %+v, want the version %q", f.requests, c.want)
+			}
+		}
+	})
+}
+
 func TestAnEvictionThatTheAPIServerWillRefuseStartsNothing(t *testing.T) {
 	run(t, func(f *function) {
 		f.pod("p", "1", "db", "StatefulSet")

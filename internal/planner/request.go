@@ -39,6 +39,8 @@ type Request struct {
 	Reason config.Reason `json:"reason,omitempty"`
 	// Owners are those that the garbage collector found to have let go.
 	Owners []ownership.Ref `json:"-"`
+	// ResourceVersion is the pod's when a controller or an evictor asked. Input.Graph must be no older.
+	ResourceVersion string `json:"-"`
 	// DryRun is set for a controller's request that only wants to know the answer. It proves nothing.
 	DryRun bool `json:"-"`
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/clock"
 
 	"teardown/config"
@@ -129,8 +130,17 @@ func (l *Loader) Reload(ctx context.Context, in planner.Input) (planner.Input, e
 	return l.Load(ctx)
 }
 
+// lags reports whether a graph is older than a request, or than another replica's record.
 func (l *Loader) lags(graph *ownership.Graph) bool {
-	return l.matched != nil && lags(graph, *l.matched, l.stored.Teardowns)
+	newer := func(request planner.Request) bool {
+		pod := graph.Object(request.UID)
+		if pod == nil || request.ResourceVersion == "" {
+			return false
+		}
+		order, err := resourceversion.CompareResourceVersion(request.ResourceVersion, pod.ResourceVersion)
+		return err == nil && order > 0
+	}
+	return slices.ContainsFunc(l.Requests, newer) || (l.matched != nil && lags(graph, *l.matched, l.stored.Teardowns))
 }
 
 // input completes what has been read already.

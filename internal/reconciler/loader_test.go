@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -82,4 +83,36 @@ func TestReloadKeepsTheGraphOnlyIfItCanServe(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Nothing watches here, so the cache lags for good. A pod that seems never to have started would go undrained.
+func TestARequestIsNotJudgedByAnOlderPodThanItsCallerSaw(t *testing.T) {
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: db-0, labels: {step: %q}}}"
+	api := apiserver.New(t, fmt.Sprintf(pod, "first"))
+	client, err := kube.NewClient(api.Config(), 100)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := newLoader(client, &ownership.Object{Ref: ownership.Ref{Name: "shop", UID: "shop"}, Labels: map[string]string{config.ModeLabel: string(config.Enforce)}})
+	request := func() planner.Request {
+		o := api.Get("pods/shop/db-0")
+		return planner.Request{UID: o.GetUID(), By: planner.ByController, ResourceVersion: o.GetResourceVersion()}
+	}
+	judges := func(r planner.Request, want string) {
+		t.Helper()
+		l.Requests = []planner.Request{r}
+		in, err := l.Load(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := in.Graph.Object(r.UID).Labels["step"]; got != want {
+			t.Errorf("the request for version %s is judged by the %s pod, want the %s", r.ResourceVersion, got, want)
+		}
+	}
+	first := request()
+	judges(first, "first")
+	api.Apply(fmt.Sprintf(pod, "second"))
+	judges(request(), "second")
+	api.Apply(fmt.Sprintf(pod, "third"))
+	judges(first, "second")
 }
