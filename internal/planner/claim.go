@@ -181,6 +181,10 @@ func (c *claims) join(g *group, o *ownership.Object, member Member) *pod {
 func (c *claims) makeDeleted(pod *pod) {
 	g, root := pod.g, c.cascade.DeletedAbove(pod.object)
 	pod.Reason, pod.fresh = config.ReasonDelete, true
+	if pod.Ending == TimedOutEnding && !pod.begun() && !pod.object.Terminating() {
+		// Its wait has ended, but it was not stopped: its owner could not say whether it still had to go.
+		pod.Phase, pod.Ending, pod.Stopped = Waiting, "", time.Time{}
+	}
 	if pod.Phase == Waiting {
 		pod.Request, pod.Place, pod.Joined = nil, nil, g.joiningTime()
 		g.LastJoined = cmp.Or(pod.Joined, g.LastJoined)

@@ -52,6 +52,25 @@ func TestAPodThatTimedOutCountsUntilItIsReplaced(t *testing.T) {
 	s.reconcile("drain db-3")
 }
 
+func TestADeletionDrainsAPodThatTimedOutWhileItsOwnerWasUnreadable(t *testing.T) {
+	s := running(t, ownership.ReplicaSet, `{name: all, batch: 1, drain: {port: 80, path: /x, when: "scale-in, delete"}}`)
+	s.scale(ownership.Scale{Replicas: 2})
+	s.ask(planner.ByController, "db-3", "db-2")
+	s.reconcile("drain db-3")
+	s.Scales = nil
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
+	s.remove("db-3")
+	s.remove("db-1")
+	s.remove("db-0")
+	s.wait(10 * time.Minute)
+	s.reconcile()
+	s.survive("db", "db-2")
+
+	s.remove("db")
+	s.reconcile("drain db-2")
+}
+
 func TestADeletionJoinsAReleasedGroupThatAnotherReplicaClaims(t *testing.T) {
 	s := running(t, ownership.StatefulSet, everyReason)
 	s.Replica = "one"
