@@ -7,12 +7,12 @@ import (
 	"teardown/config"
 )
 
-// waited runs the leading steps that only wait, in a pod that its controller has asked for, and
-// reports whether they are over. Until then nothing has been done to the pod, so it can be spared.
+// waited asks the probes of a pod that its controller has asked for, runs its leading steps that only wait,
+// and reports whether they are over. Until then nothing has been done to the pod, so it can be spared.
 func (pod *pod) waited() bool {
 	g := pod.g
 	waits := func(stage config.Stage) bool { return slices.ContainsFunc(stage.Steps, config.Hook.WaitsOnly) }
-	if pod.deleted() || !pod.object.MayRun || !slices.ContainsFunc(g.Rule.Stages, waits) {
+	if pod.deleted() || !pod.object.MayRun || (!g.Rule.HasProbes() && !slices.ContainsFunc(g.Rule.Stages, waits)) {
 		return true
 	}
 	g.claim()

@@ -3,6 +3,9 @@ package planner_test
 import (
 	"testing"
 	"time"
+
+	"teardown/internal/ownership"
+	"teardown/internal/planner"
 )
 
 func TestAPodThatBecomesLeaderWhileItYieldsGetsTheLeadersStep(t *testing.T) {
@@ -32,4 +35,18 @@ func TestAPodThatBecomesLeaderWhileItYieldsGetsTheLeadersStep(t *testing.T) {
 	s.finishStep("db-0", nil)
 	s.reconcile("db-0")
 	s.survive("web", "web-0")
+}
+
+func TestAScaleInThatIsReversedBeforeAProbeHasAnsweredSparesThePod(t *testing.T) {
+	s := running(t, ownership.StatefulSet, `{name: followers, drain: {when: scale-in, port: 80, path: /follower}},
+		{name: leader, probe: {port: 80, path: /role}, drain: {when: scale-in, port: 80, path: /leader}}`)
+	s.scale(ownership.Scale{Replicas: 3, UpdateRevision: "old"})
+	s.ask(planner.ByController, "db-3")
+	s.reconcile()
+
+	s.scale(ownership.Scale{Replicas: 4, UpdateRevision: "old"})
+	s.answerProbes("")
+	s.reconcile()
+	s.told(planner.PodSpared, "db-3")
+	s.survive("db", "db-0", "db-1", "db-2", "db-3")
 }
