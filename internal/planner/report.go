@@ -47,7 +47,7 @@ func (r report) changes() {
 		if asked := pod.Choice.Asked; pod.begun() && !before.begun() && asked.Name != "" && asked.UID != pod.uid() {
 			r.tell(PodPreferred, pod.object.Ref, "Pod %s is idle, and goes in place of pod %s, which its ReplicaSet would have stopped.", pod.object.Name, asked.Name)
 		}
-		if (known || pod.fresh) && pod.Phase == Stopping && (before.Phase != Stopping || before.Ending != pod.Ending) {
+		if (known || (pod.fresh && !pod.inherited())) && pod.Phase == Stopping && (before.Phase != Stopping || before.Ending != pod.Ending) {
 			ended = append(ended, pod)
 		}
 	}

@@ -168,3 +168,17 @@ func TestALateJoinerKeepsItsTimeWhileItsOwnersDeleteIsRefused(t *testing.T) {
 	s.reconcile("drain b-1-x")
 	s.survive("live", "live-0", "b-1-x")
 }
+
+func TestAPodsTimeoutIsToldOnceThoughADeletionFollows(t *testing.T) {
+	s := running(t, ownership.StatefulSet, `{name: all, batch: 1, drain: {port: 80, path: /x, when: scale-in}}`)
+	s.scale(ownership.Scale{Replicas: 3, UpdateRevision: "old"})
+	s.ask(planner.ByController, "db-3")
+	s.reconcile("drain db-3")
+	s.wait(10 * time.Minute)
+	s.reconcile("db-3")
+
+	s.remove("db")
+	s.reconcile("db-0")
+	s.mentions(s.told(planner.TimedOut, "db"), "its timeout of 10m0s ended")
+	s.survive("db-1", "db-2")
+}
