@@ -122,7 +122,7 @@ func (pod *pod) lowerCost() {
 func (pod *pod) mayStart() bool {
 	switch {
 	case !pod.probe():
-		pod.waitsFor = "its probes"
+		pod.waitsFor = awaitsProbes
 	case !pod.started() && !pod.deleted() && pod.needsDrain() && pod.probedStageFull():
 		pod.waitsFor = "room in the batch of stage " + pod.stage().Name
 	default:

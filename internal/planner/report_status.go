@@ -117,7 +117,7 @@ func (g *group) status() Status {
 	behind := 0
 	for i, pod := range g.pods {
 		s.Remaining[i] = pod.status()
-		if !pod.deleted() && pod.state() == PodHeld {
+		if !pod.deleted() && pod.state() == PodHeld && pod.waitsFor != awaitsProbes {
 			s.Remaining[i].Batch = 1 + behind/max(pod.batch(), 1)
 			behind++
 		}

@@ -36,6 +36,9 @@ type ProbeResult struct {
 // ownRound is that of a requested pod, which is asked once and by itself, and peersRound that of its peers.
 const ownRound, peersRound = -1, -2
 
+// awaitsProbes is what a requested pod waits for once it has its turn.
+const awaitsProbes = "its probes"
+
 // probeDeleted asks the waiting pods of a deletion for their stages before a batch begins,
 // since leaders move. It returns the pods whose answers are still to come.
 func (g *group) probeDeleted() (awaited []*ownership.Object) {
