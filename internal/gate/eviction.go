@@ -16,7 +16,7 @@ import (
 // evict reads the pod, which an eviction only names.
 // A dry run goes through: that is also what a yes would make of it.
 func (g *Keeper) evict(ctx context.Context, a attempt) webhook.Answer {
-	if !a.real() || a.Released {
+	if !a.real() || a.Released || (!a.mode.Acts() && !a.mayHaveSteps()) {
 		return webhook.Answer{}
 	}
 	reading, cancel := context.WithTimeout(ctx, verdictWithin)
@@ -37,7 +37,10 @@ func (g *Keeper) evict(ctx context.Context, a attempt) webhook.Answer {
 	return g.hold(ctx, a)
 }
 
-func hasSteps(rule config.Rule) bool { return slices.ContainsFunc(config.Reasons(), rule.DrainsFor) }
+func (a attempt) mayHaveSteps() bool {
+	hasSteps := func(rule config.Rule) bool { return slices.ContainsFunc(config.Reasons(), rule.DrainsFor) }
+	return a.policy == nil || slices.ContainsFunc(a.policy.Rules, hasSteps)
+}
 
 func drainsLivePods(rule config.Rule) bool {
 	return slices.ContainsFunc(config.Reasons(), func(reason config.Reason) bool { return reason != config.ReasonDelete && rule.DrainsFor(reason) })
@@ -47,7 +50,7 @@ func drainsLivePods(rule config.Rule) bool {
 func (g *Keeper) unread(a attempt) step {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	mayWait := a.policy == nil || slices.ContainsFunc(a.policy.Rules, hasSteps) || g.namespaces[a.Namespace].holdsAny()
+	mayWait := a.mayHaveSteps() || g.namespaces[a.Namespace].holdsAny()
 	if !a.mode.Acts() || !mayWait {
 		return step{}
 	}

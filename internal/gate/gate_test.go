@@ -438,6 +438,16 @@ func TestWithoutStepsNoOutageRefusesTheEvictionOfALivePod(t *testing.T) {
 	})
 }
 
+func TestObserveReadsNoEvictedPodWhereNoRuleHasSteps(t *testing.T) {
+	run(t, func(f *function) {
+		f.pod("p", "1", "db", "StatefulSet")
+		f.mode, f.policy = config.Observe, &config.Policy{}
+		if f.answers(allowed, eviction("p")); f.reads != 0 {
+			t.Errorf("the pod was read %d times", f.reads)
+		}
+	})
+}
+
 func TestAnEvictionTellsAReplicaOfADeletionThatItHasNotSeen(t *testing.T) {
 	run(t, func(f *function) {
 		f.policy, f.ownersGone = &config.Policy{}, true
