@@ -17,6 +17,13 @@ func TestReleaseAsksAndKeepsToItsScope(t *testing.T) {
 	c.mustHaveCalled("delete db-0 with grace 30", "delete db-1 with grace 30", "delete queue-0 with grace 30")
 }
 
+func TestReleaseTellsOfATeardownWhosePodsTheFunctionDeletesFirst(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, podOf("db-0", "annotations: {overtaken: always}"), setOf("alive"), podOf("alive-0"))
+	c.start("release", "y\n").mustEnd(0, "^teardown of StatefulSet db released", "!Nothing is held", "!deleted")
+	c.mustHaveCalled("delete db-0 with grace 30")
+}
+
 // The uninstall Job may start before the collector has reached the function's own pod.
 func TestReleaseFindsNoTeardownInTheFunctionsNamespace(t *testing.T) {
 	t.Parallel()

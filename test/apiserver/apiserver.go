@@ -371,7 +371,11 @@ func (s *Server) remove(q request, o *object, body []byte) any {
 	}
 	o.SetDeletionGracePeriodSeconds(&grace)
 	o.SetDeletionTimestamp(new(metav1.NewTime(time.Now().Add(time.Duration(grace) * time.Second))))
-	return q.asAsked(s.save(o))
+	if s.save(o); o.GetAnnotations()["overtaken"] != "" {
+		// Someone else's delete was the first.
+		return q.conflict()
+	}
+	return q.asAsked(o)
 }
 
 func (s *Server) list(q request) any {

@@ -158,11 +158,17 @@ func (s *scene) dead(args []string) {
 	s.ns.WaitDead(s.named(args)...)
 }
 
-// deleted-by function|caller GRACE POD...
+// deleted-by function|caller|either GRACE POD...
 func (s *scene) deletedBy(args []string) {
 	grace, err := strconv.ParseInt(args[1], 10, 64)
 	s.script.Check(err)
-	s.ns.MustBeDeletedBy(map[string]string{"function": harness.FunctionUser, "caller": harness.AdminUser}[args[0]], grace, s.named(args[2:])...)
+	for _, pod := range s.named(args[2:]) {
+		user := harness.FunctionUser
+		if args[0] == "caller" || (args[0] == "either" && pod.Deletion().User == harness.AdminUser) {
+			user = harness.AdminUser
+		}
+		s.ns.MustBeDeletedBy(user, grace, pod)
+	}
 }
 
 // no-replacement WORKLOAD

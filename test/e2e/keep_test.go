@@ -167,7 +167,7 @@ func TestTheLabelHoldsNothingInACopyOfAKeptService(t *testing.T) {
 
 func TestKeptEndpointsWhileTheFunctionIsDown(t *testing.T) {
 	function := harness.Disrupt(t)
-	resumed, released, live := createKeptDB(t, config.Strict, 2), createKeptDB(t, config.Strict, 1), createKeptDB(t, config.Strict, 1)
+	resumed, released, live := createKeptDB(t, config.Strict, 2), createKeptDB(t, config.Strict, 2), createKeptDB(t, config.Strict, 1)
 	resumed.deleteInForeground()
 	released.deleteInForeground()
 
@@ -179,6 +179,7 @@ func TestKeptEndpointsWhileTheFunctionIsDown(t *testing.T) {
 	live.awaitEndpoints()
 
 	installer{t: t}.run(nil, harness.CLI(t), "release", "--yes", "--namespace="+released.ns.Name, "--kubeconfig="+harness.Kubeconfig(t))
+	released.ns.MustBeDeletedBy(harness.AdminUser, pausedGrace, released.pods[1])
 	released.mustLoseItsServices()
 
 	function.Scale(harness.Replicas)

@@ -77,6 +77,8 @@ func (r *Operation) Run(ctx context.Context, tell func(namespace, change string)
 			return err
 		}
 		for _, title := range slices.Sorted(maps.Values(n.cutShort)) {
+			// A running function may have sent all the deletes, and left nothing else to tell.
+			n.Tell(title + " released")
 			r.CutShort = append(r.CutShort, fmt.Sprintf(
 				"the %s in %s had not finished. Its remaining pods go at once, with their own grace, in no order and undrained.", title, n.Name))
 		}
