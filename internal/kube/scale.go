@@ -14,7 +14,7 @@ import (
 	"teardown/internal/ownership"
 )
 
-// Scales reads which pods StatefulSets and ReplicaSets want, side by side. It leaves out the owners that are
+// Scales reads which pods StatefulSets, ReplicaSets and DaemonSets want, side by side. It leaves out the owners that are
 // gone, or that could not be read. It is never cached: it tells whether a held request still stands.
 func (c *Client) Scales(ctx context.Context, namespace string, owners []ownership.Ref) (map[types.UID]ownership.Scale, error) {
 	var mu sync.Mutex
@@ -41,6 +41,13 @@ func (c *Client) scale(ctx context.Context, namespace string, owner ownership.Re
 			return nil, err
 		}
 		return new(ownership.StatefulSetScale(set)), nil
+	}
+	if owner.GroupKind() == ownership.DaemonSet {
+		set, err := c.apps.DaemonSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil || set.UID != owner.UID {
+			return nil, err
+		}
+		return &ownership.Scale{Replicas: int(set.Status.DesiredNumberScheduled)}, nil
 	}
 	set, err := c.apps.ReplicaSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 	if err != nil || set.UID != owner.UID {

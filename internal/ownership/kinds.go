@@ -23,6 +23,7 @@ var (
 	StatefulSet    = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 	Deployment     = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	ReplicaSet     = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	DaemonSet      = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
 	Job            = schema.GroupKind{Group: "batch", Kind: "Job"}
 	KnativeService = schema.GroupKind{Group: knativeGroup, Kind: "Service"}
 	Configuration  = schema.GroupKind{Group: knativeGroup, Kind: "Configuration"}

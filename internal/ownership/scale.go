@@ -20,6 +20,7 @@ const desiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
 
 // Scale is which pods a StatefulSet or a ReplicaSet wants. It tells a scale-in from a rollout, and either from its reversal.
 type Scale struct {
+	// Replicas is all that a DaemonSet has: the number of nodes on which it should run.
 	Replicas int
 	// Superseded is set for a ReplicaSet whose Deployment has another template by now.
 	Superseded bool

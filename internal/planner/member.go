@@ -108,6 +108,14 @@ type Place struct {
 	OldUntil int64 `json:"oldUntil,omitempty"`
 }
 
+// scaled is the owner that says how many pods the workload wants, if one does.
+func (p *Place) scaled() ownership.Ref {
+	if p.Workload.GroupKind() == ownership.DaemonSet {
+		return p.Workload
+	}
+	return p.Owner
+}
+
 // Requested reports whether a controller or an evictor has asked for the pod.
 func (m *Member) Requested() bool { return m.Request != nil && m.Request.By != ByCollector }
 

@@ -41,7 +41,7 @@ func ScalesToRead(in Input, latelyRead bool) []ownership.Ref {
 		for uid, member := range record.Pods {
 			if member.Place != nil && member.Reason != config.ReasonDelete &&
 				(stronger || member.Reason != config.ReasonEviction || (!latelyRead && in.Graph.Object(uid) == nil && record.Rule.BatchFor(member.Place.Stage) > 0)) {
-				owners = union(owners, member.Place.Owner)
+				owners = union(owners, member.Place.scaled())
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -255,7 +256,7 @@ func TestABatchWaitsOnlyForAReplacementThatCanCome(t *testing.T) {
 }
 
 func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
-	for kind, next := range map[schema.GroupKind][]string{ownership.Job: {"drain db-2"}, {Group: "apps", Kind: "DaemonSet"}: nil} {
+	for kind, next := range map[schema.GroupKind][]string{ownership.Job: {"drain db-2"}, {Group: "example.com", Kind: "Cluster"}: nil} {
 		s := running(t, kind, oneAtATime)
 		s.Scales = nil
 		s.ask(planner.ByEviction, "db-3")
@@ -267,6 +268,26 @@ func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
 		s.reconcile(next...)
 		s.survive("db", "db-0", "db-1", "db-2")
 	}
+}
+
+func TestADaemonSetsReplacementIsAwaitedOnlyWhileItsNodeIsThere(t *testing.T) {
+	s := running(t, ownership.DaemonSet, oneAtATime)
+	s.ask(planner.ByEviction, "db-3")
+	s.reconcile("drain db-3")
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
+	s.remove("db-3")
+	s.ask(planner.ByEviction, "db-2")
+	s.reconcile()
+	s.verdict("db-2", planner.Refuse)
+
+	if read := planner.ScalesToRead(s.Input, false); !slices.Contains(read, s.objects["db"].Ref) {
+		t.Errorf("the owners to read are %v", read)
+	}
+	s.scale(ownership.Scale{Replicas: 3})
+	s.ask(planner.ByEviction, "db-2")
+	s.reconcile("drain db-2")
+	s.survive("db", "db-0", "db-1", "db-2")
 }
 
 func TestAPodThatIsDownForAnotherCauseDoesNotKeepTheBatch(t *testing.T) {

@@ -138,7 +138,7 @@ func (c *capacity) awaitsReplacement(g *group, m Member) bool {
 // replaced is also true of a pod for which no replacement is going to come before the next one goes.
 func (c *capacity) replaced(m Member) bool {
 	place := m.Place
-	scale, read := c.p.Scales[place.Owner.UID]
+	scale, read := c.p.Scales[place.scaled().UID]
 	switch {
 	case place.Owner.GroupKind() == ownership.StatefulSet:
 		if read && scale.Condemns(&ownership.Object{Ref: ownership.Ref{Name: place.Pod}}) {

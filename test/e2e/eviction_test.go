@@ -126,6 +126,36 @@ func TestTheNextEvictionDoesNotWaitForAJobThatHasFailed(t *testing.T) {
 	mustBeSpared(t, ns, pods[2])
 }
 
+// Leaving a node out does to a DaemonSet's count what the node's removal would.
+func TestTheNextEvictionDoesNotWaitForADaemonSetThatHasLostItsNode(t *testing.T) {
+	t.Parallel()
+	ns := namespaceWithBatch(t, config.Enforce, 1, config.ReasonEviction)
+	nodes, err := ns.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{Limit: 1})
+	harness.Check(t, err)
+	var pods []*harness.Pod
+	for _, name := range []string{"first", "second", "third"} {
+		template := memberWorkload(1).Template()
+		template.Labels["set"], template.Spec.NodeName = name, nodes.Items[0].Name
+		ns.Create(&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DaemonSetSpec{
+			Selector: metav1.SetAsLabelSelector(template.Labels), Template: template,
+			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
+		}})
+		pods = append(pods, ns.WaitPods("set="+name, 1)...)
+	}
+	ns.Kubectl("patch", "daemonset/first", "--patch", `{"spec": {"template": {"spec": {"readinessGates": [{"conditionType": "`+servingCondition+`"}]}}}}`)
+
+	mustAcceptEviction(t, ns, pods[0])
+	finish(t, ns, config.Enforce, pods[0])
+	awaitNewPods(t, ns, 1, pods...)
+	mustRefuseEviction(t, ns, pods[1])
+
+	ns.Kubectl("patch", "daemonset/first", "--patch", `{"spec": {"template": {"spec": {"nodeSelector": {"example.com/pool": "none"}}}}}`)
+	harness.Eventually(t, "the next eviction to be accepted", func() bool { return evictOnce(t, ns, pods[1].Name, metav1.DeleteOptions{}) == nil })
+	finish(t, ns, config.Enforce, pods[1])
+	mustDrainOnlyFor(t, config.ReasonEviction, pods[:2]...)
+	mustBeSpared(t, ns, pods[2])
+}
+
 func TestTheNextEvictionDoesNotWaitForASiblingThatHasFailed(t *testing.T) {
 	t.Parallel()
 	ns := namespaceWithBatch(t, config.Enforce, 1, config.ReasonEviction)

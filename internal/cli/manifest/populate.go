@@ -35,9 +35,8 @@ const (
 var (
 	configMap             = schema.GroupKind{Kind: "ConfigMap"}
 	replicationController = schema.GroupKind{Kind: "ReplicationController"}
-	daemonSet             = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
 	cronJob               = schema.GroupKind{Group: "batch", Kind: "CronJob"}
-	workloads             = []schema.GroupKind{ownership.StatefulSet, ownership.Deployment, ownership.ReplicaSet, daemonSet, ownership.Job, cronJob, replicationController, ownership.KnativeService}
+	workloads             = []schema.GroupKind{ownership.StatefulSet, ownership.Deployment, ownership.ReplicaSet, ownership.DaemonSet, ownership.Job, cronJob, replicationController, ownership.KnativeService}
 )
 
 func madeUpUID(ref ownership.Ref) types.UID {

@@ -23,7 +23,7 @@ import (
 // shortNames stands in for discovery.
 var shortNames = map[string]schema.GroupKind{
 	"po": ownership.Pod, "svc": ownership.Service, "ns": ownership.Namespace,
-	"sts": ownership.StatefulSet, "deploy": ownership.Deployment, "rs": ownership.ReplicaSet, "ds": daemonSet, "cj": cronJob,
+	"sts": ownership.StatefulSet, "deploy": ownership.Deployment, "rs": ownership.ReplicaSet, "ds": ownership.DaemonSet, "cj": cronJob,
 	"ksvc": ownership.KnativeService, "kservice": ownership.KnativeService, "rev": ownership.Revision, "rt": ownership.Route, "cfg": ownership.Configuration,
 }
 

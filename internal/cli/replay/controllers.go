@@ -104,6 +104,9 @@ func (c *cluster) scale(owner ownership.Ref) ownership.Scale {
 	if scale, changed := c.in.Scales[owner.UID]; changed {
 		return scale
 	}
+	if owner.GroupKind() == ownership.DaemonSet {
+		return ownership.Scale{} // the model has no nodes, so no replacement is awaited
+	}
 	return workload.Sets(c.graph(), owner, c.desiredOf(owner.UID), false)[0].Scale
 }
 

@@ -17,7 +17,7 @@ import (
 
 // Kinds are the kinds that For reads.
 var Kinds = []schema.GroupKind{
-	ownership.StatefulSet, ownership.Deployment, {Group: appsv1.GroupName, Kind: "DaemonSet"}, ownership.Job, ownership.Service,
+	ownership.StatefulSet, ownership.Deployment, ownership.DaemonSet, ownership.Job, ownership.Service,
 }
 
 // Reads reports whether an object is of one of the Kinds.
