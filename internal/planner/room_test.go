@@ -189,10 +189,7 @@ func TestABrokenReplacementDoesNotWaitForItself(t *testing.T) {
 	for _, kind := range []schema.GroupKind{ownership.StatefulSet, ownership.ReplicaSet} {
 		for _, by := range []planner.Caller{planner.ByEviction, planner.ByController} {
 			s := running(t, kind, oneAtATime)
-			s.ask(planner.ByEviction, "db-3")
-			s.reconcile("drain db-3")
-			s.finishStep("db-3", nil)
-			s.reconcile("db-3")
+			s.evictAndDrain("db-3")
 			s.replace("db-3", false)
 			s.ask(planner.ByEviction, "db-2")
 			s.reconcile()
@@ -215,10 +212,7 @@ func TestABrokenReplacementDoesNotWaitForItself(t *testing.T) {
 // It may be unready only because the other is missing, and still hold a vote.
 func TestAnUnreadyMemberWaitsForTheReplacementOfAnother(t *testing.T) {
 	s := running(t, ownership.StatefulSet, oneAtATime)
-	s.ask(planner.ByEviction, "db-3")
-	s.reconcile("drain db-3")
-	s.finishStep("db-3", nil)
-	s.reconcile("db-3")
+	s.evictAndDrain("db-3")
 	s.replace("db-3", false)
 	s.change("db-2", func(o *ownership.Object) { o.Ready = false })
 	s.ask(planner.ByEviction, "db-2")
@@ -259,10 +253,7 @@ func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
 	for kind, next := range map[schema.GroupKind][]string{ownership.Job: {"drain db-2"}, {Group: "example.com", Kind: "Cluster"}: nil} {
 		s := running(t, kind, oneAtATime)
 		s.Scales = nil
-		s.ask(planner.ByEviction, "db-3")
-		s.reconcile("drain db-3")
-		s.finishStep("db-3", nil)
-		s.reconcile("db-3")
+		s.evictAndDrain("db-3")
 		s.remove("db-3")
 		s.ask(planner.ByEviction, "db-2")
 		s.reconcile(next...)
@@ -272,10 +263,7 @@ func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
 
 func TestADaemonSetsReplacementIsAwaitedOnlyWhileItsNodeIsThere(t *testing.T) {
 	s := running(t, ownership.DaemonSet, oneAtATime)
-	s.ask(planner.ByEviction, "db-3")
-	s.reconcile("drain db-3")
-	s.finishStep("db-3", nil)
-	s.reconcile("db-3")
+	s.evictAndDrain("db-3")
 	s.remove("db-3")
 	s.ask(planner.ByEviction, "db-2")
 	s.reconcile()
@@ -320,10 +308,7 @@ func TestAPodThatIsDownForAnotherCauseDoesNotKeepTheBatch(t *testing.T) {
 func TestAReplacementGetsItsWholeTimeoutAfterALateDelete(t *testing.T) {
 	s := running(t, ownership.StatefulSet, oneAtATime)
 	pod := s.objects["db-3"]
-	s.ask(planner.ByEviction, "db-3")
-	s.reconcile("drain db-3")
-	s.finishStep("db-3", nil)
-	s.reconcile("db-3")
+	s.evictAndDrain("db-3")
 	// That eviction has failed, and so have all for nine minutes.
 	s.objects["db-3"] = pod
 	s.wait(9 * time.Minute)
@@ -338,4 +323,13 @@ func TestAReplacementGetsItsWholeTimeoutAfterALateDelete(t *testing.T) {
 	s.wait(time.Second)
 	s.ask(planner.ByEviction, "db-2")
 	s.reconcile("drain db-2")
+}
+
+// evictAndDrain takes a pod with one step from its eviction to its delete.
+func (s *scene) evictAndDrain(name string) {
+	s.t.Helper()
+	s.ask(planner.ByEviction, name)
+	s.reconcile("drain " + name)
+	s.finishStep(name, nil)
+	s.reconcile(name)
 }
