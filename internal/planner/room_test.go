@@ -189,7 +189,7 @@ func TestABrokenReplacementDoesNotWaitForItself(t *testing.T) {
 	for _, kind := range []schema.GroupKind{ownership.StatefulSet, ownership.ReplicaSet} {
 		for _, by := range []planner.Caller{planner.ByEviction, planner.ByController} {
 			s := running(t, kind, oneAtATime)
-			s.evictAndDrain("db-3")
+			s.evictLastPod()
 			s.replace("db-3", false)
 			s.ask(planner.ByEviction, "db-2")
 			s.reconcile()
@@ -212,7 +212,7 @@ func TestABrokenReplacementDoesNotWaitForItself(t *testing.T) {
 // It may be unready only because the other is missing, and still hold a vote.
 func TestAnUnreadyMemberWaitsForTheReplacementOfAnother(t *testing.T) {
 	s := running(t, ownership.StatefulSet, oneAtATime)
-	s.evictAndDrain("db-3")
+	s.evictLastPod()
 	s.replace("db-3", false)
 	s.change("db-2", func(o *ownership.Object) { o.Ready = false })
 	s.ask(planner.ByEviction, "db-2")
@@ -253,7 +253,7 @@ func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
 	for kind, next := range map[schema.GroupKind][]string{ownership.Job: {"drain db-2"}, {Group: "example.com", Kind: "Cluster"}: nil} {
 		s := running(t, kind, oneAtATime)
 		s.Scales = nil
-		s.evictAndDrain("db-3")
+		s.evictLastPod()
 		s.remove("db-3")
 		s.ask(planner.ByEviction, "db-2")
 		s.reconcile(next...)
@@ -263,7 +263,7 @@ func TestOfOwnersWithoutAScaleOnlyAJobIsNotWaitedFor(t *testing.T) {
 
 func TestADaemonSetsReplacementIsAwaitedOnlyWhileItsNodeIsThere(t *testing.T) {
 	s := running(t, ownership.DaemonSet, oneAtATime)
-	s.evictAndDrain("db-3")
+	s.evictLastPod()
 	s.remove("db-3")
 	s.ask(planner.ByEviction, "db-2")
 	s.reconcile()
@@ -308,7 +308,7 @@ func TestAPodThatIsDownForAnotherCauseDoesNotKeepTheBatch(t *testing.T) {
 func TestAReplacementGetsItsWholeTimeoutAfterALateDelete(t *testing.T) {
 	s := running(t, ownership.StatefulSet, oneAtATime)
 	pod := s.objects["db-3"]
-	s.evictAndDrain("db-3")
+	s.evictLastPod()
 	// That eviction has failed, and so have all for nine minutes.
 	s.objects["db-3"] = pod
 	s.wait(9 * time.Minute)
@@ -325,11 +325,11 @@ func TestAReplacementGetsItsWholeTimeoutAfterALateDelete(t *testing.T) {
 	s.reconcile("drain db-2")
 }
 
-// evictAndDrain takes a pod with one step from its eviction to its delete.
-func (s *scene) evictAndDrain(name string) {
+// evictLastPod takes db-3 from its eviction, through its one step, to its delete.
+func (s *scene) evictLastPod() {
 	s.t.Helper()
-	s.ask(planner.ByEviction, name)
-	s.reconcile("drain " + name)
-	s.finishStep(name, nil)
-	s.reconcile(name)
+	s.ask(planner.ByEviction, "db-3")
+	s.reconcile("drain db-3")
+	s.finishStep("db-3", nil)
+	s.reconcile("db-3")
 }
