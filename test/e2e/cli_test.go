@@ -163,11 +163,11 @@ func (s *scene) deletedBy(args []string) {
 	grace, err := strconv.ParseInt(args[1], 10, 64)
 	s.script.Check(err)
 	for _, pod := range s.named(args[2:]) {
-		user := harness.FunctionUser
-		if args[0] == "caller" || (args[0] == "either" && pod.Deletion().User == harness.AdminUser) {
-			user = harness.AdminUser
+		users := map[string]string{"function": harness.FunctionUser, "caller": harness.AdminUser, "either": harness.FunctionUser}
+		if pod.Deletion().User == harness.AdminUser {
+			users["either"] = harness.AdminUser
 		}
-		s.ns.MustBeDeletedBy(user, grace, pod)
+		s.ns.MustBeDeletedBy(users[args[0]], grace, pod)
 	}
 }
 
